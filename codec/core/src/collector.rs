@@ -1,0 +1,219 @@
+//! Gathers a decoder's events into whole variables and messages.
+
+use bytes::Bytes;
+
+use crate::support::{try_reserve, until_error};
+use crate::{
+    Buffer, Decoder, Description, Envelope, Error, ErrorKind, Event, Message, Name, Result,
+    Variable,
+};
+
+/// What a [`Collector`] yields when asked for variables as they arrive.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Item {
+    /// A message begins.
+    MessageStart(Envelope),
+    /// A whole, verified variable.
+    Variable(Name, Variable),
+    /// The message is complete.
+    MessageEnd,
+}
+
+/// Wraps a [`Decoder`] to yield whole verified variables, or whole messages.
+///
+/// Raw values that lie in one piece of input become a slice of it. Others are written once, into a
+/// buffer of their own. Within one message, ask for items or for the message, not both.
+#[derive(Debug)]
+pub struct Collector<D> {
+    decoder: D,
+    envelope: Option<Envelope>,
+    variables: Vec<(Name, Variable)>,
+    current: Option<Partial>,
+    spares: Vec<Buffer>,
+}
+
+#[derive(Debug)]
+struct Partial {
+    name: Name,
+    description: Description,
+    values: Option<Buffer>,
+    filled_len: u64,
+}
+
+impl<D: Decoder> Collector<D> {
+    /// Collects from `decoder`, which must not be inside a variable.
+    #[inline]
+    pub fn new(decoder: D) -> Self {
+        Self { decoder, envelope: None, variables: Vec::new(), current: None, spares: Vec::new() }
+    }
+
+    /// The next item, or `None` when all of `input` is consumed and more is needed.
+    #[inline]
+    pub fn next_item(&mut self, input: &mut Bytes) -> Result<Option<Item>> {
+        loop {
+            if let Some(current) = &mut self.current
+                && !current.take_values(&mut self.decoder, input, &mut self.spares)?
+            {
+                return Ok(None);
+            }
+            let item = match self.decoder.next_event(input)? {
+                None => return Ok(None),
+                Some(Event::MessageStart(envelope)) => Item::MessageStart(envelope),
+                Some(Event::VariableStart(name, description)) => {
+                    self.current = Some(Partial { name, description, values: None, filled_len: 0 });
+                    continue;
+                }
+                Some(Event::Data(_)) => return Err(out_of_step()),
+                Some(Event::VariableEnd) => {
+                    let done = self.current.take().ok_or_else(out_of_step)?;
+                    let values = done.values.unwrap_or_default();
+                    Item::Variable(done.name, Variable::new(done.description, values)?)
+                }
+                Some(Event::MessageEnd) => Item::MessageEnd,
+            };
+            return Ok(Some(item));
+        }
+    }
+
+    /// The next message, or `None` when all of `input` is consumed and more is needed.
+    #[inline]
+    pub fn next_message(&mut self, input: &mut Bytes) -> Result<Option<Message>> {
+        while let Some(item) = self.next_item(input)? {
+            match item {
+                Item::MessageStart(envelope) => {
+                    self.envelope = Some(envelope);
+                    self.variables.clear();
+                    try_reserve(
+                        &mut self.variables,
+                        self.decoder.upcoming().map_or(0, <[_]>::len),
+                    )?;
+                }
+                Item::Variable(name, variable) => {
+                    try_reserve(&mut self.variables, 1)?;
+                    self.variables.push((name, variable));
+                }
+                Item::MessageEnd if self.envelope.is_none() => return Err(out_of_step()),
+                Item::MessageEnd => return Ok(Some(self.take_message())),
+            }
+        }
+        Ok(None)
+    }
+
+    /// Yields items until `input` runs dry. Nothing follows an error.
+    pub fn items(&mut self, input: &mut Bytes) -> impl Iterator<Item = Result<Item>> {
+        until_error(move || self.next_item(input))
+    }
+
+    /// Yields messages until `input` runs dry. Nothing follows an error.
+    pub fn messages(&mut self, input: &mut Bytes) -> impl Iterator<Item = Result<Message>> {
+        until_error(move || self.next_message(input))
+    }
+
+    /// Says that the input has ended, and fails if that is inside a message.
+    ///
+    /// In a format whose message ends only where the input does, it returns that message, less
+    /// whatever was already yielded as items.
+    pub fn finish(&mut self) -> Result<Option<Message>> {
+        Ok(self.decoder.finish()?.map(|_| self.take_message()))
+    }
+
+    /// Offers a buffer for later values. Filling used memory is several times faster than filling
+    /// fresh pages. A slice of some input is simply dropped.
+    pub fn recycle(&mut self, buffer: Buffer) {
+        if buffer.is_owned() {
+            self.spares.push(buffer);
+        }
+    }
+
+    /// The memory where the next input bytes belong, if they are raw values. Read into its start,
+    /// then call [`advance`](Self::advance). All earlier input must have been consumed.
+    pub fn window(&mut self) -> Result<&mut [u8]> {
+        match &mut self.current {
+            Some(current) if self.decoder.raw_len() > 0 => {
+                let window = current.window(&self.decoder, &mut self.spares)?;
+                let len = self.decoder.raw_len().min(window.len() as u64);
+                Ok(&mut window[..len as usize])
+            }
+            _ => Ok(&mut []),
+        }
+    }
+
+    /// Says that `len` bytes of input were read into the [`window`](Self::window).
+    pub fn advance(&mut self, len: usize) -> Result<()> {
+        let beyond = || ErrorKind::Misuse("advanced beyond the window");
+        let current = self.current.as_mut().ok_or_else(beyond)?;
+        let window = current.window(&self.decoder, &mut self.spares)?;
+        self.decoder.accept_raw(window.get(..len).ok_or_else(beyond)?)?;
+        current.filled_len += len as u64;
+        Ok(())
+    }
+
+    /// The decoder.
+    pub fn decoder(&self) -> &D {
+        &self.decoder
+    }
+
+    /// The decoder, for taking some variables as events. Do so only between items.
+    pub fn decoder_mut(&mut self) -> &mut D {
+        &mut self.decoder
+    }
+
+    #[inline]
+    fn take_message(&mut self) -> Message {
+        let envelope = self.envelope.take().unwrap_or_default();
+        Message::from_parts(envelope, std::mem::take(&mut self.variables))
+    }
+}
+
+impl Partial {
+    /// Takes what `input` has of the values, and returns whether that was the last of them.
+    #[inline]
+    fn take_values(
+        &mut self,
+        decoder: &mut impl Decoder,
+        input: &mut Bytes,
+        spares: &mut Vec<Buffer>,
+    ) -> Result<bool> {
+        let len = self.description.byte_len();
+        if self.filled_len == len || input.is_empty() {
+            return Ok(self.filled_len == len);
+        }
+        if decoder.raw_len() == len && input.len() as u64 >= len {
+            let Some(Event::Data(values)) = decoder.next_event(input)? else {
+                return Err(out_of_step());
+            };
+            (self.values, self.filled_len) = (Some(values.into()), len);
+        } else {
+            let window = self.window(decoder, spares)?;
+            self.filled_len += decoder.fill(input, window)? as u64;
+        }
+        Ok(self.filled_len == len)
+    }
+
+    /// The part of the values that has not arrived yet.
+    fn window(&mut self, decoder: &impl Decoder, spares: &mut Vec<Buffer>) -> Result<&mut [u8]> {
+        let values = match self.values.take() {
+            Some(values) => values,
+            None => allocate(self.description.byte_len(), spares)
+                .map_err(|error| error.in_variable(&self.name).at(decoder.position()))?,
+        };
+        Ok(&mut self.values.insert(values).make_mut()?[self.filled_len as usize..])
+    }
+}
+
+fn allocate(len: u64, spares: &mut Vec<Buffer>) -> Result<Buffer> {
+    let fits = |spare: &mut Buffer| usize::try_from(len).is_ok_and(|len| spare.refit(len));
+    if let Some(index) = spares.iter_mut().position(fits) {
+        return Ok(spares.remove(index));
+    }
+    // A miss frees the oldest spare that is not far larger, so that misfits do not pile up.
+    if let Some(index) = spares.iter().position(|spare| spare.len() as u64 / 4 <= len) {
+        spares.remove(index);
+    }
+    Buffer::zeroed(len)
+}
+
+fn out_of_step() -> Error {
+    ErrorKind::Misuse("events, items and messages were mixed within one variable or message").into()
+}

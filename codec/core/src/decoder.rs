@@ -1,0 +1,108 @@
+//! The interface of every format's decoder.
+
+use bytes::Bytes;
+
+use crate::support::until_error;
+use crate::{Collector, Description, Envelope, Error, ErrorKind, Message, Name, Result};
+
+/// One step of decoding.
+///
+/// A message is `MessageStart`, then for each variable `VariableStart`, any number of `Data` and
+/// `VariableEnd`, then `MessageEnd`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Event {
+    /// A message begins.
+    MessageStart(Envelope),
+    /// A variable begins. Its name differs from all others in the message.
+    VariableStart(Name, Description),
+    /// The next values, cut anywhere. **They count as verified only at `VariableEnd`.**
+    Data(Bytes),
+    /// The variable is complete, and has passed every check that the format has.
+    VariableEnd,
+    /// The message is complete.
+    MessageEnd,
+}
+
+/// Turns bytes, cut anywhere, into [`Event`]s. It does no I/O, and unread input stays with the
+/// caller.
+///
+/// After each `VariableStart`, choose where the values go:
+///
+/// | To | Call |
+/// |---|---|
+/// | take them as slices, of the input when they are raw | [`next_event`](Self::next_event) |
+/// | have them written into your memory | [`fill`](Self::fill) |
+/// | read them from the source straight into your memory | [`raw_len`](Self::raw_len), [`accept_raw`](Self::accept_raw) |
+/// | ignore them | [`skip_values`](Self::skip_values) |
+///
+/// After an error every call fails, and lent memory holds unspecified bytes. The one exception is
+/// [`ErrorKind::UnknownMethod`]. For whole variables and messages, use a [`Collector`].
+pub trait Decoder {
+    /// The next event, or `None` when all of `input` is consumed and more is needed.
+    fn next_event(&mut self, input: &mut Bytes) -> Result<Option<Event>>;
+
+    /// Writes the current variable's next values to the start of `window`, and returns how many
+    /// bytes that is. It stops when the window is full, the values end or the input runs dry.
+    fn fill(&mut self, input: &mut Bytes, window: &mut [u8]) -> Result<usize>;
+
+    /// Drops the rest of the current variable's values unchecked: its next event is `VariableEnd`.
+    fn skip_values(&mut self);
+
+    /// How many bytes of the current variable's values are still to be delivered.
+    fn missing_len(&self) -> u64;
+
+    /// How many of the next input bytes are the current variable's values as they stand.
+    fn raw_len(&self) -> u64;
+
+    /// Consumes the next input bytes, at most [`raw_len`](Self::raw_len) of them, which the caller
+    /// has already put where it wants them.
+    fn accept_raw(&mut self, values: &[u8]) -> Result<()>;
+
+    /// Says that the input has ended. Call it once `next_event` has returned `None`.
+    ///
+    /// Fails if the input ends inside a message. In a format whose message ends only where the
+    /// input does, it returns that `MessageEnd`.
+    fn finish(&mut self) -> Result<Option<Event>>;
+
+    /// The current message's variables that have not started yet, if the format announces them.
+    /// Right after `MessageStart`, this is what [`Encoder::start`](crate::Encoder::start) needs.
+    fn upcoming(&self) -> Option<&[(Name, Description)]>;
+
+    /// The number of input bytes consumed.
+    fn position(&self) -> u64;
+
+    /// Whether the decoder is between messages, with no byte of the next one consumed.
+    fn is_idle(&self) -> bool;
+
+    /// Yields events until `input` runs dry. Nothing follows an error.
+    fn push(&mut self, input: &mut Bytes) -> impl Iterator<Item = Result<Event>>
+    where
+        Self: Sized,
+    {
+        until_error(move || self.next_event(input))
+    }
+
+    /// Decodes input that is exactly one message. Raw values are slices of it.
+    #[inline]
+    fn decode(self, mut input: Bytes) -> Result<Message>
+    where
+        Self: Sized,
+    {
+        let mut collector = Collector::new(self);
+        let message = match collector.next_message(&mut input)? {
+            None => collector.finish()?,
+            message => message,
+        };
+        let fault = match message {
+            Some(message) if input.is_empty() => return Ok(message),
+            Some(_) => ErrorKind::TrailingBytes { len: input.len() as u64 },
+            None => ErrorKind::Truncated { missing: 1 },
+        };
+        Err(Error::from(fault).at(collector.decoder().position()))
+    }
+}
+
+impl<D: Decoder + ?Sized> Decoder for Box<D> {
+    crate::forward_decoder!(self => **self);
+}

@@ -1,0 +1,184 @@
+//! Everything about a variable but its values.
+
+use std::fmt;
+
+use smallvec::SmallVec;
+
+use crate::{Buffer, DType, ErrorKind, Lod, Result, Rows};
+
+/// A variable's dtype, shape, layout and [`Kind`]. It is always valid.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Description {
+    dtype: DType,
+    layout: Layout,
+    shape: SmallVec<[u64; 4]>,
+    byte_len: u64,
+    kind: Kind,
+}
+
+/// What a variable's values stand for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Kind {
+    /// A whole tensor, with or without sequences.
+    Dense(Lod),
+    /// Some rows of a taller table.
+    SelectedRows(Rows),
+}
+
+/// What the dims of an image or video tensor mean. Values are row-major whatever the layout.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Layout {
+    /// Stated to have no such meaning.
+    Undefined,
+    /// Batch, height, width, channel.
+    Nhwc,
+    /// Batch, channel, height, width. Paddle gives every tensor this one unless told otherwise,
+    /// and a format that has no layouts implies it.
+    #[default]
+    Nchw,
+    /// Batch, channel, depth, height, width.
+    Ncdhw,
+    /// Batch, depth, height, width, channel.
+    Ndhwc,
+}
+
+impl fmt::Display for Layout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Undefined => "undefined",
+            Self::Nhwc => "NHWC",
+            Self::Nchw => "NCHW",
+            Self::Ncdhw => "NCDHW",
+            Self::Ndhwc => "NDHWC",
+        })
+    }
+}
+
+impl Description {
+    /// A dense tensor. An empty shape is a scalar.
+    ///
+    /// Fails if the size would pass `i64::MAX` bytes. Dims of 0 count as 1 in that check, so that
+    /// no stride of an empty tensor overflows either.
+    #[inline]
+    pub fn new(dtype: DType, shape: &[u64]) -> Result<Self> {
+        let byte_len = byte_len(dtype, shape)?;
+        let (layout, kind) = (Layout::default(), Kind::Dense(Lod::NONE));
+        Ok(Self { dtype, layout, shape: SmallVec::from_slice(shape), byte_len, kind })
+    }
+
+    /// This plain dense tensor with sequences over its first dim.
+    pub fn with_lod(self, lod: Lod) -> Result<Self> {
+        lod.check_shape(&self.shape)?;
+        self.with_kind(Kind::Dense(lod))
+    }
+
+    /// This plain dense tensor as selected rows, with an `i64` id for each index of its first dim.
+    pub fn with_rows(self, height: u64, ids: Buffer) -> Result<Self> {
+        let rows = Rows::new(height, ids, &self.shape)?;
+        self.with_kind(Kind::SelectedRows(rows))
+    }
+
+    /// The same tensor with another layout.
+    pub fn with_layout(self, layout: Layout) -> Self {
+        Self { layout, ..self }
+    }
+
+    /// The same tensor as a plain dense one: whatever its [`Kind`] held is dropped.
+    pub fn into_plain(self) -> Self {
+        Self { kind: Kind::Dense(Lod::NONE), ..self }
+    }
+
+    /// The type of the elements.
+    #[inline]
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The dims of the values held.
+    #[inline]
+    pub fn shape(&self) -> &[u64] {
+        &self.shape
+    }
+
+    /// What the dims mean.
+    #[inline]
+    pub fn layout(&self) -> Layout {
+        self.layout
+    }
+
+    /// The size of the values.
+    #[inline]
+    pub fn byte_len(&self) -> u64 {
+        self.byte_len
+    }
+
+    /// What the values stand for.
+    #[inline]
+    pub fn kind(&self) -> &Kind {
+        &self.kind
+    }
+
+    /// Whether this is a dense tensor without LoD.
+    #[inline]
+    pub fn is_plain(&self) -> bool {
+        matches!(&self.kind, Kind::Dense(lod) if lod.is_empty())
+    }
+
+    /// The sequences, which are empty unless this is a LoD tensor.
+    #[inline]
+    pub fn lod(&self) -> &Lod {
+        static NONE: Lod = Lod::NONE;
+        match &self.kind {
+            Kind::Dense(lod) => lod,
+            _ => &NONE,
+        }
+    }
+
+    /// The height and row ids, if these are selected rows.
+    #[inline]
+    pub fn rows(&self) -> Option<&Rows> {
+        match &self.kind {
+            Kind::SelectedRows(rows) => Some(rows),
+            _ => None,
+        }
+    }
+
+    fn with_kind(self, kind: Kind) -> Result<Self> {
+        if !self.is_plain() {
+            let reason = "only a plain dense tensor can take on LoD, row ids or a distribution";
+            return Err(ErrorKind::Misuse(reason).into());
+        }
+        Ok(Self { kind, ..self })
+    }
+
+    /// The size of one index of the first dim, which must exist.
+    pub(crate) fn row_len(&self) -> u64 {
+        self.shape[1..].iter().product::<u64>() * u64::from(self.dtype.bits() / 8)
+    }
+
+    /// A plain dense tensor of `count` such rows, which must be no more than there are.
+    pub(crate) fn fewer_rows(&self, count: u64) -> Self {
+        let mut part = self.clone().into_plain();
+        part.shape[0] = count;
+        part.byte_len = count * self.row_len();
+        part
+    }
+
+    pub(crate) fn detach(&mut self, max_len: u64) -> Result<()> {
+        match &mut self.kind {
+            Kind::SelectedRows(rows) => rows.detach(max_len),
+            _ => Ok(()),
+        }
+    }
+}
+
+#[inline]
+pub(crate) fn byte_len(dtype: DType, shape: &[u64]) -> Result<u64> {
+    let element_len = u64::from(dtype.bits() / 8);
+    match shape.iter().try_fold(element_len, |len, &dim| len.checked_mul(dim.max(1))) {
+        Some(len) if i64::try_from(len).is_ok() => Ok(if shape.contains(&0) { 0 } else { len }),
+        _ => Err(ErrorKind::ShapeOverflow.into()),
+    }
+}

@@ -1,0 +1,187 @@
+//! The one error type: what is wrong, at which byte, in which variable.
+
+use std::{fmt, io};
+
+use crate::{CallError, DType};
+
+/// A result whose error is varwire's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// An [`ErrorKind`], and where it happened.
+#[derive(Debug)]
+pub struct Error(Box<Details>);
+
+#[derive(Debug)]
+struct Details {
+    kind: ErrorKind,
+    offset: Option<u64>,
+    variable: Option<Box<str>>,
+    call_id: Option<u64>,
+}
+
+/// The cause of an [`Error`].
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message says what its fields are")]
+pub enum ErrorKind {
+    /// The input ends inside a message.
+    #[error("input ends at least {missing} bytes early")]
+    Truncated { missing: u64 },
+    /// Bytes follow the last thing that the message describes.
+    #[error("{len} bytes are left over")]
+    TrailingBytes { len: u64 },
+    /// A bound in [`Limits`](crate::Limits) is exceeded.
+    #[error("{value} is over the limit of {max}; raise Limits::{limit} to accept it")]
+    OverLimit { limit: &'static str, value: u64, max: u64 },
+    /// The allocator refused.
+    #[error("cannot allocate {len} bytes")]
+    OutOfMemory { len: u64 },
+    /// The bytes break a rule of their format that has no kind of its own.
+    #[error("{0}")]
+    Malformed(String),
+    /// A field that the format requires is absent.
+    #[error("the required field {0} is missing")]
+    MissingField(&'static str),
+    /// A dtype, variable type or other code that this release does not know.
+    #[error("unknown {what} {code}")]
+    UnknownCode { what: &'static str, code: i64 },
+    /// The request calls a method that does not carry variables.
+    ///
+    /// This is the one error after which a decoder goes on, with the next message.
+    #[error("unknown method {method:?} of service {service:?}")]
+    UnknownMethod { service: String, method: String },
+    /// The input or the operation is valid, but varwire does not support it.
+    #[error("{0} is not supported")]
+    Unsupported(String),
+    /// The format being written, or its usual reader, cannot hold something in the message.
+    #[error("{0}")]
+    Unrepresentable(String),
+    /// The number of value bytes is not what dtype and shape call for.
+    #[error("{found} bytes of values, but dtype and shape call for {expected}")]
+    LengthMismatch { expected: u64, found: u64 },
+    /// A dim, height or other size is below zero.
+    #[error("negative {what} {value}")]
+    Negative { what: &'static str, value: i64 },
+    /// The product of the dims and the element size is above `i64::MAX`.
+    #[error("the product of the dims overflows")]
+    ShapeOverflow,
+    /// Two shapes that must agree do not.
+    #[error("shape {found:?} where {expected:?} is needed")]
+    ShapeMismatch { expected: Vec<u64>, found: Vec<u64> },
+    /// Two dtypes that must agree do not.
+    #[error("dtype {found} where {expected} is needed")]
+    DTypeMismatch { expected: DType, found: DType },
+    /// Two counts that must agree do not, such as row ids and rows.
+    #[error("{found} {what}, but {by} calls for {expected}")]
+    CountMismatch { what: &'static str, by: &'static str, expected: u64, found: u64 },
+    /// The offsets are not a valid [`Lod`](crate::Lod) for the tensor.
+    #[error("invalid LoD: level {level} {reason}")]
+    InvalidLod { level: usize, reason: String },
+    /// A byte of a bool tensor is neither 0 nor 1.
+    #[error("element {index} is {byte}, which is not a bool")]
+    InvalidBool { index: usize, byte: u8 },
+    /// A row id does not index the table.
+    #[error("row id {id} is outside a table of {height} rows")]
+    RowOutOfRange { id: i64, height: u64 },
+    /// The list of names in a header disagrees with the variable at the same place.
+    #[error("send_var_names lists it as {listed:?}")]
+    NameMismatch { listed: String },
+    /// Two variables of one message have the same name.
+    #[error("the name is used twice")]
+    RepeatedName,
+    /// The scope has no variable of that name.
+    #[error("no such variable")]
+    UnknownName,
+    /// The peer answered with an error reply.
+    #[error("the peer replied with {0}")]
+    CallFailed(CallError),
+    /// A call that the object's state does not allow, such as decoding after an error.
+    #[error("{0}")]
+    Misuse(&'static str),
+    /// A reader or writer failed.
+    #[error("{0}")]
+    Io(io::Error),
+}
+
+impl Error {
+    /// What is wrong.
+    pub fn kind(&self) -> &ErrorKind {
+        &self.0.kind
+    }
+
+    /// The byte at fault, counted from the start of the decoder's input.
+    pub fn offset(&self) -> Option<u64> {
+        self.0.offset
+    }
+
+    /// The name of the variable at fault.
+    pub fn variable(&self) -> Option<&str> {
+        self.0.variable.as_deref()
+    }
+
+    /// The call id of the message at fault, so that a server can address an error reply.
+    pub fn call_id(&self) -> Option<u64> {
+        self.0.call_id
+    }
+
+    /// Sets the offset, unless a more exact one is there already.
+    #[cold]
+    pub fn at(mut self, offset: u64) -> Self {
+        self.0.offset.get_or_insert(offset);
+        self
+    }
+
+    /// Sets the variable, unless one is there already.
+    #[cold]
+    pub fn in_variable(mut self, name: &str) -> Self {
+        self.0.variable.get_or_insert_with(|| name.into());
+        self
+    }
+
+    /// Sets the call id, unless one is there already.
+    #[cold]
+    pub fn in_call(mut self, call_id: Option<u64>) -> Self {
+        self.0.call_id = self.0.call_id.or(call_id);
+        self
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // Names come from a peer: `{:?}` escapes their control characters.
+        match (self.offset(), self.variable()) {
+            (Some(offset), Some(name)) => write!(f, "byte {offset}, variable {name:?}: ")?,
+            (Some(offset), None) => write!(f, "byte {offset}: ")?,
+            (None, Some(name)) => write!(f, "variable {name:?}: ")?,
+            (None, None) => {}
+        }
+        self.kind().fmt(f)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<ErrorKind> for Error {
+    #[cold]
+    fn from(kind: ErrorKind) -> Self {
+        Self(Box::new(Details { kind, offset: None, variable: None, call_id: None }))
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        error.downcast().unwrap_or_else(|error| ErrorKind::Io(error).into())
+    }
+}
+
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        let kind = match error.kind() {
+            ErrorKind::Io(inner) => inner.kind(),
+            ErrorKind::Truncated { .. } => io::ErrorKind::UnexpectedEof,
+            ErrorKind::OutOfMemory { .. } => io::ErrorKind::OutOfMemory,
+            _ => io::ErrorKind::InvalidData,
+        };
+        Self::new(kind, error)
+    }
+}

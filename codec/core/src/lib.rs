@@ -1,0 +1,59 @@
+//! The data model of varwire, and the traits that every wire format implements.
+//!
+//! A [`Message`] is an [`Envelope`] and named [`Variable`]s. A variable is a validated
+//! [`Description`] and its values. An [`Encoder`] turns messages into [`Pieces`], and a
+//! [`Decoder`] turns bytes into [`Event`]s, which a [`Collector`] gathers into variables again.
+//!
+//! ```
+//! use varwire_core::Variable;
+//!
+//! let mut table = Variable::dense(&[3, 2], vec![0f32; 6])?;
+//! let gradient = Variable::dense(&[1, 2], vec![1f32, 2.0])?.with_rows(3, vec![2i64])?;
+//! table.add(&gradient)?;
+//! assert_eq!(*table.values::<f32>()?, [0.0, 0.0, 0.0, 0.0, 1.0, 2.0]);
+//! # Ok::<(), varwire_core::Error>(())
+//! ```
+
+#[cfg(target_endian = "big")]
+compile_error!("varwire views little-endian values in place, so it needs a little-endian target");
+
+mod arithmetic;
+mod buffer;
+mod collector;
+mod decoder;
+mod description;
+mod dtype;
+mod encoder;
+mod envelope;
+mod error;
+mod limits;
+mod lod;
+mod memory;
+mod message;
+mod name;
+mod pieces;
+mod rows;
+mod scope;
+mod variable;
+
+#[doc(hidden)]
+pub mod support;
+
+pub use buffer::Buffer;
+pub use bytes::Bytes;
+pub use collector::{Collector, Item};
+pub use decoder::{Decoder, Event};
+pub use description::{Description, Kind, Layout};
+pub use dtype::{DType, Element};
+pub use encoder::{Encoder, Outline};
+pub use envelope::{CallError, Envelope};
+pub use error::{Error, ErrorKind, Result};
+pub use half::{bf16, f16};
+pub use limits::Limits;
+pub use lod::Lod;
+pub use message::Message;
+pub use name::Name;
+pub use pieces::Pieces;
+pub use rows::Rows;
+pub use scope::Scope;
+pub use variable::{Storage, Variable};

@@ -1,0 +1,87 @@
+//! Allocation of owned values: aligned, fallible, and resident only once written.
+
+use std::any::Any;
+
+use bytemuck::Pod;
+
+use crate::{ErrorKind, Result};
+
+/// A cache line, and the widest vector register.
+const ALIGNMENT: usize = 64;
+const HUGE_PAGE_LEN: usize = 2 << 20;
+
+/// Memory that a [`Buffer`](crate::Buffer) owns.
+pub(crate) trait Block: Any + Send + Sync {
+    fn bytes(&self) -> &[u8];
+    fn bytes_mut(&mut self) -> &mut [u8];
+
+    /// Takes on the length `len` if that wastes little. The contents are then unspecified.
+    fn refit(&mut self, len: usize) -> bool {
+        self.bytes().len() == len
+    }
+}
+
+impl<T: Pod + Send + Sync> Block for Vec<T> {
+    fn bytes(&self) -> &[u8] {
+        bytemuck::cast_slice(self)
+    }
+
+    fn bytes_mut(&mut self) -> &mut [u8] {
+        bytemuck::cast_slice_mut(self)
+    }
+}
+
+pub(crate) struct Aligned {
+    memory: Vec<u8>,
+    start: usize,
+    len: usize,
+}
+
+impl Aligned {
+    /// Aligns by offset, because only a plainly aligned request reaches `calloc`, which leaves
+    /// fresh pages untouched. A length that a peer merely claims then costs no resident memory.
+    pub(crate) fn zeroed(len: u64) -> Result<Self> {
+        let out_of_memory = || ErrorKind::OutOfMemory { len };
+        let len = usize::try_from(len).map_err(|_| out_of_memory())?;
+        let huge = len >= 2 * HUGE_PAGE_LEN;
+        let alignment = if huge { HUGE_PAGE_LEN } else { ALIGNMENT };
+        let mut memory: Vec<u8> = bytemuck::try_zeroed_vec(len.saturating_add(alignment))
+            .map_err(|()| out_of_memory())?;
+        let start = memory.as_ptr().addr().wrapping_neg() % alignment;
+        if huge {
+            ask_for_huge_pages(&mut memory[start..][..len - len % HUGE_PAGE_LEN]);
+        }
+        Ok(Self { memory, start, len })
+    }
+}
+
+impl Block for Aligned {
+    fn bytes(&self) -> &[u8] {
+        &self.memory[self.start..][..self.len]
+    }
+
+    fn bytes_mut(&mut self) -> &mut [u8] {
+        &mut self.memory[self.start..][..self.len]
+    }
+
+    fn refit(&mut self, len: usize) -> bool {
+        let capacity = self.memory.len() - self.start;
+        let fits = len == self.len || (capacity / 2..=capacity).contains(&len);
+        if fits {
+            self.len = len;
+        }
+        fits
+    }
+}
+
+/// Faulting in 4 KiB pages costs several times more than filling them.
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
+fn ask_for_huge_pages(pages: &mut [u8]) {
+    // SAFETY: the range is ours, and this advice changes neither its contents nor its mapping.
+    // A refusal only costs speed, so the result is ignored.
+    unsafe { libc::madvise(pages.as_mut_ptr().cast(), pages.len(), libc::MADV_HUGEPAGE) };
+}
+
+#[cfg(not(target_os = "linux"))]
+fn ask_for_huge_pages(_: &mut [u8]) {}

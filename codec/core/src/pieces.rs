@@ -1,0 +1,126 @@
+//! Encoded output, kept in pieces so that large values are never copied.
+
+use std::{collections::VecDeque, io::IoSlice};
+
+use bytes::{Buf, Bytes, BytesMut};
+
+use crate::{Buffer, Result};
+
+/// Shorter values are copied beside their neighbours: a piece of their own would cost more.
+pub(crate) const MIN_SHARED_LEN: usize = 4 << 10;
+
+/// Merged bytes are cut off as a piece at about this size, so that they are never reallocated far.
+pub(crate) const MAX_MERGED_LEN: usize = 1 << 20;
+
+/// A queue of encoded bytes, in pieces for a vectored write.
+///
+/// Drain it as an [`Iterator`] of [`Bytes`], or as a [`Buf`]. It can be filled again afterwards.
+#[derive(Clone, Debug, Default)]
+pub struct Pieces {
+    sealed: VecDeque<Bytes>,
+    sealed_len: u64,
+    /// Small writes gather here, after everything in `sealed`.
+    merged: BytesMut,
+}
+
+impl Pieces {
+    /// An empty queue.
+    #[inline]
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The number of bytes in all pieces.
+    #[inline]
+    pub fn byte_len(&self) -> u64 {
+        self.sealed_len + self.merged.len() as u64
+    }
+
+    /// Appends a copy of `bytes`.
+    #[inline]
+    pub fn push_copy(&mut self, bytes: &[u8]) {
+        if self.merged.len() >= MAX_MERGED_LEN {
+            self.seal();
+        }
+        self.merged.extend_from_slice(bytes);
+    }
+
+    /// Appends `buffer`: shared if it is large, and merged with its neighbours if not.
+    #[inline]
+    pub fn push(&mut self, buffer: &Buffer) {
+        if buffer.len() < MIN_SHARED_LEN {
+            return self.push_copy(buffer);
+        }
+        self.seal();
+        self.sealed_len += buffer.len() as u64;
+        self.sealed.push_back(buffer.to_bytes());
+    }
+
+    /// All the bytes in one piece, which takes a copy if there are several.
+    pub fn into_bytes(mut self) -> Result<Bytes> {
+        if self.size_hint().0 <= 1 {
+            return Ok(self.next().unwrap_or_default());
+        }
+        let mut whole = Buffer::zeroed(self.byte_len())?;
+        self.copy_to_slice(whole.make_mut()?);
+        Ok(whole.to_bytes())
+    }
+
+    #[inline]
+    pub(crate) fn merged(&mut self) -> &mut BytesMut {
+        &mut self.merged
+    }
+
+    fn seal(&mut self) {
+        if !self.merged.is_empty() {
+            self.sealed_len += self.merged.len() as u64;
+            self.sealed.push_back(self.merged.split().freeze());
+        }
+    }
+}
+
+impl Iterator for Pieces {
+    type Item = Bytes;
+
+    #[inline]
+    fn next(&mut self) -> Option<Bytes> {
+        if let Some(piece) = self.sealed.pop_front() {
+            self.sealed_len -= piece.len() as u64;
+            return Some(piece);
+        }
+        (!self.merged.is_empty()).then(|| std::mem::take(&mut self.merged).freeze())
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        let count = self.sealed.len() + usize::from(!self.merged.is_empty());
+        (count, Some(count))
+    }
+}
+
+impl Buf for Pieces {
+    fn remaining(&self) -> usize {
+        usize::try_from(self.byte_len()).unwrap_or(usize::MAX)
+    }
+
+    fn chunk(&self) -> &[u8] {
+        self.sealed.front().map_or(&self.merged, |piece| piece)
+    }
+
+    fn chunks_vectored<'a>(&'a self, slots: &mut [IoSlice<'a>]) -> usize {
+        let merged = Some(&self.merged[..]).filter(|merged| !merged.is_empty());
+        let pieces = self.sealed.iter().map(|piece| &piece[..]).chain(merged);
+        slots.iter_mut().zip(pieces).map(|(slot, piece)| *slot = IoSlice::new(piece)).count()
+    }
+
+    fn advance(&mut self, mut len: usize) {
+        while let Some(piece) = self.sealed.front_mut() {
+            if len < piece.len() {
+                self.sealed_len -= len as u64;
+                return piece.advance(len);
+            }
+            len -= piece.len();
+            self.next();
+        }
+        self.merged.advance(len);
+    }
+}

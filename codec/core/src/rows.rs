@@ -1,0 +1,52 @@
+//! The row ids of selected rows.
+
+use std::sync::Arc;
+
+use crate::support::{check_count, malformed};
+use crate::{Buffer, Result};
+
+/// Which rows of a taller table a tensor holds: the table's height, and an id for each row.
+///
+/// Ids may repeat, be unsorted, and lie outside the height, as hashed ids do. Only an operation
+/// that indexes by them checks their range.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rows {
+    height: u64,
+    ids: Arc<Buffer>,
+}
+
+impl Rows {
+    pub(crate) fn new(height: u64, ids: Buffer, shape: &[u64]) -> Result<Self> {
+        let Some(&expected) = shape.first() else {
+            return Err(malformed("selected rows need at least one dim"));
+        };
+        if i64::try_from(height).is_err() {
+            return Err(malformed(format_args!("the height {height} is above 2^63-1")));
+        }
+        if !ids.len().is_multiple_of(8) {
+            let reason = format!("{} bytes are not a whole number of i64 row ids", ids.len());
+            return Err(malformed(reason));
+        }
+        check_count("row ids", ids.len() as u64 / 8, "the first dim", expected)?;
+        Ok(Self { height, ids: Arc::new(ids) })
+    }
+
+    /// The number of rows in the whole table.
+    pub fn height(&self) -> u64 {
+        self.height
+    }
+
+    /// The id of each row, in order.
+    pub fn ids(&self) -> impl ExactSizeIterator<Item = i64> + DoubleEndedIterator + Clone {
+        self.ids.as_chunks().0.iter().map(|&id| i64::from_le_bytes(id))
+    }
+
+    /// The ids as little-endian `i64`s.
+    pub fn id_bytes(&self) -> &Buffer {
+        &self.ids
+    }
+
+    pub(crate) fn detach(&mut self, max_len: u64) -> Result<()> {
+        Arc::make_mut(&mut self.ids).detach(max_len)
+    }
+}

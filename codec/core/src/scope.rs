@@ -1,0 +1,133 @@
+//! Variables by name: what a peer sends from and receives into.
+
+use std::collections::BTreeMap;
+
+use crate::{Buffer, Envelope, Error, ErrorKind, Message, Name, Result, Storage, Variable};
+
+/// Received values up to this size are always copied out of the input.
+const SMALL_LEN: u64 = 64 << 10;
+
+/// So are values this many times smaller than their message's mean, which bounds the extra
+/// copying at that fraction of the message.
+const SMALL_RATIO: u64 = 64;
+
+/// A map from names to variables.
+///
+/// A scope takes a message whole or not at all, so a failed decode changes nothing. It copies a
+/// small received value, which would otherwise keep a large input alive.
+///
+/// ```
+/// use varwire_core::{Scope, Variable};
+///
+/// let (mut client, mut server) = (Scope::new(), Scope::new());
+/// server.insert("w", Variable::dense(&[2], vec![1f32, 2.0])?);
+/// client.declare("w");
+///
+/// let request = server.store(client.message("pull", &[], &["w"])?)?;
+/// client.fill(server.reply(&request)?)?;
+/// assert_eq!(client.get("w")?, server.get("w")?);
+/// # Ok::<(), varwire_core::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Scope<S = Buffer> {
+    /// `None` is a name that is declared but has no value yet.
+    variables: BTreeMap<Name, Option<Variable<S>>>,
+}
+
+impl Scope {
+    /// An empty scope of host variables. [`Default`] gives one for any storage.
+    pub fn new() -> Self {
+        Self::default()
+    }
+}
+
+impl<S> Scope<S> {
+    /// Sets a variable, and returns the one that it replaces.
+    pub fn insert(&mut self, name: impl Into<Name>, variable: Variable<S>) -> Option<Variable<S>> {
+        self.variables.insert(name.into(), Some(variable)).flatten()
+    }
+
+    /// Makes a name known to [`fill`](Self::fill) without giving it a value.
+    pub fn declare(&mut self, name: impl Into<Name>) {
+        self.variables.entry(name.into()).or_default();
+    }
+
+    /// Forgets a name, and returns its variable.
+    pub fn remove(&mut self, name: &str) -> Option<Variable<S>> {
+        self.variables.remove(name).flatten()
+    }
+
+    /// The variable of that name, or an error that names it.
+    pub fn get(&self, name: &str) -> Result<&Variable<S>> {
+        self.variables.get(name).and_then(Option::as_ref).ok_or_else(|| unknown(name))
+    }
+
+    /// The variable of that name for changing, or an error that names it.
+    pub fn get_mut(&mut self, name: &str) -> Result<&mut Variable<S>> {
+        self.variables.get_mut(name).and_then(Option::as_mut).ok_or_else(|| unknown(name))
+    }
+
+    /// The variables, ordered by name.
+    pub fn iter(&self) -> impl Iterator<Item = (&Name, &Variable<S>)> {
+        self.variables.iter().filter_map(|(name, variable)| Some((name, variable.as_ref()?)))
+    }
+}
+
+impl<S: Clone> Scope<S> {
+    /// A request that carries the variables `send` and asks for `recv`. Values are shared.
+    pub fn message(&self, name: &str, send: &[&str], recv: &[&str]) -> Result<Message<S>> {
+        let mut envelope = Envelope::new(name);
+        envelope.recv = recv.iter().map(|&name| name.into()).collect();
+        self.gather(envelope, send)
+    }
+
+    /// The reply to a request, carrying the variables that it asks for.
+    pub fn reply(&self, request: &Envelope) -> Result<Message<S>> {
+        self.gather(request.reply(), &request.recv)
+    }
+
+    fn gather(&self, envelope: Envelope, names: &[impl AsRef<str>]) -> Result<Message<S>> {
+        let mut names = names.iter().map(AsRef::as_ref);
+        names.try_fold(envelope.into(), |message: Message<S>, name| {
+            message.with(name, self.get(name)?.clone())
+        })
+    }
+}
+
+impl<S: Storage> Scope<S> {
+    /// Takes a message as a server does: variables that do not exist are created.
+    pub fn store(&mut self, message: Message<S>) -> Result<Envelope> {
+        let (envelope, mut variables) = message.into_parts();
+        let total_len = variables.iter().fold(0u64, |sum, (_, v)| sum.saturating_add(v.byte_len()));
+        let mean_len = total_len / variables.len().max(1) as u64;
+        for (name, variable) in &mut variables {
+            let small_len = SMALL_LEN.max(mean_len / SMALL_RATIO);
+            variable.detach(small_len).map_err(|error| error.in_variable(name))?;
+        }
+        self.variables.extend(variables.into_iter().map(|(name, variable)| (name, Some(variable))));
+        Ok(envelope)
+    }
+
+    /// Takes a message as a client does: every name must be inserted or declared already, and an
+    /// error reply is an error.
+    pub fn fill(&mut self, message: Message<S>) -> Result<Envelope> {
+        if let Some(failure) = &message.envelope().error {
+            let error = Error::from(ErrorKind::CallFailed(failure.clone()));
+            return Err(error.in_call(message.envelope().call_id));
+        }
+        match message.variables().iter().find(|(name, _)| !self.variables.contains_key(name)) {
+            Some((name, _)) => Err(unknown(name)),
+            None => self.store(message),
+        }
+    }
+}
+
+impl<S> Default for Scope<S> {
+    fn default() -> Self {
+        Self { variables: BTreeMap::new() }
+    }
+}
+
+fn unknown(name: &str) -> Error {
+    Error::from(ErrorKind::UnknownName).in_variable(name)
+}

@@ -1,0 +1,105 @@
+//! Copies that go around the cache.
+//!
+//! An ordinary store first reads the line that it overwrites. For a tensor too large to stay in the
+//! cache, that read is wasted, and non-temporal stores skip it.
+
+/// Tensors of at least this size would mostly leave the cache before anything reads them.
+const MIN_STREAMED_LEN: u64 = 8 << 20;
+
+/// Whether a tensor of `len` bytes should be written through a [`Stream`].
+#[inline]
+pub fn is_streamed(len: u64) -> bool {
+    len >= MIN_STREAMED_LEN
+}
+
+/// Copies part of a tensor of `tensor_len` bytes, in the way that suits that size.
+#[inline]
+pub fn copy_values(to: &mut [u8], from: &[u8], tensor_len: u64) {
+    if is_streamed(tensor_len) {
+        Stream::new(to).write(0, from);
+    } else {
+        to.copy_from_slice(from);
+    }
+}
+
+/// Write-only access to memory through non-temporal stores, which are fenced when it is dropped.
+///
+/// It must not be leaked, and no byte may be written twice.
+pub struct Stream<'a>(&'a mut [u8]);
+
+impl<'a> Stream<'a> {
+    /// Borrows the memory to write.
+    #[inline]
+    pub fn new(to: &'a mut [u8]) -> Self {
+        Self(to)
+    }
+
+    /// Copies `from` to offset `at`.
+    #[inline]
+    pub fn write(&mut self, at: usize, from: &[u8]) {
+        let to = &mut self.0[at..][..from.len()];
+        #[cfg(target_arch = "x86_64")]
+        if from.len() >= 256 && is_x86_feature_detected!("avx") {
+            // SAFETY: AVX was detected just above. Nothing can read `to` before `drop` fences.
+            #[allow(unsafe_code)]
+            return unsafe { stream_avx(to, from) };
+        }
+        to.copy_from_slice(from);
+    }
+}
+
+impl Drop for Stream<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: SSE is part of x86-64.
+        #[allow(unsafe_code, unused_unsafe)]
+        unsafe {
+            std::arch::x86_64::_mm_sfence();
+        }
+    }
+}
+
+/// `to.copy_from_slice(from)`, for at least 64 bytes.
+///
+/// # Safety
+/// The CPU must have AVX, and a store fence must come before the next access to `to`.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx")]
+#[allow(unsafe_code)]
+unsafe fn stream_avx(to: &mut [u8], from: &[u8]) {
+    use std::arch::x86_64::{_mm256_loadu_si256, _mm256_stream_si256};
+    let head_len = to.as_ptr().addr().wrapping_neg() % 64;
+    let ((to_head, to), (from_head, from)) = (to.split_at_mut(head_len), from.split_at(head_len));
+    let ((to_lines, to_tail), (from_lines, from_tail)) =
+        (to.as_chunks_mut::<64>(), from.as_chunks::<64>());
+    to_head.copy_from_slice(from_head);
+    for (to, from) in to_lines.iter_mut().zip(from_lines) {
+        for half in [0, 32] {
+            // SAFETY: both halves lie within the 64-byte lines, and `to` is aligned to 64.
+            unsafe {
+                let bytes = _mm256_loadu_si256(from.as_ptr().add(half).cast());
+                _mm256_stream_si256(to.as_mut_ptr().add(half).cast(), bytes);
+            }
+        }
+    }
+    to_tail.copy_from_slice(from_tail);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stream_equals_a_plain_copy_at_every_alignment() {
+        let source: Vec<u8> = (0..700u32).map(|i| (i * 7 + i / 256) as u8).collect();
+        for at in 0..65 {
+            for len in (0..600).step_by(7).chain(255..322) {
+                let (mut streamed, mut plain) = ([0xAA; 700], [0xAA; 700]);
+                Stream::new(&mut streamed).write(at, &source[3..][..len]);
+                plain[at..][..len].copy_from_slice(&source[3..][..len]);
+                assert_eq!(streamed, plain, "{len} bytes at {at}");
+            }
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! Checks against [`Limits`], the same for readers and writers.
+
+use std::collections::HashSet;
+
+use crate::{Error, ErrorKind, Limits, Name, Outline, Result};
+
+/// Fails if a value is over the named field of a [`Limits`].
+#[doc(hidden)]
+#[macro_export]
+macro_rules! check_limit {
+    ($limits:expr, $limit:ident, $value:expr) => {
+        match $value as u64 {
+            value if value <= $limits.$limit => Ok(()),
+            value => Err($crate::support::over_limit(stringify!($limit), value, $limits.$limit)),
+        }
+    };
+}
+
+/// An [`ErrorKind::OverLimit`].
+#[cold]
+pub fn over_limit(limit: &'static str, value: u64, max: u64) -> Error {
+    ErrorKind::OverLimit { limit, value, max }.into()
+}
+
+/// Checks a message against every limit but the header's, and returns the size of its values.
+#[inline]
+pub fn check_outline(outline: &dyn Outline, limits: &Limits) -> Result<u64> {
+    let envelope = outline.envelope();
+    check_limit!(limits, max_name_len, envelope.name.len())?;
+    let counts = [outline.variable_count(), envelope.recv.len(), envelope.metadata.len()];
+    counts.iter().try_for_each(|&count| check_limit!(limits, max_variables, count))?;
+    envelope.recv.iter().try_for_each(|name| check_limit!(limits, max_name_len, name.len()))?;
+    let mut values_len = 0u64;
+    for (name, description) in outline.variables() {
+        check_limit!(limits, max_name_len, name.len())?;
+        values_len = values_len.saturating_add(description.byte_len());
+        check_limit!(limits, max_rank, description.shape().len())
+            .and_then(|()| check_limit!(limits, max_lod_levels, description.lod().levels().len()))
+            .and_then(|()| check_limit!(limits, max_values_len, values_len))
+            .map_err(|error| error.in_variable(name))?;
+    }
+    Ok(values_len)
+}
+
+/// Fails at the first entry whose name an earlier one has. `offset` locates an entry by its index.
+#[inline]
+pub fn check_distinct<T>(entries: &[(Name, T)], offset: impl FnOnce(usize) -> u64) -> Result<()> {
+    let repeat = if entries.len() <= 8 {
+        (1..entries.len()).find(|&at| entries[..at].iter().any(|(name, _)| *name == entries[at].0))
+    } else {
+        let mut seen = HashSet::new();
+        let len = (entries.len() * size_of::<&str>()) as u64;
+        seen.try_reserve(entries.len()).map_err(|_| ErrorKind::OutOfMemory { len })?;
+        entries.iter().position(|(name, _)| !seen.insert(name.as_str()))
+    };
+    match repeat {
+        None => Ok(()),
+        Some(at) => {
+            Err(Error::from(ErrorKind::RepeatedName).in_variable(&entries[at].0).at(offset(at)))
+        }
+    }
+}

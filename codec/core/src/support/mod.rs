@@ -1,0 +1,122 @@
+//! Parts that the varwire crates share. They are not public API, and change in any release.
+
+mod copy;
+mod gather;
+mod limits;
+mod number;
+mod raw;
+mod schedule;
+
+pub use copy::{Stream, copy_values, is_streamed};
+pub use gather::Gather;
+pub use limits::{check_distinct, check_outline, over_limit};
+pub use number::Number;
+pub use raw::{Framing, RawDecoder};
+pub use schedule::Schedule;
+
+use crate::pieces::{MAX_MERGED_LEN, MIN_SHARED_LEN};
+use crate::{Error, ErrorKind, Pieces, Result};
+
+/// The size of one element.
+#[inline]
+pub fn element_len(dtype: crate::DType) -> usize {
+    dtype.bits() as usize / 8
+}
+
+/// How many bytes of a value of `len` bytes [`Pieces::push`] copies.
+#[inline]
+pub fn merged_len(len: u64) -> u64 {
+    if len < MIN_SHARED_LEN as u64 { len } else { 0 }
+}
+
+/// Makes room for small writes of about `len` bytes in all, and returns where they go.
+#[inline]
+pub fn reserve(out: &mut Pieces, len: u64) -> &mut bytes::BytesMut {
+    let (merged, len) = (out.merged(), len.min(MAX_MERGED_LEN as u64) as usize);
+    if merged.capacity() == 0 && merged.is_empty() {
+        *merged = bytes::BytesMut::with_capacity(len);
+    } else {
+        merged.reserve(len);
+    }
+    merged
+}
+
+/// `Vec::reserve` for sizes that come from input.
+#[inline]
+pub fn try_reserve<T>(vec: &mut Vec<T>, additional: usize) -> Result<()> {
+    vec.try_reserve(additional).map_err(|_| {
+        let count = (vec.len() as u64).saturating_add(additional as u64);
+        ErrorKind::OutOfMemory { len: count.saturating_mul(size_of::<T>() as u64) }.into()
+    })
+}
+
+/// `Vec::with_capacity` for sizes that come from input.
+#[inline]
+pub fn try_with_capacity<T>(capacity: usize) -> Result<Vec<T>> {
+    let mut vec = Vec::new();
+    try_reserve(&mut vec, capacity)?;
+    Ok(vec)
+}
+
+/// Yields what `step` gives, up to its first `None` or just past its first error.
+pub fn until_error<T>(
+    mut step: impl FnMut() -> Result<Option<T>>,
+) -> impl Iterator<Item = Result<T>> {
+    let mut failed = false;
+    std::iter::from_fn(move || {
+        let next = if failed { None } else { step().transpose() };
+        failed |= matches!(next, Some(Err(_)));
+        next
+    })
+}
+
+/// The error of a decoder that is used after an error.
+#[cold]
+pub fn already_failed() -> Error {
+    ErrorKind::Misuse("the decoder has already failed").into()
+}
+
+/// The error of [`Decoder::accept_raw`](crate::Decoder::accept_raw) given too many bytes.
+#[cold]
+pub fn beyond_raw() -> Error {
+    ErrorKind::Misuse("accept_raw was given more than raw_len bytes").into()
+}
+
+/// The error of [`Decoder::finish`](crate::Decoder::finish) while events are waiting.
+#[cold]
+pub fn finished_early() -> Error {
+    ErrorKind::Misuse("finish was called before the last event was taken").into()
+}
+
+/// An [`ErrorKind::Malformed`].
+#[cold]
+pub fn malformed(reason: impl ToString) -> Error {
+    ErrorKind::Malformed(reason.to_string()).into()
+}
+
+/// An [`ErrorKind::Unrepresentable`].
+#[cold]
+pub fn unrepresentable(reason: impl ToString) -> Error {
+    ErrorKind::Unrepresentable(reason.to_string()).into()
+}
+
+/// An [`ErrorKind::Unsupported`].
+#[cold]
+pub fn unsupported(what: impl ToString) -> Error {
+    ErrorKind::Unsupported(what.to_string()).into()
+}
+
+/// A size that a format stores signed.
+#[inline]
+pub fn non_negative(what: &'static str, value: i64) -> Result<u64> {
+    u64::try_from(value).map_err(|_| ErrorKind::Negative { what, value }.into())
+}
+
+/// Fails unless two counts agree.
+#[inline]
+pub fn check_count(what: &'static str, found: u64, by: &'static str, expected: u64) -> Result<()> {
+    if found != expected {
+        return Err(ErrorKind::CountMismatch { what, by, expected, found }.into());
+    }
+    Ok(())
+}

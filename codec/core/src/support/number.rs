@@ -1,0 +1,83 @@
+//! Arithmetic on raw little-endian elements, at any alignment.
+
+use bytemuck::Pod;
+use half::{bf16, f16};
+
+/// An element type that can be summed.
+pub trait Number: Pod {
+    /// The type that sums are kept in: `f32` for the 16-bit floats.
+    type Wide: Copy + PartialOrd;
+
+    /// Widens exactly.
+    fn widen(self) -> Self::Wide;
+    /// Rounds to nearest.
+    fn narrow(wide: Self::Wide) -> Self;
+    /// Adds, wrapping if these are integers.
+    fn sum(a: Self::Wide, b: Self::Wide) -> Self::Wide;
+
+    /// Reads one element.
+    #[inline]
+    fn load(bytes: &[u8]) -> Self::Wide {
+        bytemuck::pod_read_unaligned::<Self>(bytes).widen()
+    }
+
+    /// Reads every element.
+    #[inline]
+    fn load_all(bytes: &[u8]) -> impl Iterator<Item = Self::Wide> {
+        bytes.chunks_exact(size_of::<Self>()).map(Self::load)
+    }
+
+    /// Writes one element.
+    #[inline]
+    fn store(wide: Self::Wide, bytes: &mut [u8]) {
+        bytes.copy_from_slice(bytemuck::bytes_of(&Self::narrow(wide)));
+    }
+}
+
+macro_rules! numbers {
+    ($($type:ty),* => $wide:ty, $widen:expr, $narrow:expr, $sum:expr) => {$(
+        impl Number for $type {
+            type Wide = $wide;
+
+            #[inline]
+            fn widen(self) -> $wide {
+                $widen(self)
+            }
+
+            #[inline]
+            fn narrow(wide: $wide) -> Self {
+                $narrow(wide)
+            }
+
+            #[inline]
+            fn sum(a: $wide, b: $wide) -> $wide {
+                $sum(a, b)
+            }
+        }
+    )*};
+}
+
+numbers!(u8, u16, u32, u64, i8, i16, i32, i64 => Self, Self::from, Self::from, Self::wrapping_add);
+numbers!(f32, f64 => Self, Self::from, Self::from, std::ops::Add::add);
+numbers!(f16, bf16 => f32, Self::to_f32, Self::from_f32, std::ops::Add::add);
+
+/// Evaluates `$body` with `$T` as the [`Number`] of a dtype, or `$otherwise` if it has none.
+/// A complex element counts as two numbers.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! with_number {
+    ($dtype:expr, $T:ident => $body:expr, $otherwise:expr) => {
+        $crate::with_number!(@match $dtype, $T, $body, $otherwise;
+            U8 u8, U16 u16, U32 u32, U64 u64, I8 i8, I16 i16, I32 i32, I64 i64,
+            F16 $crate::f16, BF16 $crate::bf16, F32 f32, F64 f64, C64 f32, C128 f64)
+    };
+    (@match $dtype:expr, $T:ident, $body:expr, $otherwise:expr; $($variant:ident $type:ty),*) => {
+        match $dtype {
+            $($crate::DType::$variant => {
+                type $T = $type;
+                $body
+            })*
+            _ => $otherwise,
+        }
+    };
+}

@@ -1,0 +1,215 @@
+//! The decoder of any format whose values lie raw and unchecked between its own bytes.
+
+use bytes::{Buf, Bytes};
+
+use super::{already_failed, beyond_raw, copy_values, finished_early};
+use crate::{Decoder, Description, Error, ErrorKind, Event, Name, Result};
+
+/// The part of a format that is not values.
+pub trait Framing {
+    /// The next event other than `Data` and `VariableEnd`, which follow each `VariableStart` by
+    /// themselves. `input_end` is the position of the end of `input`.
+    fn next_event(&mut self, input: &mut Bytes, input_end: u64) -> Result<Option<Event>>;
+
+    /// As [`Decoder::finish`].
+    fn finish(&mut self) -> Result<Option<Event>>;
+
+    /// As [`Decoder::upcoming`].
+    fn upcoming(&self) -> Option<&[(Name, Description)]>;
+
+    /// As [`Decoder::is_idle`].
+    fn is_idle(&self) -> bool;
+
+    /// The call id of the current message, for errors.
+    fn call_id(&self) -> Option<u64> {
+        None
+    }
+}
+
+/// A [`Decoder`] made of a [`Framing`].
+#[derive(Debug)]
+pub struct RawDecoder<F> {
+    framing: F,
+    values: Option<Values>,
+    position: u64,
+    failed: bool,
+}
+
+#[derive(Debug)]
+struct Values {
+    name: Name,
+    len: u64,
+    missing: u64,
+    skipped: bool,
+}
+
+impl<F: Framing> RawDecoder<F> {
+    /// A decoder whose first input byte has the offset `position`.
+    #[inline]
+    pub fn new(framing: F, position: u64) -> Self {
+        Self { framing, values: None, position, failed: false }
+    }
+
+    #[inline]
+    fn consume_values(&mut self, len: usize) {
+        self.position += len as u64;
+        if let Some(values) = &mut self.values {
+            values.missing -= len as u64;
+        }
+    }
+
+    #[cold]
+    fn fail(&mut self, error: Error) -> Error {
+        self.failed = !matches!(error.kind(), ErrorKind::UnknownMethod { .. });
+        self.values = None;
+        error.at(self.position).in_call(self.framing.call_id())
+    }
+}
+
+impl<F: Framing> Decoder for RawDecoder<F> {
+    #[inline]
+    fn next_event(&mut self, input: &mut Bytes) -> Result<Option<Event>> {
+        if let Some(&Values { missing, skipped, .. }) = self.values.as_ref() {
+            let len = missing.min(input.len() as u64) as usize;
+            self.consume_values(len);
+            if len > 0 && !skipped {
+                return Ok(Some(Event::Data(input.split_to(len))));
+            }
+            input.advance(len);
+            return Ok(self
+                .values
+                .take_if(|values| values.missing == 0)
+                .map(|_| Event::VariableEnd));
+        }
+        if self.failed {
+            return Err(already_failed());
+        }
+        let input_end = self.position + input.len() as u64;
+        let event = self.framing.next_event(input, input_end);
+        self.position = input_end - input.len() as u64;
+        if let Ok(Some(Event::VariableStart(name, description))) = &event {
+            let len = description.byte_len();
+            self.values = Some(Values { name: name.clone(), len, missing: len, skipped: false });
+        }
+        event.map_err(|error| self.fail(error))
+    }
+
+    #[inline]
+    fn fill(&mut self, input: &mut Bytes, window: &mut [u8]) -> Result<usize> {
+        if self.failed {
+            return Err(already_failed());
+        }
+        let len = self.raw_len().min(input.len().min(window.len()) as u64) as usize;
+        let tensor_len = self.values.as_ref().map_or(0, |values| values.len);
+        copy_values(&mut window[..len], &input[..len], tensor_len);
+        input.advance(len);
+        self.consume_values(len);
+        Ok(len)
+    }
+
+    fn skip_values(&mut self) {
+        if let Some(values) = &mut self.values {
+            values.skipped = true;
+        }
+    }
+
+    #[inline]
+    fn raw_len(&self) -> u64 {
+        self.missing_len()
+    }
+
+    #[inline]
+    fn missing_len(&self) -> u64 {
+        self.values.as_ref().filter(|values| !values.skipped).map_or(0, |values| values.missing)
+    }
+
+    fn accept_raw(&mut self, values: &[u8]) -> Result<()> {
+        if self.failed {
+            return Err(already_failed());
+        }
+        if values.len() as u64 > self.raw_len() {
+            return Err(self.fail(beyond_raw()));
+        }
+        self.consume_values(values.len());
+        Ok(())
+    }
+
+    #[inline]
+    fn finish(&mut self) -> Result<Option<Event>> {
+        let last = match &self.values {
+            _ if self.failed => return Err(already_failed()),
+            None => self.framing.finish(),
+            Some(Values { missing: 0, .. }) => Err(finished_early()),
+            Some(Values { name, missing, .. }) => {
+                Err(Error::from(ErrorKind::Truncated { missing: *missing }).in_variable(name))
+            }
+        };
+        last.map_err(|error| self.fail(error))
+    }
+
+    #[inline]
+    fn upcoming(&self) -> Option<&[(Name, Description)]> {
+        self.framing.upcoming()
+    }
+
+    #[inline]
+    fn position(&self) -> u64 {
+        self.position
+    }
+
+    fn is_idle(&self) -> bool {
+        !self.failed && self.framing.is_idle()
+    }
+}
+
+/// The methods of a [`Decoder`] that forwards to the one at `$inner`.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! forward_decoder {
+    ($self:ident => $inner:expr) => {
+        #[inline]
+        fn next_event(&mut $self, input: &mut $crate::Bytes) -> $crate::Result<Option<$crate::Event>> {
+            $inner.next_event(input)
+        }
+
+        #[inline]
+        fn fill(&mut $self, input: &mut $crate::Bytes, window: &mut [u8]) -> $crate::Result<usize> {
+            $inner.fill(input, window)
+        }
+
+        fn skip_values(&mut $self) {
+            $inner.skip_values()
+        }
+
+        fn missing_len(&$self) -> u64 {
+            $inner.missing_len()
+        }
+
+        #[inline]
+        fn raw_len(&$self) -> u64 {
+            $inner.raw_len()
+        }
+
+        fn accept_raw(&mut $self, values: &[u8]) -> $crate::Result<()> {
+            $inner.accept_raw(values)
+        }
+
+        #[inline]
+        fn finish(&mut $self) -> $crate::Result<Option<$crate::Event>> {
+            $inner.finish()
+        }
+
+        #[inline]
+        fn upcoming(&$self) -> Option<&[($crate::Name, $crate::Description)]> {
+            $inner.upcoming()
+        }
+
+        fn position(&$self) -> u64 {
+            $inner.position()
+        }
+
+        fn is_idle(&$self) -> bool {
+            $inner.is_idle()
+        }
+    };
+}

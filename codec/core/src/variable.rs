@@ -1,0 +1,168 @@
+//! A description together with its values.
+
+use std::{borrow::Cow, ops::Deref};
+
+use crate::{Buffer, Description, Element, ErrorKind, Layout, Lod, Result};
+
+/// A [`Description`] and values of exactly the size that it calls for.
+///
+/// It dereferences to its description, so `variable.shape()` works. Equality compares bytes: a NaN
+/// equals itself, and 0.0 differs from -0.0.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Variable<S = Buffer> {
+    description: Description,
+    storage: S,
+}
+
+/// Memory that can hold a variable's values, on the host or elsewhere.
+pub trait Storage {
+    /// The size of the values.
+    fn byte_len(&self) -> u64;
+
+    /// If the values are a slice of something larger and have at most `max_len` bytes, copies them
+    /// so that the larger thing can be freed.
+    fn detach(&mut self, max_len: u64) -> Result<()> {
+        let _ = max_len;
+        Ok(())
+    }
+}
+
+impl Storage for Buffer {
+    #[inline]
+    fn byte_len(&self) -> u64 {
+        self.len() as u64
+    }
+
+    fn detach(&mut self, max_len: u64) -> Result<()> {
+        Buffer::detach(self, max_len)
+    }
+}
+
+impl<S: Storage> Variable<S> {
+    /// Joins a description and values. Fails if their sizes differ.
+    #[inline]
+    pub fn new(description: Description, storage: S) -> Result<Self> {
+        let (expected, found) = (description.byte_len(), storage.byte_len());
+        if found != expected {
+            return Err(ErrorKind::LengthMismatch { expected, found }.into());
+        }
+        Ok(Self { description, storage })
+    }
+
+    pub(crate) fn detach(&mut self, max_len: u64) -> Result<()> {
+        self.description.detach(max_len)?;
+        self.storage.detach(max_len)
+    }
+}
+
+impl<S> Variable<S> {
+    /// The same values as a LoD tensor.
+    pub fn with_lod(self, lod: Lod) -> Result<Self> {
+        Ok(Self { description: self.description.with_lod(lod)?, ..self })
+    }
+
+    /// The same values as selected rows: one id for each index of the first dim.
+    pub fn with_rows(self, height: u64, ids: Vec<i64>) -> Result<Self> {
+        Ok(Self { description: self.description.with_rows(height, ids.into())?, ..self })
+    }
+
+    /// The same values with another layout.
+    pub fn with_layout(self, layout: Layout) -> Self {
+        Self { description: self.description.with_layout(layout), ..self }
+    }
+
+    /// Everything but the values.
+    #[inline]
+    pub fn description(&self) -> &Description {
+        &self.description
+    }
+
+    /// Where the values are.
+    #[inline]
+    pub fn storage(&self) -> &S {
+        &self.storage
+    }
+
+    /// The description and the values.
+    pub fn into_parts(self) -> (Description, S) {
+        (self.description, self.storage)
+    }
+}
+
+impl Variable {
+    /// A dense tensor that takes over `values` without a copy.
+    pub fn dense<T: Element>(shape: &[u64], values: Vec<T>) -> Result<Self> {
+        Self::new(Description::new(T::DTYPE, shape)?, values.into())
+    }
+
+    /// A variable whose values are all zero bytes.
+    pub fn zeroed(description: Description) -> Result<Self> {
+        let storage = Buffer::zeroed(description.byte_len())?;
+        Self::new(description, storage)
+    }
+
+    /// The raw values: little-endian and row-major.
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        &self.storage
+    }
+
+    /// The raw values for writing, copied first if they are shared.
+    pub fn bytes_mut(&mut self) -> Result<&mut [u8]> {
+        self.storage.make_mut()
+    }
+
+    /// The values as `T`: borrowed when their address is aligned, and copied when it is not.
+    ///
+    /// Fails if `T` is not the dtype, or if a bool's byte is above 1.
+    pub fn values<T: Element>(&self) -> Result<Cow<'_, [T]>> {
+        self.check_dtype(T::DTYPE)?;
+        self.storage.typed()
+    }
+
+    /// The values as `T` for writing, copied first if they are shared or misaligned.
+    pub fn values_mut<T: Element>(&mut self) -> Result<&mut [T]> {
+        self.check_dtype(T::DTYPE)?;
+        self.storage.typed_mut()
+    }
+
+    /// The values as a `Vec`. Numbers that came from one and are not shared give that one back.
+    pub fn into_vec<T: Element>(self) -> Result<Vec<T>> {
+        self.check_dtype(T::DTYPE)?;
+        self.storage.into_vec()
+    }
+
+    /// The sequences of a LoD level, 0 being the outermost, each as a plain dense tensor that
+    /// shares these values.
+    pub fn sequences(&self, level: usize) -> Result<impl ExactSizeIterator<Item = Self>> {
+        let ranges = self.lod().row_ranges(level)?;
+        let (row_len, values) = (self.row_len(), Buffer::from(self.storage.to_bytes()));
+        Ok(ranges.map(move |rows| Self {
+            description: self.fewer_rows(rows.end - rows.start),
+            storage: values.slice((rows.start * row_len) as usize..(rows.end * row_len) as usize),
+        }))
+    }
+
+    pub(crate) fn check_dtype(&self, expected: crate::DType) -> Result<()> {
+        match self.dtype() {
+            found if found == expected => Ok(()),
+            found => Err(ErrorKind::DTypeMismatch { expected, found }.into()),
+        }
+    }
+}
+
+/// A variable without values, for announcing it to [`Encoder::start`](crate::Encoder::start).
+impl From<Description> for Variable<()> {
+    fn from(description: Description) -> Self {
+        Self { description, storage: () }
+    }
+}
+
+impl<S> Deref for Variable<S> {
+    type Target = Description;
+
+    #[inline]
+    fn deref(&self) -> &Description {
+        &self.description
+    }
+}

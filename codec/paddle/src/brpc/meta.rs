@@ -1,0 +1,142 @@
+//! `RpcMeta`, the first part of a frame's body.
+
+use varwire_core::support::{malformed, non_negative, unsupported};
+use varwire_core::{CallError, Envelope, Error, ErrorKind, Limits, Result, check_limit};
+
+use crate::proto::{Field, Fields, Proto, Sink};
+
+const SERVICE: &str = "paddle.distributed.PsService";
+/// brpc also finds a service by its name without the package.
+const SHORT_SERVICE: &str = "PsService";
+const METHOD: &str = "SendAndRecvVariable";
+
+const REQUEST: u32 = 1;
+const RESPONSE: u32 = 2;
+const COMPRESS_TYPE: u32 = 3;
+const CORRELATION_ID: u32 = 4;
+const ATTACHMENT_SIZE: u32 = 5;
+const USER_FIELDS: u32 = 9;
+const CONTENT_TYPE: u32 = 10;
+
+/// The meta of an outgoing frame.
+pub(super) struct Meta<'a> {
+    pub(super) envelope: &'a Envelope,
+    pub(super) attachment_len: u64,
+}
+
+impl Proto for Meta<'_> {
+    fn fields(&self, sink: &mut impl Sink) -> Result<()> {
+        let Envelope { is_reply, error, call_id, metadata, .. } = self.envelope;
+        if *is_reply || error.is_some() {
+            sink.message(RESPONSE, |sink| {
+                sink.integer(1, error.as_ref().map_or(0, |error| i64::from(error.code) as u64));
+                if let Some(error) = error.as_ref().filter(|error| !error.text.is_empty()) {
+                    sink.bytes(2, error.text.as_bytes());
+                }
+                Ok(())
+            })?;
+        } else {
+            write_pair(sink, REQUEST, SERVICE, METHOD)?;
+        }
+        sink.integer(COMPRESS_TYPE, 0);
+        if let Some(call_id) = call_id {
+            sink.integer(CORRELATION_ID, *call_id);
+        }
+        if self.attachment_len > 0 {
+            sink.integer(ATTACHMENT_SIZE, self.attachment_len);
+        }
+        metadata.iter().try_for_each(|(key, value)| write_pair(sink, USER_FIELDS, key, value))
+    }
+}
+
+/// Reads the meta that starts at `offset` into `envelope`, and returns the attachment's length.
+///
+/// Every field is read before a call is refused, so that the refusal has the call id.
+pub(super) fn read(
+    meta: &[u8],
+    offset: u64,
+    limits: &Limits,
+    envelope: &mut Envelope,
+) -> Result<u64> {
+    let (mut request, mut attachment_len, mut refusal) = (None, 0, None);
+    let mut fields = Fields::new(meta, offset);
+    while let Some(field) = fields.next()? {
+        let at_field = |error: Error| error.at(field.offset);
+        match field.number {
+            REQUEST => request = Some(read_pair(&field)?),
+            RESPONSE => (envelope.is_reply, envelope.error) = (true, read_error(&field)?),
+            COMPRESS_TYPE if field.int32()? != 0 => {
+                refusal = Some(compressed(field.int32()?).at(field.offset))
+            }
+            CORRELATION_ID => envelope.call_id = Some(field.int64()? as u64),
+            ATTACHMENT_SIZE => {
+                attachment_len =
+                    non_negative("attachment_size", field.int32()?.into()).map_err(at_field)?;
+            }
+            USER_FIELDS => {
+                let (key, value) = read_pair(&field)?;
+                envelope.metadata.insert(key.into(), value.into());
+                check_limit!(limits, max_variables, envelope.metadata.len()).map_err(at_field)?;
+            }
+            CONTENT_TYPE if field.int32()? != 0 => {
+                refusal = Some(at_field(unsupported("a brpc body that is not binary protobuf")));
+            }
+            _ => {}
+        }
+    }
+    let fault = match (request, envelope.is_reply) {
+        (Some((SERVICE | SHORT_SERVICE, METHOD)), false) | (None, true) => {
+            return refusal.map_or(Ok(attachment_len), Err);
+        }
+        (Some((service, method)), false) => {
+            ErrorKind::UnknownMethod { service: service.into(), method: method.into() }.into()
+        }
+        (Some(_), true) => malformed("the frame is both a request and a reply"),
+        (None, false) => ErrorKind::MissingField("request or response").into(),
+    };
+    Err(fault.at(offset))
+}
+
+/// A message of two strings: a service and a method, or a key and a value.
+fn write_pair(sink: &mut impl Sink, number: u32, first: &str, second: &str) -> Result<()> {
+    sink.message(number, |sink| {
+        sink.bytes(1, first.as_bytes());
+        sink.bytes(2, second.as_bytes());
+        Ok(())
+    })
+}
+
+fn read_pair<'a>(message: &Field<'a>) -> Result<(&'a str, &'a str)> {
+    let (mut fields, mut pair) = (message.message()?, ("", ""));
+    while let Some(field) = fields.next()? {
+        match field.number {
+            1 => pair.0 = field.string()?,
+            2 => pair.1 = field.string()?,
+            _ => {}
+        }
+    }
+    Ok(pair)
+}
+
+fn read_error(response: &Field<'_>) -> Result<Option<CallError>> {
+    let (mut fields, mut code, mut text) = (response.message()?, 0, &[][..]);
+    while let Some(field) = fields.next()? {
+        match field.number {
+            1 => code = field.int32()?,
+            2 => text = field.bytes()?,
+            _ => {}
+        }
+    }
+    // A C++ peer may quote any bytes in its text, and the failure must still get through.
+    Ok((code != 0).then(|| CallError::new(code, String::from_utf8_lossy(text))))
+}
+
+fn compressed(compress_type: i32) -> Error {
+    let codec = match compress_type {
+        1 => "snappy".into(),
+        2 => "gzip".into(),
+        3 => "zlib".into(),
+        other => format!("compress_type {other}"),
+    };
+    unsupported(format_args!("a compressed brpc body ({codec})"))
+}

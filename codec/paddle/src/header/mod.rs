@@ -1,0 +1,33 @@
+//! The `MultiVariableMessage` header, as `format-spec/paddle-wire.md` specifies it.
+
+mod read;
+mod write;
+
+pub(crate) use read::read;
+pub(crate) use write::Header;
+
+/// Field numbers of `MultiVariableMessage`.
+mod multi {
+    pub(super) const MESSAGE_NAME: u32 = 1;
+    pub(super) const SEND_VAR_NAMES: u32 = 2;
+    pub(super) const RECV_VAR_NAMES: u32 = 3;
+    pub(super) const VAR_MESSAGES: u32 = 4;
+    pub(super) const DATA: u32 = 5;
+    pub(super) const VARS_LEN: u32 = 6;
+    pub(super) const GROUP_ID: u32 = 7;
+}
+
+/// Field numbers of `VariableMessage`.
+mod variable {
+    pub(super) const VARNAME: u32 = 1;
+    pub(super) const TYPE: u32 = 2;
+    pub(super) const DATA_TYPE: u32 = 3;
+    pub(super) const DIMS: u32 = 4;
+    pub(super) const LOD_LEVEL: u32 = 5;
+    pub(super) const LOD: u32 = 6;
+    pub(super) const SLR_HEIGHT: u32 = 7;
+    pub(super) const DATA: u32 = 8;
+}
+
+const LOD_TENSOR: i64 = 0;
+const SELECTED_ROWS: i64 = 1;

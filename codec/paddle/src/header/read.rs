@@ -1,0 +1,174 @@
+//! Parses and validates a header.
+
+use bytes::Bytes;
+use smallvec::SmallVec;
+use varwire_core::support::{
+    check_count, check_distinct, malformed, non_negative, try_reserve, unsupported,
+};
+use varwire_core::{
+    Description, Envelope, Error, ErrorKind, Limits, Lod, Name, Result, check_limit,
+};
+
+use super::{LOD_TENSOR, SELECTED_ROWS, multi, variable};
+use crate::proto::{Field, Fields};
+use crate::{DecodeOptions, dtype};
+
+/// Reads the header that starts at `offset` into `envelope`, and returns its variables.
+/// Row ids are slices of `header`.
+pub(crate) fn read(
+    header: &Bytes,
+    offset: u64,
+    options: &DecodeOptions,
+    envelope: &mut Envelope,
+) -> Result<Vec<(Name, Description)>> {
+    let mut reader = Reader {
+        header,
+        options,
+        envelope,
+        named: false,
+        listed: SmallVec::new(),
+        variables: Vec::new(),
+        values_len: 0,
+    };
+    let mut fields = Fields::new(header, offset);
+    while let Some(field) = fields.next()? {
+        reader.field(&field).map_err(|error| error.at(field.offset))?;
+    }
+    reader.check().map_err(|error| error.at(offset))?;
+    Ok(reader.variables)
+}
+
+struct Reader<'a> {
+    header: &'a Bytes,
+    options: &'a DecodeOptions,
+    envelope: &'a mut Envelope,
+    named: bool,
+    /// `send_var_names`, with their offsets.
+    listed: SmallVec<[(&'a [u8], u64); 4]>,
+    variables: Vec<(Name, Description)>,
+    values_len: u64,
+}
+
+impl<'a> Reader<'a> {
+    #[inline(always)]
+    fn field(&mut self, field: &Field<'a>) -> Result<()> {
+        let limits = &self.options.limits;
+        match field.number {
+            multi::MESSAGE_NAME => {
+                (self.envelope.name, self.named) = (name(field, limits)?.into(), true)
+            }
+            multi::SEND_VAR_NAMES => {
+                check_limit!(limits, max_variables, self.listed.len() + 1)?;
+                self.listed.push((field.bytes()?, field.offset));
+            }
+            multi::RECV_VAR_NAMES => {
+                check_limit!(limits, max_variables, self.envelope.recv.len() + 1)?;
+                try_reserve(&mut self.envelope.recv, 1)?;
+                self.envelope.recv.push(name(field, limits)?.into());
+            }
+            multi::VAR_MESSAGES => {
+                check_limit!(limits, max_variables, self.variables.len() + 1)?;
+                let expected = self.listed.len().saturating_sub(self.variables.len());
+                try_reserve(&mut self.variables, expected.max(1))?;
+                let mut name = None;
+                self.variable(field, &mut name).map_err(|error| match name {
+                    Some(name) => error.in_variable(name),
+                    None => error,
+                })?;
+            }
+            multi::DATA if !field.bytes()?.is_empty() => {
+                return Err(unsupported("a MultiVariableMessage with untyped bytes in `data`"));
+            }
+            multi::VARS_LEN | multi::GROUP_ID => {
+                return Err(unsupported("Paddle's untyped protocol of vars_len and group_id"));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn variable(&mut self, message: &Field<'a>, varname: &mut Option<&'a str>) -> Result<()> {
+        let limits = &self.options.limits;
+        let (mut kind, mut dtype, mut lod_level, mut height) = (LOD_TENSOR, 0, 0, 0);
+        let (mut shape, mut levels, mut ids) = (SmallVec::<[u64; 8]>::new(), Vec::new(), &[][..]);
+        let mut fields = message.message()?;
+        while let Some(field) = fields.next()? {
+            match field.number {
+                variable::VARNAME => *varname = Some(name(&field, limits)?),
+                variable::TYPE => kind = field.int64()?,
+                variable::DATA_TYPE => dtype = field.int64()?,
+                variable::DIMS => field.each_integer(|dim| {
+                    check_limit!(limits, max_rank, shape.len() + 1)?;
+                    shape.push(non_negative("dim", dim)?);
+                    Ok(())
+                })?,
+                variable::LOD_LEVEL => lod_level = non_negative("lod_level", field.int64()?)?,
+                variable::LOD => {
+                    check_limit!(limits, max_lod_levels, levels.len() + 1)?;
+                    levels.push(field.message()?.into_integers()?);
+                }
+                variable::SLR_HEIGHT => height = non_negative("height", field.int64()?)?,
+                variable::DATA => ids = field.bytes()?,
+                _ => {}
+            }
+        }
+        let name = varname.ok_or_else(|| Error::from(ErrorKind::MissingField("varname")))?;
+        check_count("LoD levels", levels.len() as u64, "lod_level", lod_level)?;
+        let plain = Description::new(dtype::from_code(dtype)?, &shape)?;
+        self.values_len = self.values_len.saturating_add(plain.byte_len());
+        check_limit!(limits, max_values_len, self.values_len)?;
+        let description = match kind {
+            LOD_TENSOR if height != 0 || !ids.is_empty() => {
+                return Err(malformed("a LoD tensor has a height or row ids"));
+            }
+            LOD_TENSOR if levels.is_empty() => plain,
+            LOD_TENSOR => lod_of(plain, levels, self.options)?,
+            SELECTED_ROWS if !levels.is_empty() => return Err(malformed("selected rows have LoD")),
+            SELECTED_ROWS => plain.with_rows(height, self.header.slice_ref(ids).into())?,
+            code => return Err(ErrorKind::UnknownCode { what: "variable type", code }.into()),
+        };
+        self.variables.push((name.into(), description));
+        Ok(())
+    }
+
+    fn check(&self) -> Result<()> {
+        if !self.named {
+            return Err(ErrorKind::MissingField("message_name").into());
+        }
+        for ((name, _), &(listed, offset)) in self.variables.iter().zip(&self.listed) {
+            if name.as_bytes() != listed {
+                let listed = String::from_utf8_lossy(&listed[..listed.len().min(256)]).into();
+                return Err(Error::from(ErrorKind::NameMismatch { listed })
+                    .in_variable(name)
+                    .at(offset));
+            }
+        }
+        let (found, expected) = (self.variables.len(), self.listed.len());
+        check_count("variables", found as u64, "send_var_names", expected as u64).map_err(
+            |error| match self.listed.get(found) {
+                Some(&(absent, at)) => error.in_variable(&String::from_utf8_lossy(absent)).at(at),
+                None => error.in_variable(&self.variables[expected].0),
+            },
+        )?;
+        check_distinct(&self.variables, |index| self.listed[index].1)
+    }
+}
+
+/// Lays `levels` over a tensor, or drops them if they are invalid and the options say so.
+pub(crate) fn lod_of(
+    plain: Description,
+    levels: Vec<Vec<u64>>,
+    options: &DecodeOptions,
+) -> Result<Description> {
+    match Lod::new(levels).and_then(|lod| plain.clone().with_lod(lod)) {
+        Err(_) if options.drop_invalid_lod => Ok(plain),
+        result => result,
+    }
+}
+
+#[inline]
+fn name<'a>(field: &Field<'a>, limits: &Limits) -> Result<&'a str> {
+    check_limit!(limits, max_name_len, field.bytes()?.len())?;
+    field.string()
+}

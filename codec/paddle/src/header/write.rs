@@ -1,0 +1,106 @@
+//! Writes a header as Paddle does, and refuses what Paddle cannot receive.
+
+use varwire_core::support::{check_outline, merged_len, unrepresentable};
+use varwire_core::{DType, Description, Kind, Layout, Outline, Result};
+
+use super::{LOD_TENSOR, SELECTED_ROWS, multi, variable};
+use crate::proto::{Proto, Sink};
+use crate::{EncodeOptions, dtype};
+
+const PADDLE_MAX_RANK: usize = 9;
+
+/// A message that has passed the checks for Paddle's wire.
+pub(crate) struct Header<'a> {
+    outline: &'a dyn Outline,
+    pub(crate) attachment_len: u64,
+    /// The part of the attachment that is copied, if each value comes in one piece.
+    pub(crate) attachment_merged_len: u64,
+}
+
+impl<'a> Header<'a> {
+    #[inline]
+    pub(crate) fn new(outline: &'a dyn Outline, options: &EncodeOptions) -> Result<Self> {
+        let prefixes_len = 8 * outline.variable_count() as u64;
+        let attachment_len = check_outline(outline, &options.limits)?.saturating_add(prefixes_len);
+        let mut attachment_merged_len = prefixes_len;
+        for (name, description) in outline.variables() {
+            check(description, options).map_err(|error| error.in_variable(name))?;
+            attachment_merged_len += merged_len(description.byte_len());
+        }
+        Ok(Self { outline, attachment_len, attachment_merged_len })
+    }
+}
+
+impl Proto for Header<'_> {
+    #[inline]
+    fn fields(&self, sink: &mut impl Sink) -> Result<()> {
+        let envelope = self.outline.envelope();
+        sink.bytes(multi::MESSAGE_NAME, envelope.name.as_bytes());
+        for (name, _) in self.outline.variables() {
+            sink.bytes(multi::SEND_VAR_NAMES, name.as_bytes());
+        }
+        for name in &envelope.recv {
+            sink.bytes(multi::RECV_VAR_NAMES, name.as_bytes());
+        }
+        for (name, description) in self.outline.variables() {
+            sink.message(multi::VAR_MESSAGES, |sink| variable_fields(name, description, sink))?;
+        }
+        Ok(())
+    }
+}
+
+#[inline]
+fn variable_fields(name: &str, description: &Description, sink: &mut impl Sink) -> Result<()> {
+    let kind = if description.rows().is_some() { SELECTED_ROWS } else { LOD_TENSOR };
+    sink.bytes(variable::VARNAME, name.as_bytes());
+    sink.integer(variable::TYPE, kind as u64);
+    sink.integer(variable::DATA_TYPE, dtype::to_code(description.dtype())?);
+    sink.integers(variable::DIMS, description.shape());
+    match description.kind() {
+        Kind::Dense(lod) if lod.is_empty() => {}
+        Kind::Dense(lod) => {
+            sink.integer(variable::LOD_LEVEL, lod.levels().len() as u64);
+            for offsets in lod.levels() {
+                sink.message(variable::LOD, |sink| {
+                    sink.integers(1, offsets);
+                    Ok(())
+                })?;
+            }
+        }
+        Kind::SelectedRows(rows) => {
+            sink.integer(variable::SLR_HEIGHT, rows.height());
+            sink.buffer(variable::DATA, rows.id_bytes());
+        }
+        _ => return Err(unrepresentable("Paddle's wire has no such kind of variable")),
+    }
+    Ok(())
+}
+
+#[inline]
+fn check(description: &Description, options: &EncodeOptions) -> Result<()> {
+    if description.layout() != Layout::default() && !options.lossy {
+        let layout = description.layout();
+        return Err(unrepresentable(format_args!(
+            "Paddle's wire has no place for layout {layout}"
+        )));
+    }
+    if options.any_dtype {
+        return Ok(());
+    }
+    let (dtype, shape) = (description.dtype(), description.shape());
+    let beyond_paddle = |what| {
+        Err(unrepresentable(format_args!(
+            "Paddle cannot receive {what}; set any_dtype if the peer is not Paddle"
+        )))
+    };
+    if !matches!(dtype, DType::Bool | DType::I32 | DType::I64 | DType::F32 | DType::F64) {
+        return beyond_paddle(format!("dtype {dtype}"));
+    }
+    if shape.len() > PADDLE_MAX_RANK {
+        return beyond_paddle(format!("rank {}", shape.len()));
+    }
+    match shape.iter().find(|&&dim| dim > i32::MAX as u64) {
+        Some(dim) => beyond_paddle(format!("a dim of {dim}")),
+        None => Ok(()),
+    }
+}

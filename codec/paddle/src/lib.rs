@@ -1,0 +1,27 @@
+//! PaddlePaddle's wire format, byte for byte.
+//!
+//! - [`brpc`] is what a Paddle process sends over TCP.
+//! - [`parts`] is the header and attachment inside that, for a transport with its own framing.
+//!
+//! ```
+//! use varwire_core::{Decoder, Encoder, Message, Variable};
+//! use varwire_paddle::brpc;
+//!
+//! let message = Message::new("push").with("w", Variable::dense(&[2], vec![1f32, 2.0])?)?;
+//! let bytes = brpc::Encoder::new().encode(&message)?.into_bytes()?;
+//! assert_eq!(brpc::Decoder::new().decode(bytes)?, message);
+//! # Ok::<(), varwire_core::Error>(())
+//! ```
+//!
+//! The format has no checksum: a decoder checks structure, and cannot tell that a value changed.
+
+mod attachment;
+mod dtype;
+mod header;
+mod options;
+mod proto;
+
+pub mod brpc;
+pub mod parts;
+
+pub use options::{DecodeOptions, EncodeOptions};

@@ -1,0 +1,26 @@
+//! Tensors on the wire: dense and LoD tensors and selected rows, in PaddlePaddle's format.
+//!
+//! ```
+//! use varwire::paddle::brpc;
+//! use varwire::{Decoder, Encoder, Lod, Message, Variable};
+//!
+//! let words = Variable::dense(&[5, 1], vec![7i64, 1, 4, 9, 2])?;
+//! let sentences = words.with_lod(Lod::from_lengths([[2, 3]])?)?;
+//! let message = Message::new("step").with("words", sentences)?;
+//!
+//! let bytes = brpc::Encoder::new().encode(&message)?.into_bytes()?;
+//! let received = brpc::Decoder::new().decode(bytes)?;
+//! assert_eq!(received, message);
+//! # Ok::<(), varwire::Error>(())
+//! ```
+//!
+//! | To | Start at |
+//! |---|---|
+//! | hold tensors | [`Variable`], [`Message`], [`Scope`] |
+//! | talk to Paddle | [`paddle::brpc`] |
+//! | use a file or a socket | [`io::Reader`], [`io::Writer`] |
+//! | write a transport | [`Encoder`], [`Decoder`], [`Collector`] |
+
+pub use varwire_core::*;
+#[doc(inline)]
+pub use {varwire_io as io, varwire_paddle as paddle};
