@@ -70,6 +70,11 @@ impl<W: Write, E: Encoder> Writer<W, E> {
         &mut self.sink
     }
 
+    /// Gives the sink back. Bytes that an error left unwritten are dropped.
+    pub fn into_inner(self) -> W {
+        self.sink
+    }
+
     fn drain(&mut self) -> io::Result<()> {
         while self.pending.has_remaining() {
             let mut slices = [IoSlice::new(&[]); MAX_SLICES];

@@ -1,0 +1,29 @@
+//! Times varwire and its peers in turn, in one run, and prints the ratios.
+
+mod paddle;
+mod peers;
+mod table;
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+
+use table::Table;
+
+/// Time varwire beside its peers. Above 1 means that varwire is better.
+#[derive(Parser)]
+struct Args {
+    /// Print one object from row name to ratio
+    #[arg(long)]
+    json: bool,
+    /// Run only the rows that start with this
+    #[arg(default_value = "")]
+    prefix: String,
+}
+
+fn main() -> Result<()> {
+    let args = Args::parse();
+    ensure!(!cfg!(debug_assertions), "timings need an optimised build: pass --release to cargo");
+    let mut table = Table::new(args.prefix);
+    paddle::run(&mut table)?;
+    table.print(args.json)
+}

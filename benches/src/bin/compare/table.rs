@@ -1,0 +1,49 @@
+//! The rows that were asked for, and their results.
+
+use anyhow::{Result, ensure};
+
+/// Each side of a row runs this many times, in turn with the other, and its best time counts.
+pub const ALTERNATIONS: usize = 10;
+
+pub struct Table {
+    prefix: String,
+    rows: Vec<(String, f64, String)>,
+}
+
+impl Table {
+    pub fn new(prefix: String) -> Self {
+        Self { prefix, rows: Vec::new() }
+    }
+
+    pub fn wants(&self, row: &str) -> bool {
+        row.starts_with(&self.prefix)
+    }
+
+    pub fn add(&mut self, row: &str, ratio: f64, detail: String) {
+        if self.wants(row) {
+            self.rows.push((row.into(), ratio, detail));
+        }
+    }
+
+    /// Adds a row of two times in seconds.
+    pub fn add_times(&mut self, row: &str, ours: f64, peer: &str, theirs: f64) {
+        self.add(row, theirs / ours, format!("varwire {}, {peer} {}", time(ours), time(theirs)));
+    }
+
+    pub fn print(&self, json: bool) -> Result<()> {
+        ensure!(!self.rows.is_empty(), "no row starts with {:?}", self.prefix);
+        if json {
+            let ratios = self.rows.iter().map(|(row, ratio, _)| (row.clone(), (*ratio).into()));
+            println!("{}", serde_json::Value::Object(ratios.collect()));
+        } else {
+            for (row, ratio, detail) in &self.rows {
+                println!("{row:<30}{ratio:>11.3}   {detail}");
+            }
+        }
+        Ok(())
+    }
+}
+
+fn time(seconds: f64) -> String {
+    format!("{:.2?}", std::time::Duration::from_secs_f64(seconds))
+}

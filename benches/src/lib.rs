@@ -1,0 +1,55 @@
+//! The workloads and timed paths that `compare` and the criterion benchmarks share.
+
+pub mod paddle;
+pub mod workloads;
+
+use std::hint::black_box;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use varwire::{Bytes, Decoder, Event};
+
+/// One thing to time. Whoever makes it has checked its output.
+pub type Job<'a> = Box<dyn FnMut() + 'a>;
+
+/// A job that runs `work` and drops what it returns.
+pub fn job<'a, T, E: std::fmt::Debug>(mut work: impl FnMut() -> Result<T, E> + 'a) -> Job<'a> {
+    Box::new(move || drop(black_box(work().expect("it worked when it was checked"))))
+}
+
+/// Seconds for one run of `job`: the best of a few batches that are long enough for the clock.
+pub fn time(job: &mut Job<'_>) -> f64 {
+    const MIN_BATCH: Duration = Duration::from_millis(3);
+    let mut batch = |runs: u32| {
+        let start = Instant::now();
+        (0..runs).for_each(|_| job());
+        start.elapsed()
+    };
+    let mut runs = 1;
+    while batch(runs) < MIN_BATCH {
+        runs *= 2;
+    }
+    batch(runs).min(batch(runs)).as_secs_f64() / f64::from(runs)
+}
+
+/// `bytes` in slices of `len`.
+pub fn cut(bytes: &Bytes, len: usize) -> Vec<Bytes> {
+    bytes.chunks(len).map(|piece| bytes.slice_ref(piece)).collect()
+}
+
+/// Decodes a message from `pieces`, with all of its values going to `target`.
+pub fn decode_into(mut decoder: impl Decoder, pieces: &[Bytes], target: &mut [u8]) -> Result<()> {
+    let mut filled = 0;
+    for mut piece in pieces.iter().cloned() {
+        loop {
+            filled += decoder.fill(&mut piece, &mut target[filled..])?;
+            match decoder.next_event(&mut piece)? {
+                Some(Event::Data(_)) => anyhow::bail!("the target is too short"),
+                Some(_) => {}
+                None => break,
+            }
+        }
+    }
+    decoder.finish()?;
+    Ok(())
+}

@@ -1,0 +1,132 @@
+//! `varwire diff`
+
+use std::{fmt::Debug, io::Write, path::PathBuf};
+
+use anyhow::Result;
+use varwire::{Envelope, Message, Variable};
+
+use crate::files::{Input, ReadArgs, stdout};
+use crate::report::kind_name;
+use crate::scalar;
+use crate::text::{counted, escape};
+
+/// Compare what two files mean: exits 0 if it is the same, and 1 if not
+///
+/// Variables are matched by name and compared bit for bit. Call ids and the order of variables are
+/// ignored.
+#[derive(clap::Args)]
+pub struct Args {
+    a: PathBuf,
+    b: PathBuf,
+    #[command(flatten)]
+    read: ReadArgs,
+}
+
+/// The differences have been printed, and only the exit status is left to give.
+#[derive(Debug, thiserror::Error)]
+#[error("the files differ")]
+pub struct Different;
+
+pub fn run(args: &Args) -> Result<()> {
+    let a = Input::open(&args.a, &args.read)?.into_messages()?;
+    let b = Input::open(&args.b, &args.read)?.into_messages()?;
+    let mut found = Differences::default();
+    found.compare("number of messages", a.len(), b.len());
+    for (index, (left, right)) in a.iter().zip(&b).enumerate() {
+        found.message =
+            if a.len().max(b.len()) > 1 { format!("message {index}: ") } else { String::new() };
+        found.envelopes(left.envelope(), right.envelope());
+        found.variables(left, right);
+    }
+    let mut out = stdout();
+    let printed = found.lines.iter().try_for_each(|line| writeln!(out, "{line}"));
+    // A reader that stops early must not turn a difference into success.
+    let _ = printed.and_then(|()| out.flush());
+    if found.lines.is_empty() { Ok(()) } else { Err(Different.into()) }
+}
+
+#[derive(Default)]
+struct Differences {
+    /// What each line starts with.
+    message: String,
+    lines: Vec<String>,
+}
+
+impl Differences {
+    fn add(&mut self, what: &str, how: &str) {
+        self.lines.push(format!("{}{what}: {how}", self.message));
+    }
+
+    /// Returns whether the two are equal.
+    fn compare<T: PartialEq + Debug>(&mut self, what: &str, a: T, b: T) -> bool {
+        if a != b {
+            self.add(what, &format!("{a:?} vs {b:?}"));
+        }
+        a == b
+    }
+
+    fn envelopes(&mut self, a: &Envelope, b: &Envelope) {
+        self.compare("name", &a.name, &b.name);
+        self.compare("asks for", &a.recv, &b.recv);
+        self.compare("is a reply", a.is_reply, b.is_reply);
+        self.compare("error", &a.error, &b.error);
+        self.compare("metadata", &a.metadata, &b.metadata);
+    }
+
+    fn variables(&mut self, a: &Message, b: &Message) {
+        for (name, left) in a.variables() {
+            match b.get(name) {
+                Some(right) if left == right => {}
+                Some(right) => self.variable(&escape(name), left, right),
+                None => self.add(&escape(name), "only in the first file"),
+            }
+        }
+        for (name, _) in b.variables().iter().filter(|(name, _)| a.get(name).is_none()) {
+            self.add(&escape(name), "only in the second file");
+        }
+    }
+
+    fn variable(&mut self, name: &str, a: &Variable, b: &Variable) {
+        let what = |part| format!("{name}: {part}");
+        if self.compare(&what("kind"), kind_name(a), kind_name(b)) {
+            let (left, right) = (a.lod().levels(), b.lod().levels());
+            self.compare(&what("LoD levels"), left.len(), right.len());
+            for (level, (left, right)) in left.iter().zip(right).enumerate() {
+                self.lists(&format!("{name}: LoD level {level}"), left.iter(), right.iter());
+            }
+            if let (Some(left), Some(right)) = (a.rows(), b.rows()) {
+                self.compare(&what("height"), left.height(), right.height());
+                self.lists(&what("row ids"), left.ids(), right.ids());
+            }
+        }
+        self.compare(&what("layout"), a.layout().to_string(), b.layout().to_string());
+        let same_dtype = self.compare(&what("dtype"), a.dtype().name(), b.dtype().name());
+        if self.compare(&what("shape"), a.shape(), b.shape()) && same_dtype {
+            self.values(name, a, b);
+        }
+    }
+
+    fn lists<I: ExactSizeIterator<Item: PartialEq + Debug>>(&mut self, what: &str, a: I, b: I) {
+        if self.compare(&format!("{what}: count"), a.len(), b.len())
+            && let Some((index, (left, right))) = a.zip(b).enumerate().find(|(_, (a, b))| a != b)
+        {
+            self.compare(&format!("{what}: first at {index}"), left, right);
+        }
+    }
+
+    fn values(&mut self, name: &str, a: &Variable, b: &Variable) {
+        let (dtype, len) = (a.dtype(), scalar::element_len(a.dtype()));
+        let pairs = (0..).zip(a.bytes().chunks(len).zip(b.bytes().chunks(len)));
+        let mut unequal = pairs.filter(|(_, (left, right))| left != right);
+        let Some((position, (left, right))) = unequal.next() else { return };
+        let how = format!(
+            "{} of {} differ, first at {:?}: {} vs {}",
+            1 + unequal.count(),
+            counted(a.bytes().len() / len, "value"),
+            scalar::unravel(position, a.shape()),
+            scalar::element_text(dtype, left),
+            scalar::element_text(dtype, right),
+        );
+        self.add(name, &how);
+    }
+}

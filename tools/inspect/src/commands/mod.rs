@@ -1,0 +1,6 @@
+//! One module for each subcommand.
+
+pub mod diff;
+pub mod inspect;
+pub mod send;
+pub mod serve;

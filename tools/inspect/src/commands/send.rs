@@ -1,0 +1,135 @@
+//! `varwire send`
+
+use std::io;
+use std::net::TcpStream;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use varwire::io::{Reader, Writer, resolve};
+use varwire::paddle::brpc;
+use varwire::{Decoder, Encoder, Message, Name, Pieces};
+
+use crate::files::{Format, Input, Output, ReadArgs, WriteOptions};
+use crate::report::{Report, ReportArgs};
+use crate::timeout::{Timed, is_timeout, parse_seconds};
+
+/// Send a file's messages to a server, and print the replies
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(value_name = "HOST:PORT")]
+    endpoint: String,
+    /// The messages to send; without it, one that has no variables
+    file: Option<PathBuf>,
+    /// Send each message under this name
+    #[arg(long, value_name = "MESSAGE")]
+    name: Option<String>,
+    /// Also ask for this variable in reply; may be repeated
+    #[arg(long, value_name = "NAME")]
+    ask: Vec<String>,
+    /// Write the replies to this file instead of printing them
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["json", "stats", "values"])]
+    output: Option<PathBuf>,
+    /// Send dtypes and shapes that Paddle cannot receive; never use it with a Paddle server
+    #[arg(long)]
+    any_dtype: bool,
+    /// Give up on connecting, or on one call, after this long
+    #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = parse_seconds)]
+    timeout: Duration,
+    #[command(flatten)]
+    report: ReportArgs,
+    #[command(flatten)]
+    read: ReadArgs,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let (format, limits) = (Format::Brpc, args.read.limits());
+    let mut encoder = format.encoder(WriteOptions { limits, any_dtype: args.any_dtype });
+    let requests = requests(args)?;
+    // If any message would be refused, none is sent.
+    requests.iter().try_for_each(|request| encoder.start(request, &mut Pieces::new()))?;
+
+    let output = args.output.as_deref().map(Output::create).transpose()?;
+    let mut saved = output
+        .map(|file| Writer::new(file, format.encoder(WriteOptions { limits, any_dtype: true })));
+    let mut report = Report::new(format, &args.report);
+
+    let socket = connect(&args.endpoint, args.timeout)?;
+    let timed = || Timed::new(&socket, args.timeout);
+    let mut client = Client {
+        writer: Writer::new(timed(), encoder),
+        reader: Reader::new(timed(), Box::new(brpc::Decoder::with_options(args.read.paddle()))),
+    };
+    let calls = requests.iter().try_for_each(|request| {
+        let reply = client.call(request).with_context(|| args.endpoint.clone())?;
+        match &mut saved {
+            Some(saved) => saved.write_message(&reply)?,
+            None => report.add_message(&reply)?,
+        }
+        match &reply.envelope().error {
+            Some(error) => bail!("{} replied with {error}", args.endpoint),
+            None => Ok(()),
+        }
+    });
+    // The calls that succeeded have changed the server, so their replies are shown in any case.
+    let printed = if report.is_empty() { Ok(()) } else { report.print() };
+    calls.and(printed)?;
+    saved.map_or_else(|| report.check_values_found(), |saved| saved.into_inner().commit())
+}
+
+fn requests(args: &Args) -> Result<Vec<Message>> {
+    let mut requests = match &args.file {
+        Some(path) => Input::open(path, &args.read)?.into_messages()?,
+        None => vec![Message::new("get")],
+    };
+    for (call_id, request) in (1..).zip(&mut requests) {
+        let envelope = request.envelope_mut();
+        ensure!(envelope.error.is_none(), "the file holds an error reply, which cannot be sent");
+        (envelope.call_id, envelope.is_reply) = (Some(call_id), false);
+        if let Some(name) = &args.name {
+            envelope.name = name.into();
+        }
+        for name in args.ask.iter().map(Name::from) {
+            if !envelope.recv.contains(&name) {
+                envelope.recv.push(name);
+            }
+        }
+    }
+    Ok(requests)
+}
+
+fn connect(endpoint: &str, timeout: Duration) -> Result<TcpStream> {
+    let mut attempt = Err(io::ErrorKind::NotFound.into());
+    for address in resolve(endpoint)? {
+        attempt = attempt.or_else(|_| TcpStream::connect_timeout(&address, timeout));
+    }
+    let socket = attempt.with_context(|| format!("cannot connect to {endpoint}"))?;
+    socket.set_nodelay(true)?;
+    Ok(socket)
+}
+
+struct Client<'a> {
+    writer: Writer<Timed<'a>, Box<dyn Encoder>>,
+    reader: Reader<Timed<'a>, Box<dyn Decoder>>,
+}
+
+impl Client<'_> {
+    fn call(&mut self, request: &Message) -> Result<Message> {
+        let timeout = self.reader.get_mut().timeout;
+        self.writer.get_mut().restart();
+        self.reader.get_mut().restart();
+        let reply =
+            match self.writer.write_message(request).and_then(|()| self.reader.read_message()) {
+                Err(error) if is_timeout(&error) => bail!("timed out after {timeout:?}"),
+                reply => reply?.ok_or_else(|| anyhow!("the connection closed before the reply"))?,
+            };
+        let envelope = reply.envelope();
+        // A server that could not read the request has no call id to repeat.
+        let unaddressed = envelope.error.is_some() && envelope.call_id.is_none();
+        ensure!(
+            envelope.is_reply && (envelope.call_id == request.envelope().call_id || unaddressed),
+            "what came back is not the reply to this call"
+        );
+        Ok(reply)
+    }
+}
