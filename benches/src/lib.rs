@@ -13,11 +13,11 @@ use varwire::{Bytes, Decoder, Event};
 pub type Job<'a> = Box<dyn FnMut() + 'a>;
 
 /// A job that runs `work` and drops what it returns.
-pub fn job<'a, T, E: std::fmt::Debug>(mut work: impl FnMut() -> Result<T, E> + 'a) -> Job<'a> {
-    Box::new(move || drop(black_box(work().expect("it worked when it was checked"))))
+pub fn job<'a, T, E>(mut work: impl FnMut() -> Result<T, E> + 'a) -> Job<'a> {
+    Box::new(move || assert!(black_box(&work()).is_ok(), "it worked when it was checked"))
 }
 
-/// Seconds for one run of `job`: the best of a few batches that are long enough for the clock.
+/// Seconds for one run of `job`: the best of seven batches, as in `oracle.py bench`.
 pub fn time(job: &mut Job<'_>) -> f64 {
     const MIN_BATCH: Duration = Duration::from_millis(3);
     let mut batch = |runs: u32| {
@@ -29,7 +29,8 @@ pub fn time(job: &mut Job<'_>) -> f64 {
     while batch(runs) < MIN_BATCH {
         runs *= 2;
     }
-    batch(runs).min(batch(runs)).as_secs_f64() / f64::from(runs)
+    let best = (0..7).map(|_| batch(runs)).min().unwrap_or_default();
+    best.as_secs_f64() / f64::from(runs)
 }
 
 /// `bytes` in slices of `len`.

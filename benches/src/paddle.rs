@@ -4,7 +4,7 @@ use std::hint::black_box;
 
 use anyhow::{Result, ensure};
 use varwire::paddle::parts;
-use varwire::{Buffer, Bytes, Decoder, Message};
+use varwire::{Buffer, Bytes, Message};
 
 use crate::{Job, cut, decode_into, job, workloads};
 
@@ -20,17 +20,17 @@ pub fn row(name: &str) -> Result<Job<'static>> {
 }
 
 fn encoded(message: &Message) -> Result<(Bytes, Bytes)> {
-    let (header, attachment) = parts::Encoder::new().encode_parts(message)?;
+    let (header, attachment) = parts::encode(message, &Default::default())?;
     Ok((header.into_bytes()?, attachment.into_bytes()?))
 }
 
 /// Encodes to pieces, then decodes one `Bytes` of header and one of attachment.
 fn round_trip(message: Message) -> Result<Job<'static>> {
     let (header, attachment) = encoded(&message)?;
-    let decode = move || parts::Decoder::new(header.clone())?.decode(attachment.clone());
+    let decode = move || parts::decode(header.clone(), attachment.clone(), &Default::default());
     ensure!(decode()? == message, "the message changed");
     Ok(job(move || {
-        black_box(parts::Encoder::new().encode_parts(black_box(&message))?);
+        black_box(&parts::encode(black_box(&message), &Default::default())?);
         decode()
     }))
 }

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use crate::support::{try_reserve, until_error};
+use crate::support::{try_reserve, try_with_capacity, until_error};
 use crate::{
     Buffer, Decoder, Description, Envelope, Error, ErrorKind, Event, Message, Name, Result,
     Variable,
@@ -33,6 +33,14 @@ pub struct Collector<D> {
     spares: Vec<Buffer>,
 }
 
+/// An [`Item`] whose contents stay in the collector, since moving them takes time.
+enum Step {
+    Dry,
+    Started,
+    Variable,
+    Ended,
+}
+
 #[derive(Debug)]
 struct Partial {
     name: Name,
@@ -49,55 +57,19 @@ impl<D: Decoder> Collector<D> {
     }
 
     /// The next item, or `None` when all of `input` is consumed and more is needed.
-    #[inline]
     pub fn next_item(&mut self, input: &mut Bytes) -> Result<Option<Item>> {
-        loop {
-            if let Some(current) = &mut self.current
-                && !current.take_values(&mut self.decoder, input, &mut self.spares)?
-            {
-                return Ok(None);
-            }
-            let item = match self.decoder.next_event(input)? {
-                None => return Ok(None),
-                Some(Event::MessageStart(envelope)) => Item::MessageStart(envelope),
-                Some(Event::VariableStart(name, description)) => {
-                    self.current = Some(Partial { name, description, values: None, filled_len: 0 });
-                    continue;
-                }
-                Some(Event::Data(_)) => return Err(out_of_step()),
-                Some(Event::VariableEnd) => {
-                    let done = self.current.take().ok_or_else(out_of_step)?;
-                    let values = done.values.unwrap_or_default();
-                    Item::Variable(done.name, Variable::new(done.description, values)?)
-                }
-                Some(Event::MessageEnd) => Item::MessageEnd,
-            };
-            return Ok(Some(item));
-        }
+        Ok(match self.step(input)? {
+            Step::Dry => None,
+            Step::Started => self.envelope.take().map(Item::MessageStart),
+            Step::Variable => self.variables.pop().map(|(name, found)| Item::Variable(name, found)),
+            Step::Ended => Some(Item::MessageEnd),
+        })
     }
 
     /// The next message, or `None` when all of `input` is consumed and more is needed.
     #[inline]
     pub fn next_message(&mut self, input: &mut Bytes) -> Result<Option<Message>> {
-        while let Some(item) = self.next_item(input)? {
-            match item {
-                Item::MessageStart(envelope) => {
-                    self.envelope = Some(envelope);
-                    self.variables.clear();
-                    try_reserve(
-                        &mut self.variables,
-                        self.decoder.upcoming().map_or(0, <[_]>::len),
-                    )?;
-                }
-                Item::Variable(name, variable) => {
-                    try_reserve(&mut self.variables, 1)?;
-                    self.variables.push((name, variable));
-                }
-                Item::MessageEnd if self.envelope.is_none() => return Err(out_of_step()),
-                Item::MessageEnd => return Ok(Some(self.take_message())),
-            }
-        }
-        Ok(None)
+        Ok(self.collect_message(input)?.then(|| self.take_message()))
     }
 
     /// Yields items until `input` runs dry. Nothing follows an error.
@@ -159,7 +131,69 @@ impl<D: Decoder> Collector<D> {
         &mut self.decoder
     }
 
-    #[inline]
+    /// As [`Decoder::decode`].
+    #[inline(always)]
+    pub(crate) fn only_message(&mut self, input: &mut Bytes) -> Result<Message> {
+        let fault = if !self.collect_message(input)? && self.decoder.finish()?.is_none() {
+            ErrorKind::Truncated { missing: 1 }
+        } else if !input.is_empty() {
+            ErrorKind::TrailingBytes { len: input.len() as u64 }
+        } else {
+            return Ok(self.take_message());
+        };
+        Err(Error::from(fault).at(self.decoder.position()))
+    }
+
+    /// Returns whether the message is complete.
+    #[inline(always)]
+    fn collect_message(&mut self, input: &mut Bytes) -> Result<bool> {
+        loop {
+            match self.step(input)? {
+                Step::Dry => return Ok(false),
+                Step::Started => {
+                    self.variables =
+                        try_with_capacity(self.decoder.upcoming().map_or(0, <[_]>::len))?;
+                }
+                Step::Variable => {}
+                Step::Ended if self.envelope.is_none() => return Err(out_of_step()),
+                Step::Ended => return Ok(true),
+            }
+            self.decoder.take_whole(input, &mut self.variables);
+        }
+    }
+
+    #[inline(always)]
+    fn step(&mut self, input: &mut Bytes) -> Result<Step> {
+        loop {
+            if let Some(current) = &mut self.current
+                && !current.take_values(&mut self.decoder, input, &mut self.spares)?
+            {
+                return Ok(Step::Dry);
+            }
+            match self.decoder.next_event(input)? {
+                None => return Ok(Step::Dry),
+                Some(Event::MessageStart(envelope)) => {
+                    self.envelope = Some(envelope);
+                    return Ok(Step::Started);
+                }
+                Some(Event::VariableStart(name, description)) => {
+                    self.current = Some(Partial { name, description, values: None, filled_len: 0 });
+                }
+                Some(Event::Data(_)) => return Err(out_of_step()),
+                Some(Event::VariableEnd) => {
+                    let done = self.current.take().ok_or_else(out_of_step)?;
+                    let variable =
+                        Variable::new(done.description, done.values.unwrap_or_default())?;
+                    try_reserve(&mut self.variables, 1)?;
+                    self.variables.push((done.name, variable));
+                    return Ok(Step::Variable);
+                }
+                Some(Event::MessageEnd) => return Ok(Step::Ended),
+            }
+        }
+    }
+
+    #[inline(always)]
     fn take_message(&mut self) -> Message {
         let envelope = self.envelope.take().unwrap_or_default();
         Message::from_parts(envelope, std::mem::take(&mut self.variables))

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use crate::support::until_error;
-use crate::{Collector, Description, Envelope, Error, ErrorKind, Message, Name, Result};
+use crate::{Collector, Description, Envelope, Message, Name, Result, Variable};
 
 /// One step of decoding.
 ///
@@ -37,7 +37,7 @@ pub enum Event {
 /// | ignore them | [`skip_values`](Self::skip_values) |
 ///
 /// After an error every call fails, and lent memory holds unspecified bytes. The one exception is
-/// [`ErrorKind::UnknownMethod`]. For whole variables and messages, use a [`Collector`].
+/// [`UnknownMethod`](crate::ErrorKind::UnknownMethod). For whole variables and messages, use a [`Collector`].
 pub trait Decoder {
     /// The next event, or `None` when all of `input` is consumed and more is needed.
     fn next_event(&mut self, input: &mut Bytes) -> Result<Option<Event>>;
@@ -75,6 +75,11 @@ pub trait Decoder {
     /// Whether the decoder is between messages, with no byte of the next one consumed.
     fn is_idle(&self) -> bool;
 
+    /// A shortcut for [`Collector`], between variables: appends those that lie whole and valid at
+    /// the start of `input`, as their events would have. It leaves any fault for `next_event`.
+    #[doc(hidden)]
+    fn take_whole(&mut self, _input: &mut Bytes, _variables: &mut Vec<(Name, Variable)>) {}
+
     /// Yields events until `input` runs dry. Nothing follows an error.
     fn push(&mut self, input: &mut Bytes) -> impl Iterator<Item = Result<Event>>
     where
@@ -85,22 +90,16 @@ pub trait Decoder {
 
     /// Decodes input that is exactly one message. Raw values are slices of it.
     #[inline]
-    fn decode(self, mut input: Bytes) -> Result<Message>
+    fn decode(mut self, mut input: Bytes) -> Result<Message>
     where
         Self: Sized,
     {
-        let mut collector = Collector::new(self);
-        let message = match collector.next_message(&mut input)? {
-            None => collector.finish()?,
-            message => message,
-        };
-        let fault = match message {
-            Some(message) if input.is_empty() => return Ok(message),
-            Some(_) => ErrorKind::TrailingBytes { len: input.len() as u64 },
-            None => ErrorKind::Truncated { missing: 1 },
-        };
-        Err(Error::from(fault).at(collector.decoder().position()))
+        Collector::new(&mut self).only_message(&mut input)
     }
+}
+
+impl<D: Decoder + ?Sized> Decoder for &mut D {
+    crate::forward_decoder!(self => **self);
 }
 
 impl<D: Decoder + ?Sized> Decoder for Box<D> {

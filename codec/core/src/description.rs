@@ -61,11 +61,19 @@ impl Description {
     ///
     /// Fails if the size would pass `i64::MAX` bytes. Dims of 0 count as 1 in that check, so that
     /// no stride of an empty tensor overflows either.
-    #[inline]
+    #[inline(always)]
     pub fn new(dtype: DType, shape: &[u64]) -> Result<Self> {
         let byte_len = byte_len(dtype, shape)?;
         let (layout, kind) = (Layout::default(), Kind::Dense(Lod::NONE));
-        Ok(Self { dtype, layout, shape: SmallVec::from_slice(shape), byte_len, kind })
+        let shape = match shape.len() {
+            // A copy of variable length is a call, and stalls the move that follows it.
+            rank @ ..=4 => {
+                let dims = std::array::from_fn(|axis| shape.get(axis).copied().unwrap_or(0));
+                SmallVec::from_buf_and_len(dims, rank)
+            }
+            _ => SmallVec::from_slice(shape),
+        };
+        Ok(Self { dtype, layout, shape, byte_len, kind })
     }
 
     /// This plain dense tensor with sequences over its first dim.

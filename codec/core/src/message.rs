@@ -13,7 +13,8 @@ pub struct Message<S = Buffer> {
     envelope: Envelope,
     variables: Vec<(Name, Variable<S>)>,
     /// Built at the first look-up, since most receivers only iterate.
-    index: OnceLock<HashMap<Name, usize>>,
+    #[allow(clippy::box_collection, reason = "a message is moved often and searched seldom")]
+    index: OnceLock<Box<HashMap<Name, usize>>>,
 }
 
 impl Message {
@@ -53,7 +54,10 @@ impl<S> Message<S> {
         let position = if self.variables.len() <= MAX_SCANNED {
             names.clone().position(|other| other == name)
         } else {
-            self.index.get_or_init(|| names.cloned().zip(0..).collect()).get(name).copied()
+            self.index
+                .get_or_init(|| Box::new(names.cloned().zip(0..).collect()))
+                .get(name)
+                .copied()
         };
         position.map(|position| &self.variables[position].1)
     }

@@ -2,11 +2,11 @@
 
 use std::{borrow::Borrow, fmt, ops::Deref};
 
-use smol_str::SmolStr;
+use compact_str::CompactString;
 
-/// An immutable string that is cheap to clone, and takes no allocation when it is short.
+/// An immutable string that takes no allocation when it is short.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Name(SmolStr);
+pub struct Name(CompactString);
 
 impl Name {
     /// The name as text.
@@ -40,7 +40,7 @@ impl Borrow<str> for Name {
 impl From<&str> for Name {
     #[inline]
     fn from(name: &str) -> Self {
-        Self(SmolStr::new(name))
+        Self(CompactString::new(name))
     }
 }
 

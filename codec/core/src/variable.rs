@@ -56,6 +56,12 @@ impl<S: Storage> Variable<S> {
 }
 
 impl<S> Variable<S> {
+    /// The sizes must agree.
+    #[inline(always)]
+    pub(crate) fn from_parts(description: Description, storage: S) -> Self {
+        Self { description, storage }
+    }
+
     /// The same values as a LoD tensor.
     pub fn with_lod(self, lod: Lod) -> Result<Self> {
         Ok(Self { description: self.description.with_lod(lod)?, ..self })
@@ -148,13 +154,6 @@ impl Variable {
             found if found == expected => Ok(()),
             found => Err(ErrorKind::DTypeMismatch { expected, found }.into()),
         }
-    }
-}
-
-/// A variable without values, for announcing it to [`Encoder::start`](crate::Encoder::start).
-impl From<Description> for Variable<()> {
-    fn from(description: Description) -> Self {
-        Self { description, storage: () }
     }
 }
 

@@ -35,7 +35,7 @@ impl<W: Write, E: Encoder> Writer<W, E> {
     }
 
     /// Begins a message whose values come piece by piece: see [`Encoder::start`].
-    pub fn start(&mut self, outline: &dyn Outline) -> Result<()> {
+    pub fn start(&mut self, outline: Outline<'_>) -> Result<()> {
         self.encoder.start(outline, &mut self.pending)
     }
 

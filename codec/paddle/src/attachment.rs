@@ -1,8 +1,10 @@
 //! The attachment: for each variable, a little-endian `u64` length and then the values.
 
-use bytes::Bytes;
-use varwire_core::support::{Gather, Schedule};
-use varwire_core::{Buffer, Description, Error, ErrorKind, Event, Name, Outline, Pieces, Result};
+use bytes::{Buf, Bytes};
+use varwire_core::support::{Gather, Schedule, split_variable};
+use varwire_core::{
+    Buffer, Description, Error, ErrorKind, Event, Message, Name, Outline, Pieces, Result, Variable,
+};
 
 const PREFIX_LEN: u64 = 8;
 
@@ -53,12 +55,41 @@ impl AttachmentReader {
         }
     }
 
+    /// Takes the variables that lie whole in `input`, up to the first that is at fault.
+    #[inline]
+    pub(crate) fn take_whole(
+        &mut self,
+        input: &mut Bytes,
+        input_end: u64,
+        out: &mut Vec<(Name, Variable)>,
+    ) {
+        let beyond_len = self.end.map_or(0, |end| input_end.saturating_sub(end));
+        while let [(_, description), ..] = self.upcoming.as_slice()
+            && self.prefix.held().is_empty()
+            && input.len() as u64 >= beyond_len + PREFIX_LEN + description.byte_len()
+            && input.starts_with(&description.byte_len().to_le_bytes())
+            && let Some((name, description)) = self.upcoming.next()
+        {
+            input.advance(PREFIX_LEN as usize);
+            out.push((name, split_variable(description, input)));
+        }
+    }
+
     /// Fails if a variable has yet to start.
     #[inline]
     pub(crate) fn finish(&self) -> Result<()> {
         let Some((name, description)) = self.upcoming().first() else { return Ok(()) };
         let missing = PREFIX_LEN - self.prefix.held().len() as u64 + description.byte_len();
         Err(Error::from(ErrorKind::Truncated { missing }).in_variable(name))
+    }
+}
+
+/// Writes the attachment of a whole message, which needs none of the writer's bookkeeping.
+#[inline]
+pub(crate) fn write_whole(message: &Message, out: &mut Pieces) {
+    for (_, variable) in message.variables() {
+        out.push_copy(&variable.byte_len().to_le_bytes());
+        out.push(variable.storage());
     }
 }
 
@@ -73,9 +104,9 @@ impl AttachmentWriter {
     }
 
     #[inline]
-    pub(crate) fn start(&mut self, outline: &dyn Outline, out: &mut Pieces) {
+    pub(crate) fn start(&mut self, outline: Outline<'_>, out: &mut Pieces) {
         let lens = outline.variables().map(|(name, found)| (name.clone(), found.byte_len(), ()));
-        self.0.start(lens, outline.variable_count());
+        self.0.start(lens);
         self.write_prefixes(out);
     }
 

@@ -3,29 +3,85 @@
 //! The call id and the direction of a message are the transport's to carry: they are not encoded.
 //!
 //! ```
-//! use varwire_core::{Decoder, Message, Variable};
+//! use varwire_core::{Message, Variable};
 //! use varwire_paddle::parts;
 //!
 //! let message = Message::new("push").with("w", Variable::dense(&[2], vec![1f32, 2.0])?)?;
-//! let (header, attachment) = parts::Encoder::new().encode_parts(&message)?;
-//! let decoder = parts::Decoder::new(header.into_bytes()?)?;
-//! assert_eq!(decoder.decode(attachment.into_bytes()?)?, message);
+//! let (header, attachment) = parts::encode(&message, &Default::default())?;
+//! let (header, attachment) = (header.into_bytes()?, attachment.into_bytes()?);
+//! assert_eq!(parts::decode(header, attachment, &Default::default())?, message);
 //! # Ok::<(), varwire_core::Error>(())
 //! ```
 
 use bytes::Bytes;
-use varwire_core::support::{Framing, RawDecoder, reserve, unrepresentable};
+use varwire_core::support::{
+    Framing, RawDecoder, join_message, reserve, try_with_capacity, unrepresentable,
+};
 use varwire_core::{
     Buffer, Description, Envelope, Error, ErrorKind, Event, Message, Name, Outline, Pieces, Result,
-    check_limit, forward_decoder,
+    Variable, check_limit, forward_decoder,
 };
 
-use crate::attachment::{AttachmentReader, AttachmentWriter};
+use crate::attachment::{self, AttachmentReader, AttachmentWriter};
 use crate::header::{self, Header};
 use crate::proto::Sizes;
 use crate::{DecodeOptions, EncodeOptions};
 
-/// Encodes the two parts. As a [`varwire_core::Encoder`] its output is the attachment, and
+/// The header and the attachment of a whole message.
+#[inline]
+pub fn encode(message: &Message, options: &EncodeOptions) -> Result<(Pieces, Pieces)> {
+    let (mut header, mut attachment) = (Pieces::new(), Pieces::new());
+    write_header(message.outline(), options, &mut header, &mut attachment)?;
+    attachment::write_whole(message, &mut attachment);
+    Ok((header, attachment))
+}
+
+/// The exact sizes of the header and the attachment, without encoding them.
+pub fn encoded_lens(outline: Outline<'_>, options: &EncodeOptions) -> Result<(u64, u64)> {
+    plan(outline, options).map(|(header, sizes)| (sizes.len(), header.attachment_len))
+}
+
+/// The message in a whole header and attachment. Values and row ids are slices of them.
+#[inline]
+pub fn decode(header: Bytes, mut attachment: Bytes, options: &DecodeOptions) -> Result<Message> {
+    let mut envelope = Envelope::default();
+    let mut reader = AttachmentReader::new(header::read(&header, 0, options, &mut envelope)?, None);
+    let mut variables = try_with_capacity(reader.upcoming().len())?;
+    let end = header.len() as u64 + attachment.len() as u64;
+    reader.take_whole(&mut attachment, end, &mut variables);
+    if !reader.upcoming().is_empty() || !attachment.is_empty() {
+        // The rest is at fault, and a decoder says how.
+        let rest = Decoder::resume(envelope, reader, end - attachment.len() as u64);
+        return varwire_core::Decoder::decode(rest, attachment);
+    }
+    Ok(join_message(envelope, variables))
+}
+
+#[inline(always)]
+fn plan<'a>(outline: Outline<'a>, options: &EncodeOptions) -> Result<(Header<'a>, Sizes)> {
+    let envelope = outline.envelope();
+    if (envelope.error.is_some() || !envelope.metadata.is_empty()) && !options.lossy {
+        return Err(unrepresentable("Paddle's header has no place for metadata or an error"));
+    }
+    let header = Header::new(outline, options)?;
+    let sizes = Sizes::of(&header)?;
+    check_limit!(options.limits, max_header_len, sizes.len())?;
+    Ok((header, sizes))
+}
+
+#[inline(always)]
+fn write_header(
+    outline: Outline<'_>,
+    options: &EncodeOptions,
+    out: &mut Pieces,
+    attachment: &mut Pieces,
+) -> Result<()> {
+    let (header, sizes) = plan(outline, options)?;
+    reserve(attachment, header.attachment_merged_len);
+    sizes.write(&header, out)
+}
+
+/// Encodes values that come piece by piece. Its output is the attachment, and
 /// [`take_header`](Self::take_header) gives the other part.
 #[derive(Debug, Default)]
 pub struct Encoder {
@@ -36,7 +92,6 @@ pub struct Encoder {
 
 impl Encoder {
     /// An encoder for a Paddle peer.
-    #[inline]
     pub fn new() -> Self {
         Self::default()
     }
@@ -46,44 +101,17 @@ impl Encoder {
         Self { options, ..Self::default() }
     }
 
-    /// The header and the attachment of a whole message.
-    #[inline]
-    pub fn encode_parts(&mut self, message: &Message) -> Result<(Pieces, Pieces)> {
-        let attachment = varwire_core::Encoder::encode(self, message)?;
-        Ok((self.take_header(), attachment))
-    }
-
     /// The header of the message that was last started.
-    #[inline]
     pub fn take_header(&mut self) -> Pieces {
         std::mem::take(&mut self.header)
-    }
-
-    /// The exact sizes of the header and the attachment, without encoding them.
-    pub fn encoded_lens(&self, outline: &dyn Outline) -> Result<(u64, u64)> {
-        self.plan(outline).map(|(header, sizes)| (sizes.len(), header.attachment_len))
-    }
-
-    #[inline]
-    fn plan<'a>(&self, outline: &'a dyn Outline) -> Result<(Header<'a>, Sizes)> {
-        let envelope = outline.envelope();
-        if (envelope.error.is_some() || !envelope.metadata.is_empty()) && !self.options.lossy {
-            return Err(unrepresentable("Paddle's header has no place for metadata or an error"));
-        }
-        let header = Header::new(outline, &self.options)?;
-        let sizes = Sizes::of(&header)?;
-        check_limit!(self.options.limits, max_header_len, sizes.len())?;
-        Ok((header, sizes))
     }
 }
 
 impl varwire_core::Encoder for Encoder {
-    fn start(&mut self, outline: &dyn Outline, out: &mut Pieces) -> Result<()> {
+    fn start(&mut self, outline: Outline<'_>, out: &mut Pieces) -> Result<()> {
         self.attachment.reset();
         self.header = Pieces::new();
-        let (header, sizes) = self.plan(outline)?;
-        sizes.write(&header, &mut self.header)?;
-        reserve(out, header.attachment_merged_len);
+        write_header(outline, &self.options, &mut self.header, out)?;
         self.attachment.start(outline, out);
         Ok(())
     }
@@ -99,7 +127,7 @@ impl varwire_core::Encoder for Encoder {
     }
 }
 
-/// Decodes one message: it is made from the header, and its input is the attachment.
+/// Decodes an attachment that comes piece by piece. It is made from the header.
 ///
 /// Only the transport knows where the attachment ends, so `MessageEnd` comes from `finish`.
 /// Offsets count as if the attachment followed the header.
@@ -116,12 +144,16 @@ impl Decoder {
     /// Parses and validates `header` with these settings.
     #[inline]
     pub fn with_options(header: Bytes, options: DecodeOptions) -> Result<Self> {
-        check_limit!(options.limits, max_header_len, header.len()).map_err(|error| error.at(0))?;
         let mut envelope = Envelope::default();
         let variables = header::read(&header, 0, &options, &mut envelope)?;
-        let attachment = AttachmentReader::new(variables, None);
-        let parts = Parts { envelope: Some(envelope), attachment, ended: false };
-        Ok(Self(RawDecoder::new(parts, header.len() as u64)))
+        Ok(Self::resume(envelope, AttachmentReader::new(variables, None), header.len() as u64))
+    }
+
+    fn resume(envelope: Envelope, attachment: AttachmentReader, position: u64) -> Self {
+        Self(RawDecoder::new(
+            Parts { envelope: Some(envelope), attachment, ended: false },
+            position,
+        ))
     }
 }
 
@@ -146,6 +178,11 @@ impl Framing for Parts {
             return Err(Error::from(ErrorKind::TrailingBytes { len: input.len() as u64 }));
         }
         self.attachment.next_variable(input, input_end)
+    }
+
+    #[inline]
+    fn take_whole(&mut self, input: &mut Bytes, input_end: u64, out: &mut Vec<(Name, Variable)>) {
+        self.attachment.take_whole(input, input_end, out);
     }
 
     #[inline]

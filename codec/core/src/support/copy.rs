@@ -68,13 +68,15 @@ impl Drop for Stream<'_> {
 #[target_feature(enable = "avx")]
 #[allow(unsafe_code)]
 unsafe fn stream_avx(to: &mut [u8], from: &[u8]) {
-    use std::arch::x86_64::{_mm256_loadu_si256, _mm256_stream_si256};
+    use std::arch::x86_64::*;
     let head_len = to.as_ptr().addr().wrapping_neg() % 64;
     let ((to_head, to), (from_head, from)) = (to.split_at_mut(head_len), from.split_at(head_len));
     let ((to_lines, to_tail), (from_lines, from_tail)) =
         (to.as_chunks_mut::<64>(), from.as_chunks::<64>());
     to_head.copy_from_slice(from_head);
     for (to, from) in to_lines.iter_mut().zip(from_lines) {
+        // The hardware's own prefetcher stops at the end of each page.
+        _mm_prefetch::<_MM_HINT_T0>(from.as_ptr().wrapping_add(4096).cast());
         for half in [0, 32] {
             // SAFETY: both halves lie within the 64-byte lines, and `to` is aligned to 64.
             unsafe {

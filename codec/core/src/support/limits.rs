@@ -24,10 +24,10 @@ pub fn over_limit(limit: &'static str, value: u64, max: u64) -> Error {
 
 /// Checks a message against every limit but the header's, and returns the size of its values.
 #[inline]
-pub fn check_outline(outline: &dyn Outline, limits: &Limits) -> Result<u64> {
+pub fn check_outline(outline: Outline<'_>, limits: &Limits) -> Result<u64> {
     let envelope = outline.envelope();
     check_limit!(limits, max_name_len, envelope.name.len())?;
-    let counts = [outline.variable_count(), envelope.recv.len(), envelope.metadata.len()];
+    let counts = [outline.variables().len(), envelope.recv.len(), envelope.metadata.len()];
     counts.iter().try_for_each(|&count| check_limit!(limits, max_variables, count))?;
     envelope.recv.iter().try_for_each(|name| check_limit!(limits, max_name_len, name.len()))?;
     let mut values_len = 0u64;
@@ -45,18 +45,18 @@ pub fn check_outline(outline: &dyn Outline, limits: &Limits) -> Result<u64> {
 /// Fails at the first entry whose name an earlier one has. `offset` locates an entry by its index.
 #[inline]
 pub fn check_distinct<T>(entries: &[(Name, T)], offset: impl FnOnce(usize) -> u64) -> Result<()> {
-    let repeat = if entries.len() <= 8 {
-        (1..entries.len()).find(|&at| entries[..at].iter().any(|(name, _)| *name == entries[at].0))
-    } else {
-        let mut seen = HashSet::new();
-        let len = (entries.len() * size_of::<&str>()) as u64;
-        seen.try_reserve(entries.len()).map_err(|_| ErrorKind::OutOfMemory { len })?;
-        entries.iter().position(|(name, _)| !seen.insert(name.as_str()))
-    };
-    match repeat {
-        None => Ok(()),
-        Some(at) => {
-            Err(Error::from(ErrorKind::RepeatedName).in_variable(&entries[at].0).at(offset(at)))
-        }
+    let Some(at) = find_repeat(entries)? else { return Ok(()) };
+    Err(Error::from(ErrorKind::RepeatedName).in_variable(&entries[at].0).at(offset(at)))
+}
+
+#[inline]
+pub(crate) fn find_repeat<T>(entries: &[(Name, T)]) -> Result<Option<usize>> {
+    if entries.len() <= 8 {
+        let is_repeat = |&at: &usize| entries[..at].iter().any(|(name, _)| *name == entries[at].0);
+        return Ok((1..entries.len()).find(is_repeat));
     }
+    let mut seen = HashSet::with_hasher(foldhash::fast::RandomState::default());
+    let len = (entries.len() * size_of::<&str>()) as u64;
+    seen.try_reserve(entries.len()).map_err(|_| ErrorKind::OutOfMemory { len })?;
+    Ok(entries.iter().position(|(name, _)| !seen.insert(name.as_str())))
 }

@@ -9,13 +9,16 @@ mod schedule;
 
 pub use copy::{Stream, copy_values, is_streamed};
 pub use gather::Gather;
+pub(crate) use limits::find_repeat;
 pub use limits::{check_distinct, check_outline, over_limit};
 pub use number::Number;
 pub use raw::{Framing, RawDecoder};
 pub use schedule::Schedule;
 
 use crate::pieces::{MAX_MERGED_LEN, MIN_SHARED_LEN};
-use crate::{Error, ErrorKind, Pieces, Result};
+use crate::{
+    Bytes, Description, Envelope, Error, ErrorKind, Message, Name, Pieces, Result, Variable,
+};
 
 /// The size of one element.
 #[inline]
@@ -53,9 +56,26 @@ pub fn try_reserve<T>(vec: &mut Vec<T>, additional: usize) -> Result<()> {
 /// `Vec::with_capacity` for sizes that come from input.
 #[inline]
 pub fn try_with_capacity<T>(capacity: usize) -> Result<Vec<T>> {
+    // The fallible path is slower, and a process that cannot get a page is lost in any case.
+    if capacity <= 4096 / size_of::<T>().max(1) {
+        return Ok(Vec::with_capacity(capacity));
+    }
     let mut vec = Vec::new();
     try_reserve(&mut vec, capacity)?;
     Ok(vec)
+}
+
+/// A variable whose values are the next bytes of `input`, which must have enough.
+#[inline(always)]
+pub fn split_variable(description: Description, input: &mut Bytes) -> Variable {
+    let values = input.split_to(description.byte_len() as usize);
+    Variable::from_parts(description, values.into())
+}
+
+/// A message of variables whose names are known to be distinct.
+#[inline(always)]
+pub fn join_message(envelope: Envelope, variables: Vec<(Name, Variable)>) -> Message {
+    Message::from_parts(envelope, variables)
 }
 
 /// Yields what `step` gives, up to its first `None` or just past its first error.

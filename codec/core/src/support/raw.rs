@@ -3,13 +3,22 @@
 use bytes::{Buf, Bytes};
 
 use super::{already_failed, beyond_raw, copy_values, finished_early};
-use crate::{Decoder, Description, Error, ErrorKind, Event, Name, Result};
+use crate::{Decoder, Description, Error, ErrorKind, Event, Name, Result, Variable};
 
 /// The part of a format that is not values.
 pub trait Framing {
     /// The next event other than `Data` and `VariableEnd`, which follow each `VariableStart` by
     /// themselves. `input_end` is the position of the end of `input`.
     fn next_event(&mut self, input: &mut Bytes, input_end: u64) -> Result<Option<Event>>;
+
+    /// As [`Decoder::take_whole`].
+    fn take_whole(
+        &mut self,
+        _input: &mut Bytes,
+        _input_end: u64,
+        _out: &mut Vec<(Name, Variable)>,
+    ) {
+    }
 
     /// As [`Decoder::finish`].
     fn finish(&mut self) -> Result<Option<Event>>;
@@ -67,7 +76,7 @@ impl<F: Framing> RawDecoder<F> {
 }
 
 impl<F: Framing> Decoder for RawDecoder<F> {
-    #[inline]
+    #[inline(always)]
     fn next_event(&mut self, input: &mut Bytes) -> Result<Option<Event>> {
         if let Some(&Values { missing, skipped, .. }) = self.values.as_ref() {
             let len = missing.min(input.len() as u64) as usize;
@@ -105,6 +114,15 @@ impl<F: Framing> Decoder for RawDecoder<F> {
         input.advance(len);
         self.consume_values(len);
         Ok(len)
+    }
+
+    #[inline]
+    fn take_whole(&mut self, input: &mut Bytes, variables: &mut Vec<(Name, Variable)>) {
+        if self.values.is_none() && !self.failed {
+            let input_end = self.position + input.len() as u64;
+            self.framing.take_whole(input, input_end, variables);
+            self.position = input_end - input.len() as u64;
+        }
     }
 
     fn skip_values(&mut self) {
@@ -167,7 +185,7 @@ impl<F: Framing> Decoder for RawDecoder<F> {
 #[macro_export]
 macro_rules! forward_decoder {
     ($self:ident => $inner:expr) => {
-        #[inline]
+        #[inline(always)]
         fn next_event(&mut $self, input: &mut $crate::Bytes) -> $crate::Result<Option<$crate::Event>> {
             $inner.next_event(input)
         }
@@ -175,6 +193,11 @@ macro_rules! forward_decoder {
         #[inline]
         fn fill(&mut $self, input: &mut $crate::Bytes, window: &mut [u8]) -> $crate::Result<usize> {
             $inner.fill(input, window)
+        }
+
+        #[inline]
+        fn take_whole(&mut $self, input: &mut $crate::Bytes, out: &mut Vec<($crate::Name, $crate::Variable)>) {
+            $inner.take_whole(input, out)
         }
 
         fn skip_values(&mut $self) {

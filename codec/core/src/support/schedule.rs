@@ -26,9 +26,8 @@ impl<T> Schedule<T> {
 
     /// Begins a message with these names and value lengths.
     #[inline]
-    pub fn start(&mut self, entries: impl Iterator<Item = (Name, u64, T)>, count: usize) {
+    pub fn start(&mut self, entries: impl Iterator<Item = (Name, u64, T)>) {
         self.reset();
-        self.entries.reserve(count);
         self.entries.extend(entries);
         self.started = true;
     }

@@ -3,7 +3,8 @@
 use bytes::{Buf, Bytes};
 use varwire_core::support::{Framing, Gather, RawDecoder, malformed};
 use varwire_core::{
-    Description, Envelope, Error, ErrorKind, Event, Name, Result, check_limit, forward_decoder,
+    Description, Envelope, Error, ErrorKind, Event, Name, Result, Variable, check_limit,
+    forward_decoder,
 };
 
 use super::{MAGIC, PREFIX_LEN, meta};
@@ -152,6 +153,11 @@ impl Framing for Frames {
                 }
             };
         }
+    }
+
+    #[inline]
+    fn take_whole(&mut self, input: &mut Bytes, input_end: u64, out: &mut Vec<(Name, Variable)>) {
+        self.attachment.take_whole(input, input_end, out);
     }
 
     fn finish(&mut self) -> Result<Option<Event>> {

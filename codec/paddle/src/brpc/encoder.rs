@@ -1,12 +1,12 @@
 //! Writes brpc frames.
 
 use varwire_core::support::{check_outline, reserve, unrepresentable};
-use varwire_core::{Buffer, Outline, Pieces, Result, check_limit};
+use varwire_core::{Buffer, Message, Outline, Pieces, Result, check_limit};
 
 use super::meta::Meta;
 use super::{MAGIC, PREFIX_LEN};
 use crate::EncodeOptions;
-use crate::attachment::AttachmentWriter;
+use crate::attachment::{self, AttachmentWriter};
 use crate::header::Header;
 use crate::proto::Sizes;
 
@@ -40,11 +40,27 @@ impl Encoder {
     }
 
     /// The exact size of a message's frame, without encoding it. Fails as encoding would.
-    pub fn encoded_len(&self, outline: &dyn Outline) -> Result<u64> {
+    pub fn encoded_len(&self, outline: Outline<'_>) -> Result<u64> {
         Ok(PREFIX_LEN as u64 + self.plan(outline)?.body_len)
     }
 
-    fn plan<'a>(&self, outline: &'a dyn Outline) -> Result<Plan<'a>> {
+    /// Writes everything before the attachment.
+    fn write_front(&self, outline: Outline<'_>, out: &mut Pieces) -> Result<()> {
+        let Plan { meta: (meta, meta_sizes), header, body_len } = self.plan(outline)?;
+        let merged_len =
+            |(header, sizes): &(Header, Sizes)| sizes.merged_len() + header.attachment_merged_len;
+        reserve(out, PREFIX_LEN as u64 + meta_sizes.len() + header.as_ref().map_or(0, merged_len));
+        out.push_copy(&MAGIC);
+        out.push_copy(&(body_len as u32).to_be_bytes());
+        out.push_copy(&(meta_sizes.len() as u32).to_be_bytes());
+        meta_sizes.write(&meta, out)?;
+        if let Some((header, sizes)) = header {
+            sizes.write(&header, out)?;
+        }
+        Ok(())
+    }
+
+    fn plan<'a>(&self, outline: Outline<'a>) -> Result<Plan<'a>> {
         let envelope = outline.envelope();
         let header = if envelope.error.is_some() {
             self.check_error_reply(outline)?;
@@ -68,13 +84,13 @@ impl Encoder {
         Ok(Plan { meta: (meta, meta_sizes), header, body_len })
     }
 
-    fn check_error_reply(&self, outline: &dyn Outline) -> Result<()> {
+    fn check_error_reply(&self, outline: Outline<'_>) -> Result<()> {
         check_outline(outline, &self.options.limits)?;
         let envelope = outline.envelope();
         let has_more = !envelope.name.is_empty() || !envelope.recv.is_empty() || !envelope.is_reply;
         if envelope.error.as_ref().is_some_and(|error| error.code == 0) {
             Err(unrepresentable("brpc reads error code 0 as success"))
-        } else if outline.variable_count() > 0 || has_more && !self.options.lossy {
+        } else if outline.variables().len() > 0 || has_more && !self.options.lossy {
             Err(unrepresentable("a brpc error is a reply without names or variables"))
         } else {
             Ok(())
@@ -83,19 +99,9 @@ impl Encoder {
 }
 
 impl varwire_core::Encoder for Encoder {
-    fn start(&mut self, outline: &dyn Outline, out: &mut Pieces) -> Result<()> {
+    fn start(&mut self, outline: Outline<'_>, out: &mut Pieces) -> Result<()> {
         self.attachment.reset();
-        let Plan { meta: (meta, meta_sizes), header, body_len } = self.plan(outline)?;
-        let merged_len =
-            |(header, sizes): &(Header, Sizes)| sizes.merged_len() + header.attachment_merged_len;
-        reserve(out, PREFIX_LEN as u64 + meta_sizes.len() + header.as_ref().map_or(0, merged_len));
-        out.push_copy(&MAGIC);
-        out.push_copy(&(body_len as u32).to_be_bytes());
-        out.push_copy(&(meta_sizes.len() as u32).to_be_bytes());
-        meta_sizes.write(&meta, out)?;
-        if let Some((header, sizes)) = header {
-            sizes.write(&header, out)?;
-        }
+        self.write_front(outline, out)?;
         self.attachment.start(outline, out);
         Ok(())
     }
@@ -107,5 +113,12 @@ impl varwire_core::Encoder for Encoder {
 
     fn finish(&mut self, _: &mut Pieces) -> Result<()> {
         self.attachment.finish()
+    }
+
+    fn encode_into(&mut self, message: &Message, out: &mut Pieces) -> Result<()> {
+        self.attachment.reset();
+        self.write_front(message.outline(), out)?;
+        attachment::write_whole(message, out);
+        Ok(())
     }
 }

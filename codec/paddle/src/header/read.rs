@@ -3,7 +3,8 @@
 use bytes::Bytes;
 use smallvec::SmallVec;
 use varwire_core::support::{
-    check_count, check_distinct, malformed, non_negative, try_reserve, unsupported,
+    check_count, check_distinct, malformed, non_negative, try_reserve, try_with_capacity,
+    unsupported,
 };
 use varwire_core::{
     Description, Envelope, Error, ErrorKind, Limits, Lod, Name, Result, check_limit,
@@ -15,12 +16,14 @@ use crate::{DecodeOptions, dtype};
 
 /// Reads the header that starts at `offset` into `envelope`, and returns its variables.
 /// Row ids are slices of `header`.
+#[inline(always)]
 pub(crate) fn read(
     header: &Bytes,
     offset: u64,
     options: &DecodeOptions,
     envelope: &mut Envelope,
 ) -> Result<Vec<(Name, Description)>> {
+    check_limit!(options.limits, max_header_len, header.len()).map_err(|error| error.at(offset))?;
     let mut reader = Reader {
         header,
         options,
@@ -68,8 +71,10 @@ impl<'a> Reader<'a> {
             }
             multi::VAR_MESSAGES => {
                 check_limit!(limits, max_variables, self.variables.len() + 1)?;
-                let expected = self.listed.len().saturating_sub(self.variables.len());
-                try_reserve(&mut self.variables, expected.max(1))?;
+                if self.variables.is_empty() {
+                    self.variables = try_with_capacity(self.listed.len())?;
+                }
+                try_reserve(&mut self.variables, 1)?;
                 let mut name = None;
                 self.variable(field, &mut name).map_err(|error| match name {
                     Some(name) => error.in_variable(name),

@@ -11,7 +11,7 @@ const PADDLE_MAX_RANK: usize = 9;
 
 /// A message that has passed the checks for Paddle's wire.
 pub(crate) struct Header<'a> {
-    outline: &'a dyn Outline,
+    outline: Outline<'a>,
     pub(crate) attachment_len: u64,
     /// The part of the attachment that is copied, if each value comes in one piece.
     pub(crate) attachment_merged_len: u64,
@@ -19,8 +19,8 @@ pub(crate) struct Header<'a> {
 
 impl<'a> Header<'a> {
     #[inline]
-    pub(crate) fn new(outline: &'a dyn Outline, options: &EncodeOptions) -> Result<Self> {
-        let prefixes_len = 8 * outline.variable_count() as u64;
+    pub(crate) fn new(outline: Outline<'a>, options: &EncodeOptions) -> Result<Self> {
+        let prefixes_len = 8 * outline.variables().len() as u64;
         let attachment_len = check_outline(outline, &options.limits)?.saturating_add(prefixes_len);
         let mut attachment_merged_len = prefixes_len;
         for (name, description) in outline.variables() {

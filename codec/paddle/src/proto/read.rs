@@ -44,6 +44,21 @@ impl<'a> Fields<'a> {
         }
         let offset = self.offset();
         let fault = |error| invalid(error, offset);
+        // Most fields have a one-byte key, and a one-byte value or length.
+        if let [key @ 8..0x80, short @ ..0x80, ref rest @ ..] = *self.rest {
+            let number = u32::from(key >> 3);
+            if key & 7 == WireType::Varint as u8 {
+                self.rest = rest;
+                return Ok(Some(Field { number, offset, value: Value::Varint(short.into()) }));
+            }
+            if key & 7 == WireType::LengthDelimited as u8
+                && let Some((inner, rest)) = rest.split_at_checked(short.into())
+            {
+                self.rest = rest;
+                let value = Value::Delimited(Self { rest: inner, end: self.offset() });
+                return Ok(Some(Field { number, offset, value }));
+            }
+        }
         let (number, wire_type) = decode_key(&mut self.rest).map_err(fault)?;
         let value = match wire_type {
             WireType::Varint => Value::Varint(decode_varint(&mut self.rest).map_err(fault)?),
@@ -65,10 +80,11 @@ impl<'a> Fields<'a> {
     /// The repeated integer field 1 of a message that holds little else, such as a LoD level.
     pub(crate) fn into_integers(mut self) -> Result<Vec<u64>> {
         let mut integers = Vec::new();
-        try_reserve(&mut integers, self.rest.len() / 2)?;
         loop {
+            try_reserve(&mut integers, self.rest.len() / 2)?;
             // Paddle writes them unpacked, and most take three bytes or fewer.
-            while let [0x08, a, b, c, ..] = *self.rest {
+            let mut rest = self.rest;
+            while let [0x08, a, b, c, ..] = *rest {
                 let (a, b, c) = (u64::from(a), u64::from(b), u64::from(c));
                 let (value, len) = match () {
                     () if a < 0x80 => (a, 2),
@@ -76,10 +92,10 @@ impl<'a> Fields<'a> {
                     () if c < 0x80 => (a & 0x7F | (b & 0x7F) << 7 | c << 14, 4),
                     () => break,
                 };
-                try_reserve(&mut integers, 1)?;
                 integers.push(value);
-                self.rest = &self.rest[len..];
+                rest = &rest[len..];
             }
+            self.rest = rest;
             match self.next()? {
                 None => return Ok(integers),
                 Some(field) if field.number == 1 => field.each_integer(|value| {

@@ -123,11 +123,19 @@ impl Sink for Writer<'_> {
         if values.len() < BATCH {
             return values.iter().for_each(|&value| self.integer(number, value));
         }
-        let mut fields = [0; BATCH * MAX_FIELD_LEN];
+        let (key, mut fields) = (u64::from(number) << 3 | VARINT, [0; BATCH * MAX_FIELD_LEN]);
         for batch in values.chunks(BATCH) {
             let mut len = 0;
             for &value in batch {
-                len += put_field(&mut fields[len..], u64::from(number) << 3 | VARINT, value);
+                len += if key < 0x80 && (1 << 14..1 << 21).contains(&value) {
+                    // The usual size of the offsets in a long LoD level.
+                    let (a, b, c) =
+                        (value as u8 | 0x80, (value >> 7) as u8 | 0x80, (value >> 14) as u8);
+                    fields[len..len + 4].copy_from_slice(&[key as u8, a, b, c]);
+                    4
+                } else {
+                    put_field(&mut fields[len..], key, value)
+                };
             }
             self.out.push_copy(&fields[..len]);
         }

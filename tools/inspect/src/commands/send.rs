@@ -47,7 +47,7 @@ pub fn run(args: &Args) -> Result<()> {
     let mut encoder = format.encoder(WriteOptions { limits, any_dtype: args.any_dtype });
     let requests = requests(args)?;
     // If any message would be refused, none is sent.
-    requests.iter().try_for_each(|request| encoder.start(request, &mut Pieces::new()))?;
+    requests.iter().try_for_each(|request| encoder.start(request.outline(), &mut Pieces::new()))?;
 
     let output = args.output.as_deref().map(Output::create).transpose()?;
     let mut saved = output

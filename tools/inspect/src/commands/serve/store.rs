@@ -1,6 +1,6 @@
 //! The variables that a server holds, and what a request does to them.
 
-use varwire::{CallError, Description, Encoder, Message, Pieces, Scope, Variable};
+use varwire::{CallError, Description, Encoder, Message, Outline, Pieces, Scope, Variable};
 
 /// The message that adds, and the variable that it adds to.
 const SUM: &str = "sum";
@@ -52,11 +52,11 @@ impl Store {
                 total.check_add(term).map_err(|error| error.in_variable(name))?;
             }
         }
-        let mut reply = Message::<()>::from(request.envelope().reply());
-        for name in &request.envelope().recv {
-            reply.push(name, afterwards(name)?.description().clone().into())?;
-        }
-        encoder.start(&reply, &mut Pieces::new())
+        let asked = request.envelope().recv.iter();
+        let asked = asked.map(|name| Ok((name.clone(), afterwards(name)?.description().clone())));
+        let (envelope, asked) =
+            (request.envelope().reply(), asked.collect::<varwire::Result<Vec<_>>>()?);
+        encoder.start(Outline::new(&envelope, &asked)?, &mut Pieces::new())
     }
 
     fn commit(&mut self, request: Message, stored_len: u64) -> varwire::Result<Message> {
