@@ -1,1 +1,126 @@
+//! Helpers that the test suites share.
 
+pub mod schema;
+pub mod strategies;
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+use varwire::{Bytes, Collector, Decoder, Encoder, Message, Result, Variable};
+
+/// A path from the root of the repository.
+pub fn repo(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}
+
+/// The path of a golden vector.
+pub fn vector_path(path: &str) -> String {
+    repo("format-spec/vectors").join(path).to_str().unwrap().into()
+}
+
+/// The bytes of a golden vector.
+pub fn vector(path: &str) -> Bytes {
+    std::fs::read(vector_path(path)).unwrap().into()
+}
+
+/// Every vector under `folder/prefix`, with its entry in the folder's `expected.json`.
+pub fn expected(folder: &str, prefix: &str) -> Vec<(String, Value)> {
+    let all: serde_json::Map<_, _> =
+        serde_json::from_slice(&vector(&format!("{folder}/expected.json"))).unwrap();
+    let wanted = all.into_iter().filter(|(path, _)| path.starts_with(prefix));
+    let found: Vec<_> = wanted.map(|(path, entry)| (format!("{folder}/{path}"), entry)).collect();
+    let files = std::fs::read_dir(vector_path(&format!("{folder}/{prefix}"))).unwrap();
+    assert_eq!(found.len(), files.count(), "every vector has an entry");
+    found
+}
+
+/// Asserts that `actual` has everything in `expected`. Its objects may have more keys.
+#[track_caller]
+pub fn assert_includes(actual: &Value, expected: &Value, context: &str) {
+    match (actual, expected) {
+        (Value::Object(_), Value::Object(entries)) => {
+            for (key, value) in entries {
+                assert_includes(&actual[key], value, &format!("{context}.{key}"));
+            }
+        }
+        (Value::Array(found), Value::Array(items)) if found.len() == items.len() => {
+            found.iter().zip(items).for_each(|(a, b)| assert_includes(a, b, context));
+        }
+        _ => assert_eq!(actual, expected, "{context}"),
+    }
+}
+
+/// A message in the shape of `expected.json`.
+pub fn describe(message: &Message) -> Value {
+    let variables = message.variables().iter().map(|(name, variable)| {
+        json!({
+            "name": name.as_str(),
+            "kind": if variable.rows().is_some() { "selected_rows" } else { "dense" },
+            "dtype": variable.dtype().name(),
+            "shape": variable.shape(),
+            "lod": variable.lod().levels(),
+            "height": variable.rows().map(|rows| rows.height()),
+            "rows": variable.rows().map(|rows| rows.ids().collect::<Vec<_>>()),
+            "crc32": format!("{:08x}", crc32fast::hash(variable.bytes())),
+        })
+    });
+    let envelope = message.envelope();
+    json!({
+        "name": envelope.name.as_str(),
+        "recv": envelope.recv.iter().map(|name| name.as_str()).collect::<Vec<_>>(),
+        "error": envelope.error.as_ref().map(|error| &error.text),
+        "variables": variables.collect::<Vec<_>>(),
+    })
+}
+
+/// `bytes` cut into pieces of these lengths, over and over. Some length must be above 0.
+pub fn cut(bytes: &Bytes, lens: &[usize]) -> Vec<Bytes> {
+    let mut rest = bytes.clone();
+    let next = |&len: &usize| (!rest.is_empty()).then(|| rest.split_to(len.min(rest.len())));
+    lens.iter().cycle().map_while(next).collect()
+}
+
+/// Every message in `pieces`.
+pub fn decode_all(
+    decoder: impl Decoder,
+    pieces: impl IntoIterator<Item = Bytes>,
+) -> Result<Vec<Message>> {
+    let (mut collector, mut messages) = (Collector::new(decoder), Vec::new());
+    for mut piece in pieces.into_iter().chain([Bytes::new()]) {
+        messages.extend(collector.messages(&mut piece).collect::<Result<Vec<_>>>()?);
+        assert!(piece.is_empty(), "a decoder that wants more has consumed all it was given");
+    }
+    messages.extend(collector.finish()?);
+    Ok(messages)
+}
+
+/// A whole message in one piece.
+pub fn encode(mut encoder: impl Encoder, message: &Message) -> Bytes {
+    encoder.encode(message).unwrap().into_bytes().unwrap()
+}
+
+/// An `f32` tensor of 0, 1, 2 and so on.
+pub fn ramp(shape: &[u64]) -> Variable {
+    Variable::dense(shape, (0..shape.iter().product()).map(|i: u64| i as f32).collect()).unwrap()
+}
+
+/// A request with these variables.
+pub fn message<'a>(
+    name: &str,
+    variables: impl IntoIterator<Item = (&'a str, Variable)>,
+) -> Message {
+    let with = |message: Message, (name, variable)| message.with(name, variable).unwrap();
+    variables.into_iter().fold(Message::new(name), with)
+}
+
+/// Asserts that a result is an error whose kind matches a pattern, and gives the error.
+#[macro_export]
+macro_rules! assert_fails {
+    ($result:expr, $kind:pat $(if $guard:expr)?) => {{
+        #[allow(unused_imports)]
+        use varwire::ErrorKind::*;
+        let Err(error): varwire::Result<_> = $result else { panic!("it succeeded") };
+        assert!(matches!(error.kind(), $kind $(if $guard)?), "{error:?}");
+        error
+    }};
+}

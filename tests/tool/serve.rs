@@ -1,0 +1,148 @@
+//! `varwire serve` and `varwire send`
+
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+
+use varwire::io::Reader;
+use varwire::paddle::brpc;
+use varwire::{Decoder, Message, Variable, bf16};
+use varwire_tests::schema::{REQUEST, brpc_frame};
+use varwire_tests::{message, ramp, vector_path};
+
+use crate::harness::{Folder, Server, brpc_bytes, run};
+
+fn exchange(mut socket: &TcpStream, request: &[u8]) -> Message {
+    socket.write_all(request).unwrap();
+    Reader::new(socket, brpc::Decoder::new()).read_message().unwrap().unwrap()
+}
+
+fn call(socket: &TcpStream, mut request: Message, recv: &[&str]) -> Message {
+    request.envelope_mut().recv = recv.iter().map(|&name| name.into()).collect();
+    request.envelope_mut().call_id = Some(77);
+    let reply = exchange(socket, &brpc_bytes(&request));
+    assert_eq!((reply.envelope().is_reply, reply.envelope().call_id), (true, Some(77)));
+    reply
+}
+
+fn get(socket: &TcpStream, name: &str) -> Option<Variable> {
+    call(socket, Message::new("get"), &[name]).get(name).cloned()
+}
+
+#[track_caller]
+fn assert_refused(reply: Message, code: i32, reason: &str) {
+    let error = reply.envelope().error.as_ref().expect("an error reply");
+    assert!(error.code == code && error.text.contains(reason), "{error}");
+}
+
+fn is_closed(mut socket: &TcpStream) -> bool {
+    socket
+        .read(&mut [0])
+        .map_or_else(|e| e.kind() == std::io::ErrorKind::ConnectionReset, |len| len == 0)
+}
+
+#[test]
+fn sum_adds_dense_terms_and_rows_to_x0() {
+    let server = Server::start(&[]);
+    call(&server.connect(), message("init", [("x0", ramp(&[2, 2]))]), &[]);
+    let terms = [("a", ramp(&[2, 2])), ("b", ramp(&[1, 2]).with_rows(2, vec![1]).unwrap())];
+    let reply = call(&server.connect(), message("sum", terms.clone()), &["x0", "b"]);
+    assert_eq!(*reply.get("x0").unwrap().values::<f32>().unwrap(), [0.0, 2.0, 4.0, 7.0]);
+    assert_eq!(reply.get("b"), Some(&terms[1].1));
+}
+
+#[test]
+fn a_refused_request_changes_nothing_and_keeps_the_connection() {
+    let server = Server::start(&["--max-stored", "10000"]);
+    let socket = server.connect();
+    let new = || ("new", ramp(&[2]));
+    assert_refused(call(&socket, message("sum", [new()]), &[]), 1003, "\"x0\": no such variable");
+    call(&socket, message("init", [("x0", ramp(&[2])), ("big", ramp(&[2000]))]), &[]);
+
+    assert_refused(call(&socket, message("m", [new()]), &["absent"]), 1003, "\"absent\": no such");
+    assert_refused(call(&socket, message("m", [new()]), &["x0", "x0"]), 1003, "used twice");
+    assert_refused(call(&socket, message("sum", [new(), ("odd", ramp(&[3]))]), &[]), 1003, "shape");
+    assert_refused(
+        call(&socket, message("m", [new(), ("more", ramp(&[500]))]), &[]),
+        1003,
+        "over its cap",
+    );
+    let half = Variable::dense(&[], vec![bf16::ONE]).unwrap();
+    assert_refused(call(&socket, message("m", [new(), ("h", half)]), &["h"]), 1003, "bf16");
+    let other = brpc_frame(&REQUEST.replace("SendAndRecvVariable", "service"), b"\x08\x01", b"x");
+    assert_refused(exchange(&socket, &other), 1002, "unknown method \"service\"");
+
+    assert_eq!((get(&socket, "x0"), get(&socket, "new")), (Some(ramp(&[2])), None));
+    let replaced = call(&socket, message("m", [("big", ramp(&[2100]))]), &[]);
+    assert_eq!(replaced.envelope().error, None, "a replaced variable frees its share of the cap");
+    assert_refused(
+        call(&socket, message("m", [("huge", ramp(&[1 << 20]))]), &[]),
+        1003,
+        "limit of 10000",
+    );
+}
+
+#[test]
+fn a_bad_or_stalled_client_loses_only_its_own_connection() {
+    let server = Server::start(&["--timeout", "0.2"]);
+    let idle = server.connect();
+    call(&idle, message("init", [("x0", ramp(&[2]))]), &[]);
+    let overwrite = brpc_bytes(&message("m", [("x0", ramp(&[5])), ("last", ramp(&[5]))]));
+    // The stalls take two timeouts in all, which the idle connection must outlast.
+    for bytes in [&b"GET / HTTP/1.1\r\n"[..], &overwrite[..3], &overwrite[..overwrite.len() - 1]] {
+        let mut socket = server.connect();
+        socket.write_all(bytes).unwrap();
+        assert!(is_closed(&socket));
+    }
+    drop(server.connect());
+    assert_eq!(get(&idle, "x0"), Some(ramp(&[2])));
+}
+
+#[test]
+fn connections_are_capped() {
+    let server = Server::start(&["--max-connections", "1"]);
+    let first = server.connect();
+    call(&first, message("init", [("x0", ramp(&[2]))]), &[]);
+    assert!(is_closed(&server.connect()));
+    first.shutdown(Shutdown::Write).unwrap();
+    assert!(is_closed(&first));
+    assert_eq!(get(&server.connect(), "x0"), Some(ramp(&[2])));
+}
+
+#[test]
+fn send_prints_or_saves_replies() {
+    let (server, folder) = (Server::start(&[]), Folder::new());
+    server.send(&[&vector_path("paddle/brpc/reply.brpc"), "--name", "init"]).ok();
+    let summed = server.send(&[&vector_path("paddle/brpc/sum.brpc"), "--json", "--stats"]).json();
+    assert_eq!(summed["messages"][0]["variables"][0]["stats"]["max"], 198.0);
+
+    let saved = folder.path("replies.brpc");
+    assert_eq!(server.send(&["--ask", "x1", "--output", &saved]).ok().text(), "");
+    let reply = brpc::Decoder::new().decode(std::fs::read(&saved).unwrap().into()).unwrap();
+    assert_eq!(reply.get("x1"), Some(&ramp(&[10, 10])));
+    assert_eq!(server.send(&["--ask", "x1"]).ok().text(), run(&["inspect", &saved]).ok().text());
+
+    server
+        .send(&["--ask", "absent", "--output", &folder.path("none.brpc")])
+        .fails("no such variable");
+    assert_eq!(folder.names(), ["replies.brpc"]);
+}
+
+#[test]
+fn send_needs_any_dtype_and_sends_nothing_without_it() {
+    let (server, folder) = (Server::start(&["--any-dtype"]), Folder::new());
+    let half = Variable::dense(&[], vec![bf16::ONE]).unwrap();
+    let both = [message("m", [("first", ramp(&[1]))]), message("m", [("h", half.clone())])];
+    let file = folder.write("both", &both.iter().flat_map(brpc_bytes).collect::<Vec<_>>());
+    server.send(&[&file]).fails("pass --any-dtype");
+    assert_eq!(get(&server.connect(), "first"), None);
+    server.send(&[&file, "--any-dtype"]).ok();
+    assert_eq!(get(&server.connect(), "h"), Some(half));
+}
+
+#[test]
+fn send_gives_up() {
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let endpoint = silent.local_addr().unwrap().to_string();
+    run(&["send", &endpoint, "--timeout", "0.2"]).fails("timed out after 200ms");
+    run(&["send", "localhost"]).fails("the port is missing");
+}
