@@ -2,7 +2,7 @@
 #![allow(missing_docs, reason = "criterion's macros define public functions")]
 
 use criterion::{Criterion, criterion_group, criterion_main};
-use varwire_benches::{Job, paddle};
+use varwire_benches::{Job, compress, frame, paddle};
 
 fn group(
     criterion: &mut Criterion,
@@ -21,6 +21,8 @@ fn group(
 
 fn codecs(criterion: &mut Criterion) {
     group(criterion, "paddle", &paddle::ROWS, paddle::row);
+    group(criterion, "frame", &frame::ROWS, frame::row);
+    group(criterion, "compress", &compress::ROWS, compress::row);
 }
 
 criterion_group!(benches, codecs);

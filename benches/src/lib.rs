@@ -1,5 +1,7 @@
 //! The workloads and timed paths that `compare` and the criterion benchmarks share.
 
+pub mod compress;
+pub mod frame;
 pub mod paddle;
 pub mod workloads;
 
@@ -7,7 +9,7 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use varwire::{Bytes, Decoder, Event};
+use varwire::{Buffer, Bytes, Decoder, Event};
 
 /// One thing to time. Whoever makes it has checked its output.
 pub type Job<'a> = Box<dyn FnMut() + 'a>;
@@ -31,6 +33,12 @@ pub fn time(job: &mut Job<'_>) -> f64 {
     }
     let best = (0..7).map(|_| batch(runs)).min().unwrap_or_default();
     best.as_secs_f64() / f64::from(runs)
+}
+
+/// Copies `from` into a buffer that is used again.
+pub fn memcpy(from: Buffer) -> Result<Job<'static>> {
+    let mut to = Buffer::zeroed(from.len() as u64)?;
+    Ok(job(move || to.make_mut().map(|to| black_box(to).copy_from_slice(&from))))
 }
 
 /// `bytes` in slices of `len`.

@@ -16,7 +16,7 @@ pub fn normal(shape: &[u64]) -> Result<Variable> {
     Ok(Variable::dense(shape, values.take(shape.iter().product::<u64>() as usize).collect())?)
 }
 
-/// The workload `tiny`, `many`, `lod`, `sparse` or `large`.
+/// The workload `tiny`, `many`, `lod`, `sparse` or `large`; or `huge`, which is 256 MiB.
 pub fn message(name: &str) -> Result<Message> {
     let (mut message, mut rng) = (Message::new(name), rng());
     match name {
@@ -38,6 +38,7 @@ pub fn message(name: &str) -> Result<Message> {
             message.push("emb@GRAD", normal(&[100_000, 16])?.with_rows(10_000_000, ids)?)?;
         }
         "large" => message.push("w", normal(&[4096, 4096])?)?,
+        "huge" => message.push("w", normal(&[8192, 8192])?)?,
         _ => bail!("there is no workload {name}"),
     }
     Ok(message)

@@ -127,9 +127,9 @@ def read_envelope(header: Table) -> dict[str, Any]:
     if header.has(4):
         message["call_id"] = header.number(4, "Q")
     if header.number(5, "B"):
-        message["is_reply"] = True
+        message["reply"] = True
     if error := header.table(6):
-        message["error"] = {"code": error.number(0, "i"), "text": error.string(1)}
+        message["error"], message["error_code"] = error.string(1), error.number(0, "i")
     return message
 
 

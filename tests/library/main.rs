@@ -1,8 +1,11 @@
 //! Tests of the libraries, through the public API.
 
+mod compress;
 mod contract;
+mod frame;
 mod io;
 mod model;
 mod paddle_faults;
 mod paddle_wire;
+mod saved;
 mod scope;

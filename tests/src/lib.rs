@@ -1,7 +1,11 @@
 //! Helpers that the test suites share.
 
+pub mod flatc;
+pub mod huge;
+pub mod repair;
 pub mod schema;
 pub mod strategies;
+pub mod tensors;
 
 use std::path::{Path, PathBuf};
 
@@ -11,6 +15,16 @@ use varwire::{Bytes, Collector, Decoder, Encoder, Message, Result, Variable};
 /// A path from the root of the repository.
 pub fn repo(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}
+
+/// Says that the current test could not run. It goes around the capture of a test's output.
+pub fn skipped(reason: &str) {
+    let test = std::thread::current().name().unwrap_or("a test").to_owned();
+    std::io::Write::write_all(
+        &mut std::io::stderr(),
+        format!("SKIPPED {test}: {reason}\n").as_bytes(),
+    )
+    .unwrap();
 }
 
 /// The path of a golden vector.
@@ -58,7 +72,8 @@ pub fn describe(message: &Message) -> Value {
             "kind": if variable.rows().is_some() { "selected_rows" } else { "dense" },
             "dtype": variable.dtype().name(),
             "shape": variable.shape(),
-            "lod": variable.lod().levels(),
+            "layout": variable.layout().to_string(),
+        "lod": variable.lod().levels(),
             "height": variable.rows().map(|rows| rows.height()),
             "rows": variable.rows().map(|rows| rows.ids().collect::<Vec<_>>()),
             "crc32": format!("{:08x}", crc32fast::hash(variable.bytes())),
@@ -69,7 +84,11 @@ pub fn describe(message: &Message) -> Value {
         "name": envelope.name.as_str(),
         "recv": envelope.recv.iter().map(|name| name.as_str()).collect::<Vec<_>>(),
         "error": envelope.error.as_ref().map(|error| &error.text),
-        "variables": variables.collect::<Vec<_>>(),
+        "error_code": envelope.error.as_ref().map(|error| error.code),
+    "metadata": envelope.metadata,
+    "call_id": envelope.call_id,
+    "reply": envelope.is_reply,
+    "variables": variables.collect::<Vec<_>>(),
     })
 }
 

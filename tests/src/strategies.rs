@@ -5,6 +5,8 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use varwire::{Bytes, DType, Description, Lod, Message, Variable};
 
+use crate::tensors::{Texture, values};
+
 /// The same `cases` cases on every run.
 pub fn seeded(cases: u32) -> ProptestConfig {
     ProptestConfig {
@@ -56,7 +58,13 @@ pub fn variable() -> impl Strategy<Value = Variable> {
             (Some(rows), Some(height)) => plain.with_rows(height, noise(8 * rows, !seed).into()),
             (Some(&rows), None) => plain.with_lod(lod(rows, cuts)),
         };
-        filled(description.unwrap(), seed)
+        let (description, texture) = (
+            description.unwrap(),
+            [Texture::Noise, Texture::Weights, Texture::Few(3)][(seed % 3) as usize],
+        );
+        let count = 8 * description.byte_len() / u64::from(dtype.bits());
+        Variable::new(description, Bytes::from(values(texture, dtype, count as usize, seed)).into())
+            .unwrap()
     })
 }
 

@@ -103,6 +103,10 @@ pub fn brpc_bytes(message: &Message) -> varwire::Bytes {
     varwire_tests::encode(brpc::Encoder::with_options(options), message)
 }
 
+pub fn frame_bytes(message: &Message) -> varwire::Bytes {
+    varwire_tests::encode(varwire::frame::Encoder::new(), message)
+}
+
 /// A process that has printed `listening on HOST:PORT`. It is ended when this is dropped.
 pub struct Server {
     child: Child,

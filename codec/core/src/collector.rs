@@ -69,6 +69,9 @@ impl<D: Decoder> Collector<D> {
     /// The next message, or `None` when all of `input` is consumed and more is needed.
     #[inline]
     pub fn next_message(&mut self, input: &mut Bytes) -> Result<Option<Message>> {
+        if let Some(message) = self.decoder.take_message(input)? {
+            return Ok(Some(message));
+        }
         Ok(self.collect_message(input)?.then(|| self.take_message()))
     }
 

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use crate::support::until_error;
-use crate::{Collector, Description, Envelope, Message, Name, Result, Variable};
+use crate::{Collector, Description, Envelope, Error, ErrorKind, Message, Name, Result, Variable};
 
 /// One step of decoding.
 ///
@@ -22,6 +22,16 @@ pub enum Event {
     VariableEnd,
     /// The message is complete.
     MessageEnd,
+}
+
+/// How a variable's values were stored.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stored {
+    /// Their size, with the headers of their chunks if they have any.
+    pub len: u64,
+    /// The name of each codec that was used; `none` for values that were stored as they are.
+    pub codecs: Vec<&'static str>,
 }
 
 /// Turns bytes, cut anywhere, into [`Event`]s. It does no I/O, and unread input stays with the
@@ -75,10 +85,24 @@ pub trait Decoder {
     /// Whether the decoder is between messages, with no byte of the next one consumed.
     fn is_idle(&self) -> bool;
 
+    /// Right after `VariableEnd`, how that variable's values were stored, if the format can
+    /// compress.
+    fn stored(&self) -> Option<Stored> {
+        None
+    }
+
     /// A shortcut for [`Collector`], between variables: appends those that lie whole and valid at
     /// the start of `input`, as their events would have. It leaves any fault for `next_event`.
     #[doc(hidden)]
     fn take_whole(&mut self, _input: &mut Bytes, _variables: &mut Vec<(Name, Variable)>) {}
+
+    /// A shortcut for [`Collector`], between messages: the next one, if it is raw and lies whole at the
+    /// start of `input`. Otherwise its events follow as usual.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn take_message(&mut self, _input: &mut Bytes) -> Result<Option<Message>> {
+        Ok(None)
+    }
 
     /// Yields events until `input` runs dry. Nothing follows an error.
     fn push(&mut self, input: &mut Bytes) -> impl Iterator<Item = Result<Event>>
@@ -94,7 +118,12 @@ pub trait Decoder {
     where
         Self: Sized,
     {
-        Collector::new(&mut self).only_message(&mut input)
+        match self.take_message(&mut input)? {
+            Some(message) if input.is_empty() => Ok(message),
+            Some(_) => Err(Error::from(ErrorKind::TrailingBytes { len: input.len() as u64 })
+                .at(self.position())),
+            None => Collector::new(&mut self).only_message(&mut input),
+        }
     }
 }
 

@@ -89,8 +89,10 @@ impl Description {
     }
 
     /// The same tensor with another layout.
-    pub fn with_layout(self, layout: Layout) -> Self {
-        Self { layout, ..self }
+    #[inline(always)]
+    pub fn with_layout(mut self, layout: Layout) -> Self {
+        self.layout = layout;
+        self
     }
 
     /// The same tensor as a plain dense one: whatever its [`Kind`] held is dropped.

@@ -39,6 +39,9 @@ pub enum ErrorKind {
     /// The bytes break a rule of their format that has no kind of its own.
     #[error("{0}")]
     Malformed(String),
+    /// The bytes are not those that were written.
+    #[error("the checksum of {what} does not match")]
+    Checksum { what: &'static str },
     /// A field that the format requires is absent.
     #[error("the required field {0} is missing")]
     MissingField(&'static str),
@@ -89,6 +92,9 @@ pub enum ErrorKind {
     /// Two variables of one message have the same name.
     #[error("the name is used twice")]
     RepeatedName,
+    /// Two metadata entries have the same key.
+    #[error("the metadata key {0:?} is used twice")]
+    RepeatedKey(String),
     /// The scope has no variable of that name.
     #[error("no such variable")]
     UnknownName,

@@ -43,7 +43,7 @@ pub mod support;
 pub use buffer::Buffer;
 pub use bytes::Bytes;
 pub use collector::{Collector, Item};
-pub use decoder::{Decoder, Event};
+pub use decoder::{Decoder, Event, Stored};
 pub use description::{Description, Kind, Layout};
 pub use dtype::{DType, Element};
 pub use encoder::Encoder;

@@ -97,6 +97,12 @@ impl Iterator for Pieces {
     }
 }
 
+impl Extend<Bytes> for Pieces {
+    fn extend<I: IntoIterator<Item = Bytes>>(&mut self, pieces: I) {
+        pieces.into_iter().for_each(|piece| self.push(&piece.into()));
+    }
+}
+
 impl Buf for Pieces {
     fn remaining(&self) -> usize {
         usize::try_from(self.byte_len()).unwrap_or(usize::MAX)

@@ -2,6 +2,7 @@
 //!
 //! - [`brpc`] is what a Paddle process sends over TCP.
 //! - [`parts`] is the header and attachment inside that, for a transport with its own framing.
+//! - [`saved`] is what Paddle writes to parameter files.
 //!
 //! ```
 //! use varwire_core::{Decoder, Encoder, Message, Variable};
@@ -23,5 +24,8 @@ mod proto;
 
 pub mod brpc;
 pub mod parts;
+#[cfg(feature = "program")]
+pub mod program;
+pub mod saved;
 
 pub use options::{DecodeOptions, EncodeOptions};

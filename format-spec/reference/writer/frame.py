@@ -201,9 +201,9 @@ class Message:
         if self.call_id is not None:
             entry["call_id"] = self.call_id
         if self.is_reply:
-            entry["is_reply"] = True
+            entry["reply"] = True
         if self.error is not None:
-            entry["error"] = self.error
+            entry["error"], entry["error_code"] = self.error["text"], self.error["code"]
         return {**entry, "variables": [v.expected() for v in self.variables]}
 
 

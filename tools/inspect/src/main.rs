@@ -3,6 +3,7 @@
 mod commands;
 mod files;
 mod report;
+mod roundtrip;
 mod scalar;
 mod text;
 mod timeout;
@@ -11,9 +12,9 @@ use std::{io, process::ExitCode};
 
 use clap::Parser;
 
-use commands::{diff, inspect, send, serve};
+use commands::{convert, diff, inspect, send, serve};
 
-/// Inspect, compare, serve and send tensors.
+/// Inspect, convert, compare, serve and send tensors.
 ///
 /// A file's format is told from its content, and `-` is standard input or output. The exit status
 /// is 0 for success, 1 for bad input or a difference, and 2 for bad usage.
@@ -21,6 +22,7 @@ use commands::{diff, inspect, send, serve};
 #[command(name = "varwire", version)]
 enum Command {
     Inspect(inspect::Args),
+    Convert(convert::Args),
     Diff(diff::Args),
     Serve(serve::Args),
     Send(send::Args),
@@ -29,6 +31,7 @@ enum Command {
 fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Inspect(args) => inspect::run(&args),
+        Command::Convert(args) => convert::run(&args),
         Command::Diff(args) => diff::run(&args),
         Command::Serve(args) => serve::run(args),
         Command::Send(args) => send::run(&args),
@@ -39,7 +42,7 @@ fn main() -> ExitCode {
         Err(error) if is_closed_stdout(&error) => ExitCode::SUCCESS,
         Err(error) => {
             text::notice(format_args!("error: {}", text::with_flags(&format!("{error:#}"))));
-            ExitCode::FAILURE
+            if error.is::<text::Usage>() { ExitCode::from(2) } else { ExitCode::FAILURE }
         }
     }
 }

@@ -1,5 +1,8 @@
 //! Times varwire and its peers in turn, in one run, and prints the ratios.
 
+mod chart;
+mod compress;
+mod frame;
 mod paddle;
 mod peers;
 mod table;
@@ -15,6 +18,9 @@ struct Args {
     /// Print one object from row name to ratio
     #[arg(long)]
     json: bool,
+    /// Draw delivered speed against link speed in this SVG file, from the `compress.bf16` rows
+    #[arg(long, value_name = "FILE")]
+    chart: Option<std::path::PathBuf>,
     /// Run only the rows that start with this
     #[arg(default_value = "")]
     prefix: String,
@@ -25,5 +31,7 @@ fn main() -> Result<()> {
     ensure!(!cfg!(debug_assertions), "timings need an optimised build: pass --release to cargo");
     let mut table = Table::new(args.prefix);
     paddle::run(&mut table)?;
+    frame::run(&mut table)?;
+    compress::run(&mut table, args.chart.as_deref())?;
     table.print(args.json)
 }

@@ -14,6 +14,13 @@ pub fn oracle(args: &[&str]) -> Command {
     command
 }
 
+/// `compressors.py` with these arguments, beside the packages that it times.
+pub fn compressors(args: &[&str]) -> Command {
+    let mut command = Command::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("peers/run"));
+    command.args(args);
+    command
+}
+
 /// Runs a command to its end, and parses what it printed.
 pub fn json_of(mut command: Command) -> Result<Value> {
     let output = command.stderr(Stdio::inherit()).output();

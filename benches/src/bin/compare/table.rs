@@ -1,9 +1,21 @@
 //! The rows that were asked for, and their results.
 
 use anyhow::{Result, ensure};
+use varwire_benches::Job;
 
 /// Each side of a row runs this many times, in turn with the other, and its best time counts.
 pub const ALTERNATIONS: usize = 10;
+
+/// The best time of each job.
+pub fn race<const N: usize>(mut jobs: [Job<'_>; N]) -> [f64; N] {
+    let mut best = [f64::INFINITY; N];
+    for _ in 0..ALTERNATIONS {
+        best.iter_mut()
+            .zip(&mut jobs)
+            .for_each(|(best, job)| *best = best.min(varwire_benches::time(job)));
+    }
+    best
+}
 
 pub struct Table {
     prefix: String,
@@ -17,6 +29,11 @@ impl Table {
 
     pub fn wants(&self, row: &str) -> bool {
         row.starts_with(&self.prefix)
+    }
+
+    /// Whether some row that starts with `group` could be wanted.
+    pub fn wants_any(&self, group: &str) -> bool {
+        self.wants(group) || self.prefix.starts_with(group)
     }
 
     pub fn add(&mut self, row: &str, ratio: f64, detail: String) {
@@ -37,7 +54,7 @@ impl Table {
             println!("{}", serde_json::Value::Object(ratios.collect()));
         } else {
             for (row, ratio, detail) in &self.rows {
-                println!("{row:<30}{ratio:>11.3}   {detail}");
+                println!("{row:<34}{ratio:>11.3}   {detail}");
             }
         }
         Ok(())

@@ -6,7 +6,7 @@
 /// Tensors of at least this size would mostly leave the cache before anything reads them.
 const MIN_STREAMED_LEN: u64 = 8 << 20;
 
-/// Whether a tensor of `len` bytes should be written through a [`Stream`].
+/// Whether a tensor of `len` bytes should be written around the cache.
 #[inline]
 pub fn is_streamed(len: u64) -> bool {
     len >= MIN_STREAMED_LEN
@@ -15,31 +15,31 @@ pub fn is_streamed(len: u64) -> bool {
 /// Copies part of a tensor of `tensor_len` bytes, in the way that suits that size.
 #[inline]
 pub fn copy_values(to: &mut [u8], from: &[u8], tensor_len: u64) {
-    if is_streamed(tensor_len) {
-        Stream::new(to).write(0, from);
-    } else {
-        to.copy_from_slice(from);
-    }
+    Stream::new(to, is_streamed(tensor_len)).write(0, from);
 }
 
-/// Write-only access to memory through non-temporal stores, which are fenced when it is dropped.
+/// Write-only access to memory. Non-temporal stores are fenced when it is dropped.
 ///
 /// It must not be leaked, and no byte may be written twice.
-pub struct Stream<'a>(&'a mut [u8]);
+pub struct Stream<'a> {
+    to: &'a mut [u8],
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
+    streamed: bool,
+}
 
 impl<'a> Stream<'a> {
-    /// Borrows the memory to write.
+    /// Borrows the memory to write, around the cache if `streamed`.
     #[inline]
-    pub fn new(to: &'a mut [u8]) -> Self {
-        Self(to)
+    pub fn new(to: &'a mut [u8], streamed: bool) -> Self {
+        Self { to, streamed }
     }
 
     /// Copies `from` to offset `at`.
     #[inline]
     pub fn write(&mut self, at: usize, from: &[u8]) {
-        let to = &mut self.0[at..][..from.len()];
+        let to = &mut self.to[at..][..from.len()];
         #[cfg(target_arch = "x86_64")]
-        if from.len() >= 256 && is_x86_feature_detected!("avx") {
+        if self.streamed && from.len() >= 256 && is_x86_feature_detected!("avx") {
             // SAFETY: AVX was detected just above. Nothing can read `to` before `drop` fences.
             #[allow(unsafe_code)]
             return unsafe { stream_avx(to, from) };
@@ -52,10 +52,12 @@ impl Drop for Stream<'_> {
     #[inline]
     fn drop(&mut self) {
         #[cfg(target_arch = "x86_64")]
-        // SAFETY: SSE is part of x86-64.
-        #[allow(unsafe_code, unused_unsafe)]
-        unsafe {
-            std::arch::x86_64::_mm_sfence();
+        if self.streamed {
+            // SAFETY: SSE is part of x86-64.
+            #[allow(unsafe_code, unused_unsafe)]
+            unsafe {
+                std::arch::x86_64::_mm_sfence();
+            }
         }
     }
 }
@@ -98,7 +100,7 @@ mod tests {
         for at in 0..65 {
             for len in (0..600).step_by(7).chain(255..322) {
                 let (mut streamed, mut plain) = ([0xAA; 700], [0xAA; 700]);
-                Stream::new(&mut streamed).write(at, &source[3..][..len]);
+                Stream::new(&mut streamed, true).write(at, &source[3..][..len]);
                 plain[at..][..len].copy_from_slice(&source[3..][..len]);
                 assert_eq!(streamed, plain, "{len} bytes at {at}");
             }

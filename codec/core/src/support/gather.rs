@@ -5,6 +5,9 @@ use bytes::{Buf, Bytes};
 use super::try_reserve;
 use crate::Result;
 
+/// Memory is kept for later runs up to this size, which holds any chunk of a frame.
+const MAX_KEPT_LEN: usize = 8 << 20;
+
 /// Slices the input when the run lies in it whole, and copies otherwise.
 ///
 /// Its memory grows with the bytes that arrive, never with the length asked for.
@@ -44,8 +47,16 @@ impl Gather {
             return Ok(None);
         }
         let value = read(&self.0);
-        self.0.clear();
+        self.discard();
         Ok(Some(value))
+    }
+
+    /// Forgets the start of the run, and returns its length.
+    pub fn discard(&mut self) -> usize {
+        let len = self.0.len();
+        self.0.clear();
+        self.0.shrink_to(MAX_KEPT_LEN);
+        len
     }
 
     /// The start of the run, as far as it has arrived.

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::{Error, ErrorKind, Limits, Name, Outline, Result};
+use crate::{Description, Error, ErrorKind, Limits, Name, Outline, Result};
 
 /// Fails if a value is over the named field of a [`Limits`].
 #[doc(hidden)]
@@ -42,11 +42,32 @@ pub fn check_outline(outline: Outline<'_>, limits: &Limits) -> Result<u64> {
     Ok(values_len)
 }
 
+/// [`check_outline`] for a format that counts LoD offsets and row ids as values. Returns whether
+/// there are any.
+#[inline]
+pub fn check_indexed_outline(outline: Outline<'_>, limits: &Limits) -> Result<bool> {
+    let values_len = check_outline(outline, limits)?;
+    let index_len: u64 = outline.variables().map(|(_, found)| index_len(found)).sum();
+    check_limit!(limits, max_values_len, values_len.saturating_add(index_len))?;
+    Ok(index_len > 0)
+}
+
+/// The size of a variable's LoD offsets or row ids.
+#[inline]
+pub fn index_len(description: &Description) -> u64 {
+    let offset_count: usize = description.lod().levels().iter().map(Vec::len).sum();
+    8 * offset_count as u64 + description.rows().map_or(0, |rows| rows.id_bytes().len() as u64)
+}
+
 /// Fails at the first entry whose name an earlier one has. `offset` locates an entry by its index.
 #[inline]
-pub fn check_distinct<T>(entries: &[(Name, T)], offset: impl FnOnce(usize) -> u64) -> Result<()> {
+pub fn check_distinct<T>(
+    entries: &[(Name, T)],
+    offset: impl FnOnce(usize) -> Option<u64>,
+) -> Result<()> {
     let Some(at) = find_repeat(entries)? else { return Ok(()) };
-    Err(Error::from(ErrorKind::RepeatedName).in_variable(&entries[at].0).at(offset(at)))
+    let error = Error::from(ErrorKind::RepeatedName).in_variable(&entries[at].0);
+    Err(offset(at).into_iter().fold(error, Error::at))
 }
 
 #[inline]

@@ -10,7 +10,7 @@ mod schedule;
 pub use copy::{Stream, copy_values, is_streamed};
 pub use gather::Gather;
 pub(crate) use limits::find_repeat;
-pub use limits::{check_distinct, check_outline, over_limit};
+pub use limits::{check_distinct, check_indexed_outline, check_outline, index_len, over_limit};
 pub use number::Number;
 pub use raw::{Framing, RawDecoder};
 pub use schedule::Schedule;
@@ -24,6 +24,21 @@ use crate::{
 #[inline]
 pub fn element_len(dtype: crate::DType) -> usize {
     dtype.bits() as usize / 8
+}
+
+/// Part of a buffer, without a copy.
+pub fn slice(buffer: &crate::Buffer, range: std::ops::Range<usize>) -> crate::Buffer {
+    if range == (0..buffer.len()) { buffer.clone() } else { buffer.slice(range) }
+}
+
+/// Whether a buffer can be overwritten with `len` bytes without allocating. If so it has that length.
+pub fn refit(buffer: &mut crate::Buffer, len: usize) -> bool {
+    buffer.refit(len)
+}
+
+/// A [`Stored`](crate::Stored).
+pub fn stored(len: u64, codecs: Vec<&'static str>) -> crate::Stored {
+    crate::Stored { len, codecs }
 }
 
 /// How many bytes of a value of `len` bytes [`Pieces::push`] copies.
@@ -63,6 +78,14 @@ pub fn try_with_capacity<T>(capacity: usize) -> Result<Vec<T>> {
     let mut vec = Vec::new();
     try_reserve(&mut vec, capacity)?;
     Ok(vec)
+}
+
+/// The little-endian `u64`s of a LoD level.
+pub fn offsets_of(level: &[u8]) -> Result<Vec<u64>> {
+    let words = level.as_chunks().0;
+    let mut offsets = try_with_capacity(words.len())?;
+    offsets.extend(words.iter().map(|&word| u64::from_le_bytes(word)));
+    Ok(offsets)
 }
 
 /// A variable whose values are the next bytes of `input`, which must have enough.

@@ -200,6 +200,11 @@ macro_rules! forward_decoder {
             $inner.take_whole(input, out)
         }
 
+        #[inline(always)]
+        fn take_message(&mut $self, input: &mut $crate::Bytes) -> $crate::Result<Option<$crate::Message>> {
+            $inner.take_message(input)
+        }
+
         fn skip_values(&mut $self) {
             $inner.skip_values()
         }
@@ -225,6 +230,10 @@ macro_rules! forward_decoder {
         #[inline]
         fn upcoming(&$self) -> Option<&[($crate::Name, $crate::Description)]> {
             $inner.upcoming()
+        }
+
+        fn stored(&$self) -> Option<$crate::Stored> {
+            $inner.stored()
         }
 
         fn position(&$self) -> u64 {

@@ -3,8 +3,8 @@
 mod read;
 mod write;
 
-pub(crate) use read::read;
-pub(crate) use write::Header;
+pub(crate) use read::{lod_of, read};
+pub(crate) use write::{Header, check_layout, check_rank};
 
 /// Field numbers of `MultiVariableMessage`.
 mod multi {

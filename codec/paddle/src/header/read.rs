@@ -156,7 +156,7 @@ impl<'a> Reader<'a> {
                 None => error.in_variable(&self.variables[expected].0),
             },
         )?;
-        check_distinct(&self.variables, |index| self.listed[index].1)
+        check_distinct(&self.variables, |index| Some(self.listed[index].1))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Writes a header as Paddle does, and refuses what Paddle cannot receive.
 
 use varwire_core::support::{check_outline, merged_len, unrepresentable};
-use varwire_core::{DType, Description, Kind, Layout, Outline, Result};
+use varwire_core::{DType, Description, Error, Kind, Layout, Outline, Result};
 
 use super::{LOD_TENSOR, SELECTED_ROWS, multi, variable};
 use crate::proto::{Proto, Sink};
@@ -78,29 +78,38 @@ fn variable_fields(name: &str, description: &Description, sink: &mut impl Sink) 
 
 #[inline]
 fn check(description: &Description, options: &EncodeOptions) -> Result<()> {
-    if description.layout() != Layout::default() && !options.lossy {
-        let layout = description.layout();
-        return Err(unrepresentable(format_args!(
-            "Paddle's wire has no place for layout {layout}"
-        )));
+    check_layout(description, options)?;
+    check_rank(description, options)?;
+    match (description.dtype(), description.shape().iter().find(|&&dim| dim > i32::MAX as u64)) {
+        _ if options.any_dtype => Ok(()),
+        (DType::Bool | DType::I32 | DType::I64 | DType::F32 | DType::F64, dim) => {
+            dim.map_or(Ok(()), |dim| Err(beyond_paddle(format_args!("a dim of {dim}"))))
+        }
+        (dtype, _) => Err(beyond_paddle(format_args!("dtype {dtype}"))),
     }
-    if options.any_dtype {
-        return Ok(());
+}
+
+#[inline]
+pub(crate) fn check_layout(description: &Description, options: &EncodeOptions) -> Result<()> {
+    match description.layout() {
+        layout if layout == Layout::default() || options.lossy => Ok(()),
+        layout => {
+            Err(unrepresentable(format_args!("Paddle's formats have no place for layout {layout}")))
+        }
     }
-    let (dtype, shape) = (description.dtype(), description.shape());
-    let beyond_paddle = |what| {
-        Err(unrepresentable(format_args!(
-            "Paddle cannot receive {what}; set any_dtype if the peer is not Paddle"
-        )))
-    };
-    if !matches!(dtype, DType::Bool | DType::I32 | DType::I64 | DType::F32 | DType::F64) {
-        return beyond_paddle(format!("dtype {dtype}"));
+}
+
+#[inline]
+pub(crate) fn check_rank(description: &Description, options: &EncodeOptions) -> Result<()> {
+    match description.shape().len() {
+        rank if rank <= PADDLE_MAX_RANK || options.any_dtype => Ok(()),
+        rank => Err(beyond_paddle(format_args!("rank {rank}"))),
     }
-    if shape.len() > PADDLE_MAX_RANK {
-        return beyond_paddle(format!("rank {}", shape.len()));
-    }
-    match shape.iter().find(|&&dim| dim > i32::MAX as u64) {
-        Some(dim) => beyond_paddle(format!("a dim of {dim}")),
-        None => Ok(()),
-    }
+}
+
+#[cold]
+fn beyond_paddle(what: std::fmt::Arguments<'_>) -> Error {
+    unrepresentable(format_args!(
+        "Paddle cannot receive {what}; set any_dtype if the peer is not Paddle"
+    ))
 }

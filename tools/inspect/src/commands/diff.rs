@@ -1,11 +1,12 @@
 //! `varwire diff`
 
-use std::{fmt::Debug, io::Write, path::PathBuf};
+use std::{fmt::Debug, io::Write, path::Path, path::PathBuf};
 
 use anyhow::Result;
+use varwire::paddle::saved;
 use varwire::{Envelope, Message, Variable};
 
-use crate::files::{Input, ReadArgs, stdout};
+use crate::files::{Format, Input, ReadArgs, Reading, stdout};
 use crate::report::kind_name;
 use crate::scalar;
 use crate::text::{counted, escape};
@@ -13,7 +14,7 @@ use crate::text::{counted, escape};
 /// Compare what two files mean: exits 0 if it is the same, and 1 if not
 ///
 /// Variables are matched by name and compared bit for bit. Call ids and the order of variables are
-/// ignored.
+/// ignored, and so are envelopes and names where one format has none.
 #[derive(clap::Args)]
 pub struct Args {
     a: PathBuf,
@@ -28,21 +29,35 @@ pub struct Args {
 pub struct Different;
 
 pub fn run(args: &Args) -> Result<()> {
-    let a = Input::open(&args.a, &args.read)?.into_messages()?;
-    let b = Input::open(&args.b, &args.read)?.into_messages()?;
+    let [(a_reading, a), (b_reading, b)] = [read(&args.a, args)?, read(&args.b, args)?];
+    let both = |has: fn(&Reading) -> bool| has(&a_reading) && has(&b_reading);
     let mut found = Differences::default();
     found.compare("number of messages", a.len(), b.len());
     for (index, (left, right)) in a.iter().zip(&b).enumerate() {
         found.message =
             if a.len().max(b.len()) > 1 { format!("message {index}: ") } else { String::new() };
-        found.envelopes(left.envelope(), right.envelope());
-        found.variables(left, right);
+        if both(|reading| reading.format.is_wire()) {
+            found.envelopes(left.envelope(), right.envelope());
+        }
+        if both(|reading| reading.format != Format::Pdiparams) {
+            found.compare("metadata", &left.envelope().metadata, &right.envelope().metadata);
+        }
+        if both(Reading::has_names) {
+            found.variables(left, right);
+        } else {
+            found.records(left, right);
+        }
     }
     let mut out = stdout();
     let printed = found.lines.iter().try_for_each(|line| writeln!(out, "{line}"));
     // A reader that stops early must not turn a difference into success.
     let _ = printed.and_then(|()| out.flush());
     if found.lines.is_empty() { Ok(()) } else { Err(Different.into()) }
+}
+
+fn read(path: &Path, args: &Args) -> Result<(Reading, Vec<Message>)> {
+    let input = Input::open(path, &args.read)?;
+    Ok((input.reading.clone(), input.into_messages()?))
 }
 
 #[derive(Default)]
@@ -70,7 +85,21 @@ impl Differences {
         self.compare("asks for", &a.recv, &b.recv);
         self.compare("is a reply", a.is_reply, b.is_reply);
         self.compare("error", &a.error, &b.error);
-        self.compare("metadata", &a.metadata, &b.metadata);
+    }
+
+    /// Matches variables by their place in a file of saved tensors.
+    fn records(&mut self, a: &Message, b: &Message) {
+        let [a, b] = [a, b].map(|message| {
+            let mut records: Vec<_> = message.variables().iter().collect();
+            if !saved::is_ordered(records.iter().map(|(name, _)| name)) {
+                records.sort_by_key(|(name, _)| name);
+            }
+            records
+        });
+        self.compare("number of variables", a.len(), b.len());
+        for ((name, left), (_, right)) in a.into_iter().zip(b).filter(|(a, b)| a.1 != b.1) {
+            self.variable(&escape(name), left, right);
+        }
     }
 
     fn variables(&mut self, a: &Message, b: &Message) {

@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
-use varwire::{Bytes, Collector, Decoder, Message, Pieces};
+use anyhow::{Context, Result};
+use varwire::Decoder;
 
-use crate::files::{Input, ReadArgs, WriteOptions};
-use crate::report::{Report, ReportArgs, Roundtrip};
+use crate::files::{Input, ReadArgs};
+use crate::report::{Report, ReportArgs};
+use crate::roundtrip::Original;
 
 /// List the messages and variables in a file
 #[derive(clap::Args)]
@@ -15,7 +16,7 @@ pub struct Args {
     file: PathBuf,
     #[command(flatten)]
     report: ReportArgs,
-    /// Encode the messages again, and say whether the bytes are identical or only equal in meaning
+    /// Take the messages through each format that can hold them, and say how they come back
     #[arg(long, conflicts_with = "drop_invalid_lod")]
     roundtrip: bool,
     #[command(flatten)]
@@ -24,7 +25,8 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let input = Input::open(&args.file, &args.read)?;
-    let (label, mut report) = (input.label.clone(), Report::new(input.format, &args.report));
+    let (label, mut report) =
+        (input.label.clone(), Report::new(input.reading.format, &args.report));
     let read = if args.roundtrip {
         roundtrip(input, args, &mut report)
     } else {
@@ -35,44 +37,21 @@ pub fn run(args: &Args) -> Result<()> {
 }
 
 fn stream(input: Input, report: &mut Report) -> Result<()> {
-    let mut reader = input.into_reader();
+    let mut reader = input.into_reader()?;
     while let Some(event) = reader.read_event()? {
-        report.add_event(event)?;
+        report.add_event(event, || reader.decoder().stored())?;
     }
     Ok(())
 }
 
-fn roundtrip(mut input: Input, args: &Args, report: &mut Report) -> Result<()> {
-    let original = input.read_bytes()?;
-    let messages = decode(input.decoder(), [original.clone()])?;
-    messages.iter().try_for_each(|message| report.add_message(message))?;
-
-    // Nothing is sent, so no Paddle peer is at risk.
-    let options = WriteOptions { limits: args.read.limits(), any_dtype: true };
-    let (mut encoder, mut again) = (input.format.encoder(options), Pieces::new());
-    messages.iter().try_for_each(|message| encoder.encode_into(message, &mut again))?;
-    let outcome = if is_identical(again.clone(), &original) {
-        Roundtrip::Identical
-    } else {
-        ensure!(decode(input.decoder(), again)? == messages, "the round trip changed its meaning");
-        Roundtrip::Equal
-    };
-    report.roundtrips.push((input.format, outcome));
-    Ok(())
-}
-
-fn decode(decoder: impl Decoder, pieces: impl IntoIterator<Item = Bytes>) -> Result<Vec<Message>> {
-    let (mut collector, mut messages) = (Collector::new(decoder), Vec::new());
-    for mut piece in pieces {
-        for message in collector.messages(&mut piece) {
-            messages.push(message?);
-        }
+fn roundtrip(input: Input, args: &Args, report: &mut Report) -> Result<()> {
+    let reading = input.reading.clone();
+    let (bytes, mut decoder) = (input.into_bytes()?, reading.decoder()?);
+    let mut rest = bytes.clone();
+    while let Some(event) = decoder.next_event(&mut rest)? {
+        report.add_event(event, || decoder.stored())?;
     }
-    messages.extend(collector.finish()?);
-    Ok(messages)
-}
-
-fn is_identical(mut pieces: Pieces, original: &[u8]) -> bool {
-    let rest = pieces.try_fold(original, |rest, piece| rest.strip_prefix(&piece[..]));
-    rest.is_some_and(<[u8]>::is_empty)
+    let original = Original::new(bytes, reading, &args.read);
+    report.roundtrips = original.trips(&original.messages()?)?;
+    Ok(())
 }

@@ -1,5 +1,6 @@
 //! One module for each subcommand.
 
+pub mod convert;
 pub mod diff;
 pub mod inspect;
 pub mod send;

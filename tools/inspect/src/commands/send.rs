@@ -2,7 +2,7 @@
 
 use std::io;
 use std::net::TcpStream;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -10,7 +10,7 @@ use varwire::io::{Reader, Writer, resolve};
 use varwire::paddle::brpc;
 use varwire::{Decoder, Encoder, Message, Name, Pieces};
 
-use crate::files::{Format, Input, Output, ReadArgs, WriteOptions};
+use crate::files::{Format, Input, ReadArgs, Sink, WriteOptions, check_distinct};
 use crate::report::{Report, ReportArgs};
 use crate::timeout::{Timed, is_timeout, parse_seconds};
 
@@ -27,7 +27,7 @@ pub struct Args {
     /// Also ask for this variable in reply; may be repeated
     #[arg(long, value_name = "NAME")]
     ask: Vec<String>,
-    /// Write the replies to this file instead of printing them
+    /// Write the replies to this file instead of printing them, in the format of its extension
     #[arg(long, value_name = "FILE", conflicts_with_all = ["json", "stats", "values"])]
     output: Option<PathBuf>,
     /// Send dtypes and shapes that Paddle cannot receive; never use it with a Paddle server
@@ -44,14 +44,14 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let (format, limits) = (Format::Brpc, args.read.limits());
-    let mut encoder = format.encoder(WriteOptions { limits, any_dtype: args.any_dtype });
+    let mut encoder =
+        format.encoder(WriteOptions { limits, any_dtype: args.any_dtype, ..Default::default() });
     let requests = requests(args)?;
     // If any message would be refused, none is sent.
     requests.iter().try_for_each(|request| encoder.start(request.outline(), &mut Pieces::new()))?;
 
-    let output = args.output.as_deref().map(Output::create).transpose()?;
-    let mut saved = output
-        .map(|file| Writer::new(file, format.encoder(WriteOptions { limits, any_dtype: true })));
+    let mut saved =
+        args.output.as_deref().map(|path| create_output(path, args, format)).transpose()?;
     let mut report = Report::new(format, &args.report);
 
     let socket = connect(&args.endpoint, args.timeout)?;
@@ -74,7 +74,15 @@ pub fn run(args: &Args) -> Result<()> {
     // The calls that succeeded have changed the server, so their replies are shown in any case.
     let printed = if report.is_empty() { Ok(()) } else { report.print() };
     calls.and(printed)?;
-    saved.map_or_else(|| report.check_values_found(), |saved| saved.into_inner().commit())
+    saved
+        .map_or_else(|| report.check_values_found(), |saved| saved.into_output().commit().map(drop))
+}
+
+fn create_output(path: &Path, args: &Args, wire: Format) -> Result<Sink> {
+    args.file.iter().try_for_each(|file| check_distinct(file, path))?;
+    let options =
+        WriteOptions { limits: args.read.limits(), any_dtype: true, ..Default::default() };
+    Sink::create(path, Format::of_path(path).unwrap_or(wire), options, false)
 }
 
 fn requests(args: &Args) -> Result<Vec<Message>> {

@@ -1,37 +1,84 @@
-//! The formats that the tool knows.
+//! The formats that the tool knows, and their encoders.
 
-use std::fmt;
+use std::{fmt, path::Path};
 
-use anyhow::{Result, bail};
-use varwire::paddle::{EncodeOptions, brpc};
+use varwire::frame::{self, Compression};
+use varwire::paddle::{self, brpc, saved};
 use varwire::{Encoder, Limits};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+use super::safetensors;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
+    /// Paddle's wire, as captured on a socket
     Brpc,
+    /// The varwire frame
+    Frame,
+    /// Paddle's saved tensors
+    Pdiparams,
+    /// Dense tensors by name
+    Safetensors,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct WriteOptions {
     pub limits: Limits,
     pub any_dtype: bool,
+    pub compression: Compression,
+}
+
+/// The values of `--compress`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Compress {
+    /// Raw values, which can be used where they lie
+    #[default]
+    None,
+    /// LZ4, on byte planes where that helps
+    Lz4,
+    /// Whichever codec suits each chunk
+    Auto,
+}
+
+impl From<Compress> for Compression {
+    fn from(flag: Compress) -> Self {
+        match flag {
+            Compress::None => Self::None,
+            Compress::Lz4 => Self::Lz4,
+            Compress::Auto => Self::Auto,
+        }
+    }
 }
 
 impl Format {
-    /// The format of a file that starts with `head`.
-    pub fn detect(head: &[u8]) -> Result<Self> {
-        match head {
-            [] => bail!("it is empty"),
-            _ if head.iter().zip(&brpc::MAGIC).all(|(a, b)| a == b) => Ok(Self::Brpc),
-            _ => bail!("it is not a brpc capture"),
+    pub const ALL: [Self; 4] = [Self::Brpc, Self::Frame, Self::Pdiparams, Self::Safetensors];
+
+    /// The format that a path's extension stands for.
+    pub fn of_path(path: &Path) -> Option<Self> {
+        match &*path.extension()?.to_str()?.to_ascii_lowercase() {
+            "brpc" => Some(Self::Brpc),
+            "vwf" => Some(Self::Frame),
+            "pdiparams" | "pdtensor" => Some(Self::Pdiparams),
+            "safetensors" => Some(Self::Safetensors),
+            _ => None,
         }
     }
 
+    /// Whether it holds any number of messages, each with its envelope.
+    pub fn is_wire(self) -> bool {
+        matches!(self, Self::Brpc | Self::Frame)
+    }
+
     pub fn encoder(self, options: WriteOptions) -> Box<dyn Encoder> {
-        let mut paddle = EncodeOptions::default();
+        let (mut paddle, mut frame) =
+            (paddle::EncodeOptions::default(), frame::EncodeOptions::default());
         (paddle.limits, paddle.any_dtype) = (options.limits, options.any_dtype);
+        (frame.limits, frame.compression) = (options.limits, options.compression);
+        frame.parallel = options.compression != Compression::None && super::has_threads();
         match self {
             Self::Brpc => Box::new(brpc::Encoder::with_options(paddle)),
+            Self::Frame => Box::new(frame::Encoder::with_options(frame)),
+            Self::Pdiparams => Box::new(saved::Encoder::with_options(paddle)),
+            Self::Safetensors => Box::new(safetensors::Encoder::new(options.limits)),
         }
     }
 }
@@ -40,6 +87,9 @@ impl fmt::Display for Format {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Brpc => "brpc",
+            Self::Frame => "frame",
+            Self::Pdiparams => "pdiparams",
+            Self::Safetensors => "safetensors",
         })
     }
 }

@@ -1,115 +1,176 @@
 //! Opens a file or standard input, whatever its format.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek};
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use varwire::io::Reader;
-use varwire::paddle::{DecodeOptions, brpc};
-use varwire::{Decoder, Limits, Message};
+use varwire::paddle::{brpc, saved::Record};
+use varwire::{Bytes, Decoder, Description, Event, Message, Name, frame};
 
-use super::{Format, progress::Progress};
+use super::detect::{HEAD_LEN, detect};
+use super::saved::Saved;
+use super::{Format, ReadArgs, progress::Progress, safetensors};
 
-/// The flags of every command that reads tensors.
-#[derive(Clone, Default, clap::Args)]
-pub struct ReadArgs {
-    /// Drop an invalid LoD and keep the values, instead of failing
-    #[arg(long)]
-    drop_invalid_lod: bool,
-    /// Change one of the limits that an error names, such as max_rank=64
-    #[arg(long = "limit", value_name = "NAME=N", value_parser = parse_limit)]
-    limits: Vec<(LimitField, u64)>,
+/// How to decode some bytes.
+#[derive(Clone)]
+pub struct Reading {
+    pub format: Format,
+    saved: Saved,
+    args: ReadArgs,
 }
 
-type LimitField = fn(&mut Limits) -> &mut u64;
-
-impl ReadArgs {
-    pub fn limits(&self) -> Limits {
-        let mut limits = Limits::default();
-        self.limits.iter().for_each(|&(field, value)| *field(&mut limits) = value);
-        limits
+impl Reading {
+    /// For what the tool itself made of `message`.
+    pub fn of_own(format: Format, message: Option<&Message>, args: &ReadArgs) -> Self {
+        let first = message.and_then(|message| message.variables().first());
+        let has_rows = first.is_some_and(|(_, variable)| variable.rows().is_some());
+        let saved = Saved::numbered(if has_rows { Record::SelectedRows } else { Record::Dense });
+        Self { format, saved, args: args.clone() }
     }
 
-    pub fn paddle(&self) -> DecodeOptions {
-        let mut options = DecodeOptions::default();
-        (options.limits, options.drop_invalid_lod) = (self.limits(), self.drop_invalid_lod);
-        options
+    pub fn decoder(&self) -> Result<Box<dyn Decoder>> {
+        Ok(match self.format {
+            Format::Brpc => Box::new(brpc::Decoder::with_options(self.args.paddle())),
+            Format::Frame => Box::new(frame::Decoder::with_options(self.args.frame())),
+            Format::Pdiparams => Box::new(self.saved.decoder(self.args.paddle())?),
+            Format::Safetensors => Box::new(safetensors::decoder(self.args.limits())),
+        })
+    }
+
+    /// Whether the variables' names were stored, and not made up.
+    pub fn has_names(&self) -> bool {
+        self.format != Format::Pdiparams || self.saved.program.is_some()
     }
 }
-
-fn parse_limit(text: &str) -> Result<(LimitField, u64), String> {
-    macro_rules! fields {
-        ($($field:ident),*) => { [$((stringify!($field), (|all| &mut all.$field) as LimitField)),*] };
-    }
-    let fields = fields!(
-        max_header_len,
-        max_variables,
-        max_rank,
-        max_lod_levels,
-        max_name_len,
-        max_values_len
-    );
-    let (name, value) = text.split_once('=').ok_or("write NAME=N")?;
-    let Some(&(_, field)) = fields.iter().find(|(known, _)| *known == name) else {
-        return Err(format!("the limits are {}", fields.map(|(known, _)| known).join(", ")));
-    };
-    Ok((field, value.parse().map_err(|_| format!("{value:?} is not a whole number"))?))
-}
-
-pub type InputReader = Reader<Box<dyn Read>, Box<dyn Decoder>>;
 
 pub struct Input {
     /// What to call it in messages.
     pub label: String,
-    pub format: Format,
-    args: ReadArgs,
-    source: Box<dyn Read>,
+    pub reading: Reading,
+    source: Source,
+}
+
+enum Source {
+    File(File),
+    Pipe(Box<dyn Read>),
 }
 
 impl Input {
     pub fn open(path: &Path, args: &ReadArgs) -> Result<Self> {
-        let is_stdin = path == Path::new("-");
-        let label = if is_stdin { "standard input".into() } else { path.display().to_string() };
-        let open = || -> Result<_> {
-            let mut source: Box<dyn Read> = if is_stdin {
-                Box::new(Progress::new(io::stdin(), None))
-            } else {
-                let file = File::open(path)?;
-                let len = file.metadata().ok().filter(|meta| meta.is_file()).map(|meta| meta.len());
-                Box::new(Progress::new(file, len))
-            };
-            let mut head = Vec::new();
-            source.by_ref().take(512).read_to_end(&mut head)?;
-            Ok((Format::detect(&head)?, Box::new(io::Cursor::new(head).chain(source))))
+        let label = if path == Path::new("-") {
+            "standard input".into()
+        } else {
+            path.display().to_string()
         };
-        let (format, source) = open().with_context(|| label.clone())?;
-        Ok(Self { label, format, args: args.clone(), source })
+        let open = || -> Result<_> {
+            let (head, source) = Source::open(path)?;
+            let mut reading = Reading::of_own(detect(&head)?, None, args);
+            if reading.format == Format::Pdiparams {
+                let path = matches!(source, Source::File(_)).then_some(path);
+                reading.saved = Saved::examine(&head, path, &label, args.paddle())?;
+            }
+            Ok((reading, source))
+        };
+        let (reading, source) = open().with_context(|| label.clone())?;
+        let label = match &reading.saved.program {
+            Some(program) => format!("{label}, read against {}", program.display()),
+            None => label,
+        };
+        Ok(Self { label, reading, source })
     }
 
-    pub fn decoder(&self) -> Box<dyn Decoder> {
-        match self.format {
-            Format::Brpc => Box::new(brpc::Decoder::with_options(self.args.paddle())),
+    pub fn into_reader(self) -> Result<Reader<impl Read, Box<dyn Decoder>>> {
+        Ok(Reader::new(self.source.into_read(), self.reading.decoder()?))
+    }
+
+    /// The descriptions of saved tensors, which come one by one and so take a pass of their own.
+    pub fn scan(&mut self) -> Result<Vec<(Name, Description)>> {
+        let file = self.source.spool()?;
+        let mut reader = Reader::new(
+            Progress::new(&*file, Some(file.metadata()?.len())),
+            self.reading.decoder()?,
+        );
+        let mut variables = Vec::new();
+        while let Some(event) = reader.read_event()? {
+            if let Event::VariableStart(name, description) = event {
+                variables.push((name, description));
+                reader.skip_values();
+            }
         }
-    }
-
-    pub fn into_reader(self) -> InputReader {
-        let decoder = self.decoder();
-        Reader::new(self.source, decoder)
+        drop(reader);
+        file.rewind()?;
+        Ok(variables)
     }
 
     /// All of the bytes.
-    pub fn read_bytes(&mut self) -> Result<varwire::Bytes> {
+    pub fn into_bytes(self) -> Result<Bytes> {
         let mut bytes = Vec::new();
-        self.source.read_to_end(&mut bytes).with_context(|| self.label.clone())?;
+        self.source.into_read().read_to_end(&mut bytes)?;
         Ok(bytes.into())
     }
 
     /// All of the messages.
     pub fn into_messages(self) -> Result<Vec<Message>> {
         let label = self.label.clone();
-        let mut reader = self.into_reader();
+        let mut reader = self.into_reader()?;
         let messages = std::iter::from_fn(|| reader.read_message().transpose());
         messages.collect::<Result<_, _>>().context(label)
+    }
+}
+
+impl Source {
+    /// The first bytes, and a source that gives them again.
+    fn open(path: &Path) -> Result<(Vec<u8>, Self)> {
+        let mut head = Vec::new();
+        let mut pipe: Box<dyn Read> = if path == Path::new("-") {
+            Box::new(io::stdin())
+        } else {
+            ensure!(
+                !path.is_dir(),
+                "it is a directory; name one of the files in it, such as a .pdiparams or .safetensors file"
+            );
+            let mut file = File::open(path)?;
+            if file.metadata()?.is_file() {
+                (&file).take(HEAD_LEN).read_to_end(&mut head)?;
+                file.rewind()?;
+                return Ok((head, Self::File(file)));
+            }
+            Box::new(file)
+        };
+        pipe.by_ref().take(HEAD_LEN).read_to_end(&mut head)?;
+        Ok((head.clone(), Self::Pipe(Box::new(io::Cursor::new(head).chain(pipe)))))
+    }
+
+    /// A file that can be read twice: for a pipe, a temporary one.
+    fn spool(&mut self) -> Result<&mut File> {
+        match self {
+            Self::File(file) => Ok(file),
+            Self::Pipe(pipe) => {
+                let copy = |mut file: File| {
+                    io::copy(&mut Progress::new(pipe, None), &mut file)
+                        .and(file.rewind())
+                        .map(|()| file)
+                };
+                *self = Self::File(
+                    tempfile::tempfile()
+                        .and_then(copy)
+                        .context("cannot copy it to a temporary file")?,
+                );
+                self.spool()
+            }
+        }
+    }
+
+    fn into_read(self) -> impl Read {
+        let (source, len): (Box<dyn Read>, _) = match self {
+            Self::File(file) => {
+                let len = file.metadata().ok().map(|meta| meta.len());
+                (Box::new(file), len)
+            }
+            Self::Pipe(pipe) => (pipe, None),
+        };
+        Progress::new(source, len)
     }
 }

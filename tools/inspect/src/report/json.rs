@@ -6,8 +6,8 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::json;
 use varwire::{DType, Kind, Layout, Name};
 
-use super::{MessageReport, Report, Roundtrip, VariableReport, kind_name, stats::Stats};
-use crate::scalar;
+use super::{MessageReport, Report, VariableReport, kind_name, stats::Stats};
+use crate::{roundtrip::Outcome, scalar};
 
 pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     report.serialize(&mut serde_json::Serializer::with_formatter(&mut *out, TerminalSafe))?;
@@ -46,7 +46,11 @@ impl Serialize for Report {
         map.serialize_entry("messages", &self.messages)?;
         if !self.roundtrips.is_empty() {
             let outcomes = self.roundtrips.iter().map(|(format, outcome)| {
-                let outcome = if *outcome == Roundtrip::Identical { "identical" } else { "equal" };
+                let outcome = match outcome {
+                    Outcome::Identical => "identical",
+                    Outcome::Equal => "equal",
+                    Outcome::EqualValues => "equal_values",
+                };
                 (format.to_string(), json!(outcome))
             });
             map.serialize_entry("roundtrip", &outcomes.collect::<serde_json::Map<_, _>>())?;
@@ -98,6 +102,10 @@ impl Serialize for VariableReport {
             _ => {}
         }
         map.serialize_entry("crc32", &self.crc32())?;
+        if let Some(stored) = &self.stored {
+            map.serialize_entry("codecs", &stored.codecs)?;
+            map.serialize_entry("stored_bytes", &stored.len)?;
+        }
         if let Some(stats) = &self.stats {
             map.serialize_entry("stats", stats)?;
         }

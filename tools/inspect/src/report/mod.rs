@@ -7,9 +7,10 @@ mod table;
 use std::io::Write;
 
 use anyhow::{Result, bail};
-use varwire::{Description, Envelope, Event, Message, Name};
+use varwire::{Description, Envelope, Event, Message, Name, Stored};
 
 use crate::files::{Format, stdout};
+use crate::roundtrip::Outcome;
 use stats::Stats;
 
 /// The flags that choose what a report holds and how it is printed.
@@ -31,14 +32,7 @@ pub struct Report {
     args: ReportArgs,
     format: Format,
     messages: Vec<MessageReport>,
-    pub roundtrips: Vec<(Format, Roundtrip)>,
-}
-
-/// How a trip through a format came out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Roundtrip {
-    Identical,
-    Equal,
+    pub roundtrips: Vec<(Format, Outcome)>,
 }
 
 struct MessageReport {
@@ -52,6 +46,7 @@ struct VariableReport {
     crc: crc32fast::Hasher,
     stats: Option<Box<Stats>>,
     values: Option<Vec<u8>>,
+    stored: Option<Box<Stored>>,
 }
 
 impl Report {
@@ -59,7 +54,12 @@ impl Report {
         Self { args: args.clone(), format, messages: Vec::new(), roundtrips: Vec::new() }
     }
 
-    pub fn add_event(&mut self, event: Event) -> Result<()> {
+    /// `stored` is the decoder's method of that name.
+    pub fn add_event(
+        &mut self,
+        event: Event,
+        stored: impl FnOnce() -> Option<Stored>,
+    ) -> Result<()> {
         match (event, self.messages.last_mut()) {
             (Event::MessageStart(envelope), _) => {
                 self.messages.push(MessageReport { envelope, variables: Vec::new() });
@@ -69,10 +69,24 @@ impl Report {
                 let values = self.args.values.iter().any(|asked| name == **asked).then(Vec::new);
                 let crc = crc32fast::Hasher::new();
                 message.variables.try_reserve(1)?;
-                message.variables.push(VariableReport { name, description, crc, stats, values });
+                message.variables.push(VariableReport {
+                    name,
+                    description,
+                    crc,
+                    stats,
+                    values,
+                    stored: None,
+                });
             }
             (Event::Data(data), Some(MessageReport { variables, .. })) => {
                 variables.last_mut().map_or(Ok(()), |variable| variable.add(&data))?;
+            }
+            (Event::VariableEnd, Some(MessageReport { variables, .. })) => {
+                variables
+                    .last_mut()
+                    .into_iter()
+                    .zip(stored())
+                    .for_each(|(last, how)| last.stored = Some(how.into()));
             }
             _ => {}
         }
@@ -80,10 +94,13 @@ impl Report {
     }
 
     pub fn add_message(&mut self, message: &Message) -> Result<()> {
-        self.add_event(Event::MessageStart(message.envelope().clone()))?;
+        self.add_event(Event::MessageStart(message.envelope().clone()), || None)?;
         for (name, variable) in message.variables() {
-            self.add_event(Event::VariableStart(name.clone(), variable.description().clone()))?;
-            self.add_event(Event::Data(variable.storage().to_bytes()))?;
+            self.add_event(
+                Event::VariableStart(name.clone(), variable.description().clone()),
+                || None,
+            )?;
+            self.add_event(Event::Data(variable.storage().to_bytes()), || None)?;
         }
         Ok(())
     }

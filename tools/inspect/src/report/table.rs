@@ -5,9 +5,9 @@ use std::io::{self, Write};
 use unicode_width::UnicodeWidthStr;
 use varwire::{Description, Envelope, Kind, Layout};
 
-use super::{MessageReport, Report, Roundtrip, VariableReport, kind_name};
-use crate::scalar;
+use super::{MessageReport, Report, VariableReport, kind_name};
 use crate::text::{abridged, counted, escape};
+use crate::{roundtrip::Outcome, scalar};
 
 /// A longer cell runs over, instead of widening its column for every row.
 const MAX_COLUMN_WIDTH: usize = 80;
@@ -28,8 +28,9 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     }
     for (format, outcome) in &report.roundtrips {
         let outcome = match outcome {
-            Roundtrip::Identical => "identical bytes",
-            Roundtrip::Equal => "equal in meaning",
+            Outcome::Identical => "identical bytes",
+            Outcome::Equal => "equal in meaning",
+            Outcome::EqualValues => "equal values, without the envelope, names or layouts",
         };
         writeln!(out, "round trip through {format}: {outcome}")?;
     }
@@ -60,6 +61,9 @@ fn write_variables(message: &MessageReport, stats: bool, out: &mut impl Write) -
         return Ok(());
     }
     let mut titles = vec!["NAME", "KIND", "DTYPE", "SHAPE", "BYTES", "CRC32"];
+    if message.variables[0].stored.is_some() {
+        titles.extend(["CODEC", "STORED"]);
+    }
     if stats {
         titles.extend(["MIN", "MAX", "MEAN", "NAN", "INF"]);
     }
@@ -91,6 +95,9 @@ fn cells(variable: &VariableReport) -> Vec<String> {
         description.byte_len().to_string(),
         variable.crc32(),
     ];
+    if let Some(stored) = &variable.stored {
+        cells.extend([stored.codecs.join("+"), stored.len.to_string()]);
+    }
     if let Some(stats) = &variable.stats {
         let (min, max) = stats.range.unzip();
         // More digits would only show the rounding of the sum.

@@ -86,7 +86,11 @@ impl Server {
         socket.set_read_timeout(Some(self.args.timeout))?;
         socket.set_write_timeout(Some(self.args.timeout))?;
         let mut options = self.args.read.paddle();
-        let write = WriteOptions { limits: options.limits, any_dtype: self.args.any_dtype };
+        let write = WriteOptions {
+            limits: options.limits,
+            any_dtype: self.args.any_dtype,
+            ..Default::default()
+        };
         options.limits.max_values_len = options.limits.max_values_len.min(self.args.max_stored);
         let mut reader = Reader::new(socket, brpc::Decoder::with_options(options));
         let mut writer = Writer::new(socket, Format::Brpc.encoder(write));

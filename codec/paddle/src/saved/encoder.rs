@@ -1,0 +1,96 @@
+//! Writes saved tensors.
+
+use varwire_core::support::{Schedule, check_indexed_outline, unrepresentable};
+use varwire_core::{Buffer, Description, Kind, Outline, Pieces, Result};
+
+use super::{front, is_ordered};
+use crate::EncodeOptions;
+use crate::header::{check_layout, check_rank};
+
+/// Encodes a message as the records of one file.
+///
+/// Names and the call id are not stored, so the variables must be [in order](is_ordered). They must
+/// also be all dense or all selected rows. Paddle loads every dtype that it has a code for.
+#[derive(Debug, Default)]
+pub struct Encoder {
+    options: EncodeOptions,
+    /// Each variable has its front with it.
+    schedule: Schedule<Pieces>,
+}
+
+impl Encoder {
+    /// An encoder with the default limits.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// An encoder with these settings.
+    pub fn with_options(options: EncodeOptions) -> Self {
+        Self { options, ..Self::default() }
+    }
+
+    fn check(&self, outline: Outline<'_>) -> Result<()> {
+        check_indexed_outline(outline, &self.options.limits)?;
+        let (envelope, variables) = (outline.envelope(), outline.variables());
+        let sparse_count = variables.clone().filter(|(_, found)| found.rows().is_some()).count();
+        let has_more =
+            !envelope.recv.is_empty() || !envelope.metadata.is_empty() || envelope.error.is_some();
+        let reason = match variables.len() {
+            0 => "a file of saved tensors needs at least one variable",
+            count if (1..count).contains(&sparse_count) => {
+                "a file of saved tensors cannot mix selected rows with dense tensors"
+            }
+            _ if self.options.lossy => return Ok(()),
+            _ if has_more => {
+                "saved tensors have no place for names asked for, metadata or an error"
+            }
+            _ if is_ordered(variables.map(|(name, _)| name)) => return Ok(()),
+            _ => "saved tensors have no names, so the variables must be ordered by name",
+        };
+        Err(unrepresentable(reason))
+    }
+
+    fn front(&self, description: &Description) -> Result<Pieces> {
+        check_layout(description, &self.options)?;
+        check_rank(description, &self.options)?;
+        if !matches!(description.kind(), Kind::Dense(_) | Kind::SelectedRows(_))
+            && !self.options.lossy
+        {
+            return Err(unrepresentable("saved tensors have no place for a distribution"));
+        }
+        let mut front = Pieces::new();
+        front::write(description, &mut front).map(|()| front)
+    }
+
+    fn write_fronts(&mut self, out: &mut Pieces) {
+        while let Some((_, front)) = self.schedule.open_next() {
+            out.extend(front.clone());
+        }
+    }
+}
+
+impl varwire_core::Encoder for Encoder {
+    fn start(&mut self, outline: Outline<'_>, out: &mut Pieces) -> Result<()> {
+        self.schedule.reset();
+        self.check(outline)?;
+        let entries = outline.variables().map(|(name, description)| {
+            let front = self.front(description).map_err(|error| error.in_variable(name))?;
+            Ok((name.clone(), description.byte_len(), front))
+        });
+        let entries: Vec<_> = entries.collect::<Result<_>>()?;
+        self.schedule.start(entries.into_iter());
+        self.write_fronts(out);
+        Ok(())
+    }
+
+    fn write(&mut self, values: &Buffer, out: &mut Pieces) -> Result<()> {
+        self.schedule.take(values.len())?;
+        out.push(values);
+        self.write_fronts(out);
+        Ok(())
+    }
+
+    fn finish(&mut self, _: &mut Pieces) -> Result<()> {
+        self.schedule.finish()
+    }
+}

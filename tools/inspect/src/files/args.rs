@@ -1,0 +1,56 @@
+//! The flags that say how input is read.
+
+use varwire::paddle::DecodeOptions;
+use varwire::{Limits, frame};
+
+/// The flags of every command that reads tensors.
+#[derive(Clone, Default, clap::Args)]
+pub struct ReadArgs {
+    /// Drop an invalid LoD and keep the values, instead of failing
+    #[arg(long)]
+    drop_invalid_lod: bool,
+    /// Change one of the limits that an error names, such as max_rank=64
+    #[arg(long = "limit", value_name = "NAME=N", value_parser = parse_limit)]
+    limits: Vec<(LimitField, u64)>,
+}
+
+type LimitField = fn(&mut Limits) -> &mut u64;
+
+impl ReadArgs {
+    pub fn limits(&self) -> Limits {
+        let mut limits = Limits::default();
+        self.limits.iter().for_each(|&(field, value)| *field(&mut limits) = value);
+        limits
+    }
+
+    pub fn paddle(&self) -> DecodeOptions {
+        let mut options = DecodeOptions::default();
+        (options.limits, options.drop_invalid_lod) = (self.limits(), self.drop_invalid_lod);
+        options
+    }
+
+    pub fn frame(&self) -> frame::DecodeOptions {
+        let mut options = frame::DecodeOptions::default();
+        options.limits = self.limits();
+        options
+    }
+}
+
+fn parse_limit(text: &str) -> Result<(LimitField, u64), String> {
+    macro_rules! fields {
+        ($($field:ident),*) => { [$((stringify!($field), (|all| &mut all.$field) as LimitField)),*] };
+    }
+    let fields = fields!(
+        max_header_len,
+        max_variables,
+        max_rank,
+        max_lod_levels,
+        max_name_len,
+        max_values_len
+    );
+    let (name, value) = text.split_once('=').ok_or("write NAME=N")?;
+    let Some(&(_, field)) = fields.iter().find(|(known, _)| *known == name) else {
+        return Err(format!("the limits are {}", fields.map(|(known, _)| known).join(", ")));
+    };
+    Ok((field, value.parse().map_err(|_| format!("{value:?} is not a whole number"))?))
+}
