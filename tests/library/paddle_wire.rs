@@ -85,7 +85,10 @@ fn check_parts(sent: &Message, lens: &[usize]) {
 
     let whole =
         parts::decode(header.clone(), attachment.clone(), &DecodeOptions::default()).unwrap();
-    assert_eq!(describe(&whole), describe(sent));
+    let mut carried = sent.clone();
+    (carried.envelope_mut().call_id, carried.envelope_mut().is_reply) = (None, false);
+    carried.envelope_mut().metadata.clear();
+    assert_eq!(whole, carried);
     assert_eq!(
         decode_all(parts::Decoder::new(header).unwrap(), cut(&attachment, lens)).unwrap(),
         [whole]

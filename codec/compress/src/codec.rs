@@ -2,7 +2,7 @@
 
 use varwire_core::{DType, ErrorKind, Result};
 
-use crate::cursor::{Decoded, Sink, Source};
+use crate::cursor::{Fault, Sink, Source};
 use crate::{Workspace, fields, integers, lz4, sparse};
 
 /// How one chunk is stored. The discriminant is its id in a frame.
@@ -66,9 +66,9 @@ impl Codec {
         payload: &[u8],
         out: &mut [u8],
         streamed: bool,
-    ) -> Decoded<()> {
+    ) -> Result<(), Fault> {
         if out.len() > crate::MAX_CHUNK_LEN {
-            return Err("it is longer than a chunk can be");
+            return Err("it is longer than a chunk can be".into());
         }
         let mut source = Source(payload);
         match self {
@@ -82,6 +82,6 @@ impl Codec {
             Self::Sparse => sparse::decode(work, &mut source, out)?,
             Self::Integers => integers::decode(work.isa, &mut source, out)?,
         }
-        if source.0.is_empty() { Ok(()) } else { Err("bytes are left over") }
+        if source.0.is_empty() { Ok(()) } else { Err("bytes are left over".into()) }
     }
 }

@@ -3,6 +3,19 @@
 /// The error says which rule a payload breaks.
 pub(crate) type Decoded<T> = Result<T, &'static str>;
 
+/// Why a whole payload cannot be decoded.
+pub(crate) enum Fault {
+    Invalid(&'static str),
+    /// It holds a payload of a codec that this release does not know.
+    Unknown(varwire_core::Error),
+}
+
+impl From<&'static str> for Fault {
+    fn from(reason: &'static str) -> Self {
+        Self::Invalid(reason)
+    }
+}
+
 /// The unread part of a payload.
 pub(crate) struct Source<'a>(pub(crate) &'a [u8]);
 

@@ -33,8 +33,10 @@ pub use codec::Codec;
 #[doc(hidden)]
 pub use isa::Isa;
 
+use varwire_core::support::malformed;
 use varwire_core::{DType, Result};
 
+use cursor::Fault;
 use workspace::Workspace;
 
 /// The most that a chunk holds when decoded.
@@ -84,11 +86,12 @@ impl Isa {
         out: &mut [u8],
         streamed: bool,
     ) -> Result<()> {
-        Workspace::with(self, |work| codec.decode(work, payload, out, streamed)).map_err(|reason| {
-            varwire_core::support::malformed(format_args!(
-                "invalid {} chunk: {reason}",
-                codec.name()
-            ))
+        let decoded = Workspace::with(self, |work| codec.decode(work, payload, out, streamed));
+        decoded.map_err(|fault| match fault {
+            Fault::Invalid(rule) => {
+                malformed(format_args!("invalid {} chunk: {rule}", codec.name()))
+            }
+            Fault::Unknown(error) => error,
         })
     }
 }

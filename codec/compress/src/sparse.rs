@@ -2,7 +2,7 @@
 
 use varwire_core::DType;
 
-use crate::cursor::{Decoded, Sink, Source};
+use crate::cursor::{Decoded, Fault, Sink, Source};
 use crate::isa::Ahead;
 use crate::symbols::{BLOCK_COUNT, Block, Parsed, StreamEncoder};
 use crate::word::{by_width, load, width_of};
@@ -84,11 +84,15 @@ fn list<const W: usize>(
     (step_count, listed_count * W)
 }
 
-pub(crate) fn decode(work: &mut Workspace, source: &mut Source, out: &mut [u8]) -> Decoded<()> {
+pub(crate) fn decode(
+    work: &mut Workspace,
+    source: &mut Source,
+    out: &mut [u8],
+) -> Result<(), Fault> {
     let width = source.width(out.len())?;
     let step_count = u32::from_le_bytes(source.array()?) as usize;
     if step_count > out.len() / width {
-        return Err(TOO_FAR);
+        return Err(TOO_FAR.into());
     }
     work.lend(step_count * (1 + width), |work, memory| {
         let (steps, listed) = memory.split_at_mut(step_count);
@@ -102,13 +106,12 @@ pub(crate) fn decode(work: &mut Workspace, source: &mut Source, out: &mut [u8]) 
             )?);
         }
         let listed = &mut listed[..width * steps.iter().filter(|&&step| step != LONG_STEP).count()];
-        match Codec::from_id(source.byte()?) {
-            Ok(codec) if codec != Codec::Sparse && (codec == Codec::None || !listed.is_empty()) => {
-                codec.decode(work, source.take_rest(), listed, false)?;
-            }
-            _ => return Err("the inner codec is unknown or not allowed"),
+        let codec = Codec::from_id(source.byte()?).map_err(Fault::Unknown)?;
+        if codec == Codec::Sparse || codec != Codec::None && listed.is_empty() {
+            return Err("the inner codec is not allowed".into());
         }
-        by_width!(width, scatter(steps, listed, out))
+        codec.decode(work, source.take_rest(), listed, false)?;
+        Ok(by_width!(width, scatter(steps, listed, out))?)
     })
 }
 
