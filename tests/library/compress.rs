@@ -44,10 +44,10 @@ proptest! {
     #[test]
     fn every_instruction_set_gives_the_same_bytes_and_gets_the_data_back(sent in any_tensor(), how in how(), shift in shift(), streamed: bool) {
         let compressed = compress(Isa::SCALAR, how, &sent);
-        assert!(compressed == compress(Isa::best(), how, &sent));
+        assert!(Isa::all().iter().all(|&isa| compressed == compress(isa, how, &sent)));
         if let Some((codec, payload)) = compressed {
             assert!(payload.len() < sent.bytes().len());
-            for isa in [Isa::SCALAR, Isa::best()] {
+            for &isa in Isa::all() {
                 assert!(decompress(isa, codec, &payload, sent.bytes().len(), shift, streamed).as_deref() == Some(sent.bytes()));
             }
         }
@@ -62,20 +62,21 @@ proptest! {
         let len = payload.len();
         damage.into_iter().for_each(|(at, byte)| payload[at % len] = byte);
         payload.truncate(len.saturating_sub(cut));
-        let [scalar, best] = [Isa::SCALAR, Isa::best()].map(|isa| decompress(isa, codec, &payload, sent.bytes().len(), shift, streamed));
-        assert!(scalar == best);
+        let decoded = |isa| decompress(isa, codec, &payload, sent.bytes().len(), shift, streamed);
+        assert!(Isa::all().iter().all(|&isa| decoded(isa) == decoded(Isa::SCALAR)));
     }
 }
 
 #[test]
 fn the_vector_kernels_are_tested_where_the_cpu_has_them() {
     #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") {
-        return assert_ne!(Isa::best(), Isa::SCALAR);
+    let present = [is_x86_feature_detected!("avx2"), is_x86_feature_detected!("avx512vbmi2")];
+    #[cfg(not(target_arch = "x86_64"))]
+    let present = [false; 2];
+    assert_eq!(Isa::all().len(), 1 + present.iter().filter(|&&has| has).count());
+    for (name, _) in ["AVX2", "AVX-512 VBMI2"].iter().zip(present).filter(|(_, has)| !has) {
+        varwire_tests::skipped(&format!("this CPU has no {name}, so those kernels were not run"));
     }
-    varwire_tests::skipped(
-        "this CPU has no AVX2, so the scalar kernels were compared with themselves",
-    );
 }
 
 /// Each bound follows from the bits that the texture leaves unpredictable.

@@ -57,10 +57,16 @@ impl Pieces {
     }
 
     /// All the bytes in one piece, which takes a copy if there are several.
+    #[inline]
     pub fn into_bytes(mut self) -> Result<Bytes> {
-        if self.size_hint().0 <= 1 {
-            return Ok(self.next().unwrap_or_default());
+        match self.size_hint().0 {
+            _ if self.sealed.is_empty() => Ok(self.merged.freeze()),
+            1 => Ok(self.next().unwrap_or_default()),
+            _ => self.join(),
         }
+    }
+
+    fn join(mut self) -> Result<Bytes> {
         let mut whole = Buffer::zeroed(self.byte_len())?;
         self.copy_to_slice(whole.make_mut()?);
         Ok(whole.to_bytes())

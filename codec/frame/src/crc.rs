@@ -20,13 +20,17 @@ pub(crate) fn crc(seed: u32, bytes: &[u8]) -> u32 {
 }
 
 /// [`crc`], on several threads if that is wanted and pays.
-#[inline]
+#[inline(always)]
 pub(crate) fn crc_of_values(seed: u32, bytes: &[u8], parallel: bool) -> u32 {
     if bytes.len() < 2 * SHARE_LEN || threads::count(parallel) == 1 {
         return crc(seed, bytes);
     }
+    crc_in_shares(seed, bytes)
+}
+
+fn crc_in_shares(seed: u32, bytes: &[u8]) -> u32 {
     let share = |share: &[u8]| Hasher::new_with_initial_len(crc(0, share), share.len() as u64);
-    let shares = threads::map(parallel, bytes.chunks(SHARE_LEN).collect(), share);
+    let shares = threads::map(true, bytes.chunks(SHARE_LEN).collect(), share);
     let mut whole = Hasher::new_with_initial(seed);
     shares.iter().for_each(|share| whole.combine(share));
     whole.finalize()

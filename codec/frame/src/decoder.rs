@@ -1,6 +1,6 @@
 //! Reads frames.
 
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 use varwire_core::support::{
     already_failed, beyond_raw, finished_early, join_message, split_variable, try_with_capacity,
 };
@@ -139,8 +139,7 @@ impl Decoder {
             self.section
                 .check_whole(input, len, input_end - input.len() as u64)
                 .map_err(|error| error.in_variable(&name))?;
-            variables.push((name, split_variable(description, input)));
-            input.advance(trailer_len(len));
+            variables.push((name, split_variable(description, input, trailer_len(len))));
         }
         (self.state, self.frame_start, self.call_id) =
             (State::Front, input_end - input.len() as u64, None);

@@ -16,6 +16,7 @@ use crate::{Compression, EncodeOptions, chunk, front, header};
 #[derive(Debug)]
 pub struct Encoder {
     header: Builder,
+    last_prefix: front::LastPrefix,
     section: SectionWriter,
     schedule: Schedule<DType>,
 }
@@ -37,6 +38,7 @@ impl Encoder {
     pub fn with_options(options: EncodeOptions) -> Self {
         Self {
             header: Builder::default(),
+            last_prefix: Default::default(),
             section: SectionWriter::new(options),
             schedule: Schedule::default(),
         }
@@ -63,7 +65,8 @@ impl Encoder {
                 .variables()
                 .try_for_each(|(_, found)| list_index(found, options, &mut indexes))?;
         }
-        self.section.seeds = front::write(self.header.bytes(), copied_len, out);
+        self.section.seeds =
+            front::write(self.header.bytes(), copied_len, &mut self.last_prefix, out);
         for (section, chunked) in indexes {
             self.section.begin(section.len() as u64, DType::I64, chunked);
             self.section.write(&section, out)?;

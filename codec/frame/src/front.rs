@@ -1,7 +1,7 @@
 //! The front of a frame: the prefix, the header and its padding.
 
-use bytes::{Buf, BufMut, Bytes};
-use varwire_core::support::{Gather, malformed, reserve};
+use bytes::{Buf, Bytes};
+use varwire_core::support::{Gather, malformed, push_short, reserve};
 use varwire_core::{Envelope, Error, ErrorKind, Limits, Pieces, Result, check_limit};
 
 use crate::crc::{self, Seeds, crc};
@@ -15,19 +15,38 @@ const HEADER_CRC_OFFSET: usize = 20;
 
 /// Writes the front around `header`, with room for `merged_len` more bytes.
 #[inline]
-pub(crate) fn write(header: &[u8], merged_len: u64, out: &mut Pieces) -> Seeds {
+pub(crate) fn write(
+    header: &[u8],
+    merged_len: u64,
+    last: &mut LastPrefix,
+    out: &mut Pieces,
+) -> Seeds {
     let start = u128::from(u32::from_le_bytes(MAGIC))
         | u128::from(VERSION) << 32
         | (header.len() as u128) << 64;
-    let prefix_crc = crc(0, &start.to_le_bytes());
+    let prefix_crc = last.crc_of(start);
     let header_crc = crc(prefix_crc, header);
     let len = (PREFIX_LEN + header.len()) as u64;
-    let merged = reserve(out, len + ALIGNMENT as u64 + merged_len);
+    let merged = reserve(out, len + 2 * ALIGNMENT as u64 + merged_len);
     merged.extend_from_slice(&start.to_le_bytes());
     merged.extend_from_slice(&(u64::from(prefix_crc) | u64::from(header_crc) << 32).to_le_bytes());
     merged.extend_from_slice(header);
-    merged.put_bytes(0, padding_len(len));
+    push_short(out, &[0; ALIGNMENT], padding_len(len));
     Seeds::new(header_crc)
+}
+
+/// The start of the latest prefix and its CRC. Messages in a stream tend to repeat it.
+#[derive(Debug, Default)]
+pub(crate) struct LastPrefix(Option<(u128, u32)>);
+
+impl LastPrefix {
+    #[inline]
+    fn crc_of(&mut self, start: u128) -> u32 {
+        match self.0 {
+            Some((last, crc)) if last == start => crc,
+            _ => self.0.insert((start, crc(0, &start.to_le_bytes()))).1,
+        }
+    }
 }
 
 /// Reads fronts that may be cut anywhere.
@@ -35,6 +54,7 @@ pub(crate) fn write(header: &[u8], merged_len: u64, out: &mut Pieces) -> Seeds {
 pub(crate) struct FrontReader {
     gather: Gather,
     prefix: Option<Prefix>,
+    last: LastPrefix,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -58,7 +78,9 @@ impl FrontReader {
         let prefix = match self.prefix {
             Some(prefix) => prefix,
             None => match self.gather.take_array(input)? {
-                Some(prefix) => *self.prefix.insert(Prefix::read(&prefix, start, limits)?),
+                Some(prefix) => {
+                    *self.prefix.insert(Prefix::read(&prefix, start, limits, &mut self.last)?)
+                }
                 None => return check_magic(self.gather.held(), start).map(|()| None),
             },
         };
@@ -96,14 +118,19 @@ impl FrontReader {
 
 impl Prefix {
     #[inline]
-    fn read(prefix: &[u8; PREFIX_LEN], start: u64, limits: &Limits) -> Result<Self> {
+    fn read(
+        prefix: &[u8; PREFIX_LEN],
+        start: u64,
+        limits: &Limits,
+        last: &mut LastPrefix,
+    ) -> Result<Self> {
         check_magic(prefix, start)?;
         let mut fields = &prefix[MAGIC.len()..];
         let (version, required_flags, _optional_flags) =
             (fields.get_u16_le(), fields.get_u8(), fields.get_u8());
         let (header_len, prefix_crc, header_crc) =
             (fields.get_u64_le(), fields.get_u32_le(), fields.get_u32_le());
-        let computed = crc(0, &prefix[..PREFIX_CRC_OFFSET]);
+        let computed = last.crc_of((&prefix[..PREFIX_CRC_OFFSET]).get_u128_le());
         crc::check(computed, prefix_crc, "the prefix", start + PREFIX_CRC_OFFSET as u64)?;
         let unknown =
             |what, code, at| Err(Error::from(ErrorKind::UnknownCode { what, code }).at(start + at));

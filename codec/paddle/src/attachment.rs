@@ -71,7 +71,7 @@ impl AttachmentReader {
             && let Some((name, description)) = self.upcoming.next()
         {
             input.advance(PREFIX_LEN as usize);
-            out.push((name, split_variable(description, input)));
+            out.push((name, split_variable(description, input, 0)));
         }
     }
 

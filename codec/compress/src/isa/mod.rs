@@ -5,6 +5,8 @@
 mod ahead;
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
 mod scalar;
 
 pub(crate) use ahead::Ahead;
@@ -20,6 +22,8 @@ enum Kind {
     Scalar,
     #[cfg(target_arch = "x86_64")]
     Avx2,
+    #[cfg(target_arch = "x86_64")]
+    Avx512,
 }
 
 /// Calls the function of this name in the module of an instruction set.
@@ -29,8 +33,12 @@ macro_rules! dispatch {
             Kind::Scalar => scalar::$kernel $arguments,
             #[cfg(target_arch = "x86_64")]
             #[allow(unsafe_code)]
-            // SAFETY: only `best` makes this kind, after detecting the features that it needs.
+            // SAFETY: only `all` makes this kind, after detecting the features that it needs.
             Kind::Avx2 => unsafe { avx2::$kernel $arguments },
+            #[cfg(target_arch = "x86_64")]
+            #[allow(unsafe_code)]
+            // SAFETY: likewise.
+            Kind::Avx512 => unsafe { avx512::$kernel $arguments },
         }
     };
 }
@@ -39,13 +47,21 @@ impl Isa {
     /// Portable code, which defines the answer.
     pub const SCALAR: Self = Self(Kind::Scalar);
 
-    /// The fastest set that this CPU has.
-    pub fn best() -> Self {
+    /// The sets that this CPU has, the fastest last.
+    pub fn all() -> &'static [Self] {
         #[cfg(target_arch = "x86_64")]
         if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("popcnt") {
-            return Self(Kind::Avx2);
+            let has_wide =
+                is_x86_feature_detected!("avx512bw") && is_x86_feature_detected!("avx512vbmi2");
+            return &[Self::SCALAR, Self(Kind::Avx2), Self(Kind::Avx512)]
+                [..2 + usize::from(has_wide)];
         }
-        Self::SCALAR
+        &[Self::SCALAR]
+    }
+
+    /// The fastest set that this CPU has.
+    pub fn best() -> Self {
+        Self::all().last().copied().unwrap_or(Self::SCALAR)
     }
 
     /// Runs `work`, compiled for this set as far as it is `#[inline(always)]`.

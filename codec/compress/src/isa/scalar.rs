@@ -103,3 +103,23 @@ pub(super) fn nonzero_masks(flags: &[[u8; 64]], masks: &mut [u64]) {
         }));
     }
 }
+
+/// For a vector kernel: a row's bytes in vectors of `N`, and the shift and mask that give its codes.
+#[inline(always)]
+#[cfg(target_arch = "x86_64")]
+pub(super) fn packed_codes<'a, const N: usize>(
+    level: &'a Level,
+    row: &Row,
+    unpacked: &'a mut Option<[u8; Row::MAX_LEN]>,
+) -> (&'a [[u8; N]], u8, u8) {
+    let count = row.len.div_ceil(N);
+    match level.plane(row.plane).as_chunks().0.get(..count) {
+        Some(vectors) if level.width != 3 => (vectors, row.shift, row.mask),
+        // The codes are in two planes, or the payload ends inside their last vector.
+        _ => {
+            let codes = unpacked.insert([0; _]);
+            unpack(level, row, &mut codes[..row.len]);
+            (&codes.as_chunks().0[..count], 0, level.highest())
+        }
+    }
+}

@@ -22,12 +22,12 @@ impl Block {
 
     /// The bytes from `at`, which is below [`BLOCK_COUNT`]. Saying so spares a bounds check.
     #[inline(always)]
-    pub(crate) fn vector(&self, at: usize) -> &[u8; 32] {
+    pub(crate) fn vector<const N: usize>(&self, at: usize) -> &[u8; N] {
         &self.0[at % BLOCK_COUNT..].as_chunks().0[0]
     }
 
     #[inline(always)]
-    pub(crate) fn vector_mut(&mut self, at: usize) -> &mut [u8; 32] {
+    pub(crate) fn vector_mut<const N: usize>(&mut self, at: usize) -> &mut [u8; N] {
         &mut self.0[at % BLOCK_COUNT..].as_chunks_mut().0[0]
     }
 }

@@ -59,6 +59,15 @@ pub fn reserve(out: &mut Pieces, len: u64) -> &mut bytes::BytesMut {
     merged
 }
 
+/// Appends the first `len` of `bytes`, which is fastest if `out` has room for them all: a copy of
+/// fixed length is not a call.
+#[inline(always)]
+pub fn push_short<const N: usize>(out: &mut Pieces, bytes: &[u8; N], len: usize) {
+    out.push_copy(bytes);
+    let merged = out.merged();
+    merged.truncate(merged.len() - (N - len));
+}
+
 /// `Vec::reserve` for sizes that come from input.
 #[inline]
 pub fn try_reserve<T>(vec: &mut Vec<T>, additional: usize) -> Result<()> {
@@ -88,10 +97,18 @@ pub fn offsets_of(level: &[u8]) -> Result<Vec<u64>> {
     Ok(offsets)
 }
 
-/// A variable whose values are the next bytes of `input`, which must have enough.
+/// A variable whose values are the next bytes of `input`. `trailer_len` more are passed over, and
+/// there must be enough.
 #[inline(always)]
-pub fn split_variable(description: Description, input: &mut Bytes) -> Variable {
-    let values = input.split_to(description.byte_len() as usize);
+pub fn split_variable(description: Description, input: &mut Bytes, trailer_len: usize) -> Variable {
+    let len = description.byte_len() as usize;
+    // Moving the last of the input spares two atomic operations.
+    let mut values = if input.len() == len + trailer_len {
+        std::mem::take(input)
+    } else {
+        input.split_to(len + trailer_len)
+    };
+    values.truncate(len);
     Variable::from_parts(description, values.into())
 }
 

@@ -1,6 +1,6 @@
 //! Writes sections from values that are cut anywhere.
 
-use varwire_core::support::{slice, try_reserve};
+use varwire_core::support::{push_short, slice, try_reserve};
 use varwire_core::{Buffer, DType, Pieces, Result};
 
 use super::slabs::Slabs;
@@ -49,7 +49,7 @@ impl SectionWriter {
     }
 
     /// Takes the next values, which must not be more than are missing.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn write(&mut self, values: &Buffer, out: &mut Pieces) -> Result<()> {
         if values.is_empty() {
             return Ok(());
@@ -61,7 +61,7 @@ impl SectionWriter {
         if self.missing == 0 {
             let mut trailer = [0; CRC_LEN + ALIGNMENT];
             trailer[..CRC_LEN].copy_from_slice(&crc.to_le_bytes());
-            out.push_copy(&trailer[..trailer_len(self.len)]);
+            push_short(out, &trailer, trailer_len(self.len));
         }
         Ok(())
     }

@@ -30,8 +30,9 @@ pub(crate) fn split_floats<const W: usize>(
         step(&mut fetched);
         let halves = group.as_flattened().as_chunks::<16>().0;
         let vector = |at: usize| _mm256_set_m128i(cast(halves[W + at]), cast(halves[at]));
-        let mut put =
-            |field: usize, symbols: __m256i| *fields[field].vector_mut(32 * index) = cast(symbols);
+        let mut put = |field: usize, symbols: __m256i| {
+            *fields[field].vector_mut::<32>(32 * index) = cast(symbols)
+        };
         let mut tops = [vector(0), vector(1)];
         if W == 4 {
             let low = |at| _mm256_and_si256(vector(at), _mm256_set1_epi32(0xFFFF));

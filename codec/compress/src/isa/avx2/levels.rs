@@ -58,8 +58,10 @@ pub(crate) fn encode_level(
             let mask = std::mem::replace(&mut next, masks[(vector + 1).min(masks.len() - 1)]);
             let shuffle = |at: usize| COMPACT[at % 2][usize::from(mask.to_le_bytes()[at])] as i64;
             let shuffles = _mm256_set_epi64x(shuffle(3), shuffle(2), shuffle(1), shuffle(0));
-            let (moved, room): ([f64; 4], _) =
-                (cast(_mm256_shuffle_epi8(cast(symbols), shuffles)), escaped.vector_mut(escapes));
+            let (moved, room): ([f64; 4], _) = (
+                cast(_mm256_shuffle_epi8(cast(symbols), shuffles)),
+                escaped.vector_mut::<32>(escapes),
+            );
             for (at, eight) in moved.into_iter().enumerate() {
                 let before = (mask & ((1 << (8 * at)) - 1)).count_ones() as usize;
                 room[before..][..8].copy_from_slice(&eight.to_le_bytes());
@@ -87,7 +89,7 @@ fn classify<const WIDTH: usize>(
     for vector in 0..columns.div_ceil(32).min(MAX_VECTORS) {
         let mut packed = [_mm256_setzero_si256(); 4];
         for row in 0..8 {
-            let symbols = cast(*symbols.vector(row * columns + 32 * vector));
+            let symbols = cast(*symbols.vector::<32>(row * columns + 32 * vector));
             let slots =
                 _mm256_and_si256(_mm256_srlv_epi32(symbols, slot_shift), _mm256_set1_epi8(15));
             let is_known = _mm256_cmpeq_epi8(_mm256_shuffle_epi8(slot_symbols, slots), symbols);
@@ -111,7 +113,7 @@ fn classify<const WIDTH: usize>(
             }
         }
         (0..WIDTH).for_each(|plane| {
-            *planes.vector_mut(plane * Row::MAX_LEN + 32 * vector) = cast(packed[plane])
+            *planes.vector_mut::<32>(plane * Row::MAX_LEN + 32 * vector) = cast(packed[plane])
         });
     }
 }
@@ -149,25 +151,17 @@ impl<'a> LevelDecoder<'a> {
         places: impl Iterator<Item = P>,
         mut emit: impl FnMut(P, __m256i),
     ) {
-        let (level, count) = (self.level, row.len.div_ceil(32));
-        let mut unpacked;
-        let (vectors, shift, mask) = match level.plane(row.plane).as_chunks::<32>().0.get(..count) {
-            Some(vectors) if level.width != 3 => (vectors, row.shift, row.mask),
-            // The codes are in two planes, or the payload ends inside their last vector.
-            _ => {
-                unpacked = [[0; 32]; MAX_VECTORS];
-                scalar::unpack(level, row, &mut unpacked.as_flattened_mut()[..row.len]);
-                (&unpacked[..count], 0, level.highest())
-            }
-        };
+        let (level, mut unpacked) = (self.level, None);
+        let (vectors, shift, mask) = scalar::packed_codes::<32>(level, row, &mut unpacked);
         let (shift, mask) = (_mm256_set1_epi32(shift.into()), _mm256_set1_epi8(mask as i8));
         let (table, mut escapes, mut lanes) = (cast([level.table; 2]), self.escapes, 0);
         for (&bytes, place) in vectors.iter().zip(places) {
             let codes = _mm256_and_si256(_mm256_srlv_epi32(cast(bytes), shift), mask);
             let is_escape = _mm256_cmpeq_epi8(codes, mask);
             lanes = _mm256_movemask_epi8(is_escape) as u32;
-            let half =
-                |at: u32| cast(self.escaped.vector(escapes)[at as usize..].as_chunks::<16>().0[0]);
+            let half = |at: u32| {
+                cast(self.escaped.vector::<32>(escapes)[at as usize..].as_chunks::<16>().0[0])
+            };
             let halves = _mm256_set_m128i(half((lanes & 0xFFFF).count_ones()), half(0));
             escapes += lanes.count_ones() as usize;
 

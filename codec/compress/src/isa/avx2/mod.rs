@@ -12,12 +12,12 @@ pub(super) use floats::{join_floats, split_floats};
 pub(super) use levels::{decode_level, encode_level};
 
 #[target_feature(enable = "avx2,popcnt")]
-pub(super) fn run<T>(work: impl FnOnce() -> T) -> T {
+pub(crate) fn run<T>(work: impl FnOnce() -> T) -> T {
     work()
 }
 
 #[target_feature(enable = "avx2,popcnt")]
-pub(super) fn nonzero_masks(flags: &[[u8; 64]], masks: &mut [u64]) {
+pub(crate) fn nonzero_masks(flags: &[[u8; 64]], masks: &mut [u64]) {
     for (flags, mask) in flags.iter().zip(masks) {
         let zeros = |half| _mm256_movemask_epi8(_mm256_cmpeq_epi8(half, _mm256_setzero_si256()));
         let [low, high]: [__m256i; 2] = cast(*flags);
@@ -27,7 +27,7 @@ pub(super) fn nonzero_masks(flags: &[[u8; 64]], masks: &mut [u64]) {
 
 #[inline]
 #[target_feature(enable = "avx2")]
-fn step(ahead: &mut Ahead) {
+pub(super) fn step(ahead: &mut Ahead) {
     for start in ahead.starts {
         _mm_prefetch::<_MM_HINT_T1>(std::ptr::without_provenance(start.wrapping_add(ahead.offset)));
     }
