@@ -2,7 +2,7 @@
 #![allow(missing_docs, reason = "criterion's macros define public functions")]
 
 use criterion::{Criterion, criterion_group, criterion_main};
-use varwire_benches::{Job, compress, frame, paddle};
+use varwire_benches::{Job, compress, frame, paddle, shard};
 
 fn group(
     criterion: &mut Criterion,
@@ -23,6 +23,7 @@ fn codecs(criterion: &mut Criterion) {
     group(criterion, "paddle", &paddle::ROWS, paddle::row);
     group(criterion, "frame", &frame::ROWS, frame::row);
     group(criterion, "compress", &compress::ROWS, compress::row);
+    group(criterion, "shard", &shard::ROWS, shard::row);
 }
 
 criterion_group!(benches, codecs);

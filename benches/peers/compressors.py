@@ -47,7 +47,9 @@ def zipnn(width: int, size: int) -> Codec:
     modes, chunk, header = (width, 1, {2: 10, 4: 220}[width]), 256 << 10, 32
     return (
         lambda data: zipnn_core.zipnn_core(bytearray(header), data, *modes, 0, chunk, 0.95, 10, 1),
-        lambda packed: zipnn_core.combine_dtype(memoryview(packed)[header:], *modes, chunk, size, 1),
+        lambda packed: zipnn_core.combine_dtype(
+            memoryview(packed)[header:], *modes, chunk, size, 1
+        ),
     )
 
 
@@ -66,7 +68,10 @@ def blosc(width: int, size: int) -> Codec:
 def shuffled_zstd(width: int, size: int) -> Codec:
     """Byte planes made by NumPy, through zstd level 1."""
     compressor, decompressor = zstandard.ZstdCompressor(level=1), zstandard.ZstdDecompressor()
-    planes, out = np.empty((width, size // width), np.uint8), np.empty((size // width, width), np.uint8)
+    planes, out = (
+        np.empty((width, size // width), np.uint8),
+        np.empty((size // width, width), np.uint8),
+    )
 
     def encode(data: bytearray) -> Any:
         np.copyto(planes, np.frombuffer(data, np.uint8).reshape(-1, width).T)

@@ -3,6 +3,7 @@
 pub mod compress;
 pub mod frame;
 pub mod paddle;
+pub mod shard;
 pub mod workloads;
 
 use std::hint::black_box;

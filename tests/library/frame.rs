@@ -72,9 +72,7 @@ fn fault_name(kind: &ErrorKind) -> &'static str {
 /// Version 1 frames must open for ever: these files are never rewritten.
 #[test]
 fn every_valid_golden_frame_decodes() {
-    for (path, meaning) in
-        expected("frame", "valid/").into_iter().filter(|(path, _)| !path.contains("/dist_"))
-    {
+    for (path, meaning) in expected("frame", "valid/") {
         let bytes = vector(&path);
         let by_pieces = |lens| decode_all(frame::Decoder::new(), cut(&bytes, lens));
         for result in [
@@ -95,9 +93,7 @@ fn every_valid_golden_frame_decodes() {
 
 #[test]
 fn every_invalid_golden_frame_is_refused_for_its_fault() {
-    for (path, meaning) in
-        expected("frame", "invalid/").into_iter().filter(|(path, _)| !path.contains("/dist_"))
-    {
+    for (path, meaning) in expected("frame", "invalid/") {
         let bytes = vector(&path);
         for lens in [[usize::MAX], [1]] {
             let Err(error) = decode_all(frame::Decoder::new(), cut(&bytes, &lens)) else {

@@ -2,10 +2,13 @@
 
 mod compress;
 mod contract;
+mod dist;
 mod frame;
 mod io;
 mod model;
 mod paddle_faults;
 mod paddle_wire;
+mod reshard;
 mod saved;
 mod scope;
+mod shard;

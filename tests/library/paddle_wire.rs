@@ -7,7 +7,7 @@ use varwire::{
     Outline, Pieces, Variable,
 };
 use varwire_tests::schema::{self, REQUEST, literal};
-use varwire_tests::strategies::{message_of, piece_lens, seeded, variable};
+use varwire_tests::strategies::{message_of, paddle_variable, piece_lens, seeded};
 use varwire_tests::*;
 
 use crate::contract::Wire;
@@ -106,7 +106,7 @@ proptest! {
     }
 
     #[test]
-    fn parts_match_the_schema(sent in message_of(variable()), lens in piece_lens()) {
+    fn parts_match_the_schema(sent in message_of(paddle_variable()), lens in piece_lens()) {
         check_parts(&sent, &lens);
     }
 }

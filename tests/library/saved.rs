@@ -5,7 +5,7 @@ use serde_json::Value;
 use varwire::paddle::saved::{self, Parameter, Record};
 use varwire::paddle::{DecodeOptions, program};
 use varwire::{Bytes, DType, Decoder, Encoder, Layout, Limits, Message, frame};
-use varwire_tests::strategies::{piece_lens, seeded, variable};
+use varwire_tests::strategies::{paddle_variable, piece_lens, seeded};
 use varwire_tests::{
     assert_fails, assert_includes, cut, decode_all, describe, encode, expected, message, ramp,
     vector,
@@ -155,7 +155,7 @@ proptest! {
     #![proptest_config(seeded(200))]
 
     #[test]
-    fn numbered_records_survive_any_cuts(variables in proptest::collection::vec(variable(), 1..14), lens in piece_lens()) {
+    fn numbered_records_survive_any_cuts(variables in proptest::collection::vec(paddle_variable(), 1..14), lens in piece_lens()) {
         let has_rows = variables[0].rows().is_some();
         let alike = variables.into_iter().filter(|variable| variable.rows().is_some() == has_rows);
         let sent = alike.zip(0..).try_fold(Message::new(""), |all, (variable, number)| all.with(format!("{number}"), variable)).unwrap();

@@ -10,7 +10,9 @@ pub mod tensors;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
-use varwire::{Bytes, Collector, Decoder, Encoder, Message, Result, Variable};
+use varwire::{
+    Bytes, Collector, Decoder, Encoder, Mesh, Message, Placement, Result, Sharding, Variable,
+};
 
 /// A path from the root of the repository.
 pub fn repo(path: &str) -> PathBuf {
@@ -67,17 +69,32 @@ pub fn assert_includes(actual: &Value, expected: &Value, context: &str) {
 /// A message in the shape of `expected.json`.
 pub fn describe(message: &Message) -> Value {
     let variables = message.variables().iter().map(|(name, variable)| {
-        json!({
+        let mut described = json!({
             "name": name.as_str(),
             "kind": if variable.rows().is_some() { "selected_rows" } else { "dense" },
             "dtype": variable.dtype().name(),
             "shape": variable.shape(),
             "layout": variable.layout().to_string(),
-        "lod": variable.lod().levels(),
+            "lod": variable.lod().levels(),
             "height": variable.rows().map(|rows| rows.height()),
             "rows": variable.rows().map(|rows| rows.ids().collect::<Vec<_>>()),
             "crc32": format!("{:08x}", crc32fast::hash(variable.bytes())),
-        })
+        });
+        if let Some(dist) = variable.dist() {
+            let (sharding, mesh) = (dist.sharding(), dist.sharding().mesh());
+            let names: Vec<_> = mesh.axis_names().iter().map(|name| name.as_str()).collect();
+            described["kind"] = "dist".into();
+            described["global_shape"] = dist.global_shape().into();
+            described["rank"] = dist.rank().into();
+            described["split"] = sharding.split_rule().to_string().into();
+            described["mesh"] = json!({"shape": mesh.shape(), "process_ids": mesh.process_ids(), "axis_names": names});
+            described["placements"] = Value::from_iter(sharding.placements().iter().map(|placement| match placement {
+                Placement::Shard { dim, order, split_factor } => json!({"kind": "shard", "dim": dim, "order": order, "split_factor": split_factor}),
+                Placement::Partial(how) => json!({"kind": "partial", "reduction": how.to_string()}),
+                _ => json!({"kind": "replicate"}),
+            }));
+        }
+        described
     });
     let envelope = message.envelope();
     json!({
@@ -85,10 +102,10 @@ pub fn describe(message: &Message) -> Value {
         "recv": envelope.recv.iter().map(|name| name.as_str()).collect::<Vec<_>>(),
         "error": envelope.error.as_ref().map(|error| &error.text),
         "error_code": envelope.error.as_ref().map(|error| error.code),
-    "metadata": envelope.metadata,
-    "call_id": envelope.call_id,
-    "reply": envelope.is_reply,
-    "variables": variables.collect::<Vec<_>>(),
+        "metadata": envelope.metadata,
+        "call_id": envelope.call_id,
+        "reply": envelope.is_reply,
+        "variables": variables.collect::<Vec<_>>(),
     })
 }
 
@@ -121,6 +138,11 @@ pub fn encode(mut encoder: impl Encoder, message: &Message) -> Bytes {
 /// An `f32` tensor of 0, 1, 2 and so on.
 pub fn ramp(shape: &[u64]) -> Variable {
     Variable::dense(shape, (0..shape.iter().product()).map(|i: u64| i as f32).collect()).unwrap()
+}
+
+/// These placements over a mesh of the ranks 0, 1, 2 and so on.
+pub fn sharding(mesh_shape: &[u64], placements: &[Placement]) -> Sharding {
+    Sharding::new(Mesh::of_shape(mesh_shape).unwrap(), placements).unwrap()
 }
 
 /// A request with these variables.

@@ -3,7 +3,10 @@
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use varwire::{Bytes, DType, Description, Lod, Message, Variable};
+use varwire::{
+    Bytes, DType, Description, Layout, Lod, Mesh, Message, Placement, Reduction, Sharding,
+    SplitRule, Variable,
+};
 
 use crate::tensors::{Texture, values};
 
@@ -47,8 +50,45 @@ pub fn shape() -> impl Strategy<Value = Vec<u64>> {
     prop_oneof![4 => vec(0..5u64, 0..6), 1 => (500..3000u64, 1..4u64).prop_map(|(a, b)| vec![a, b])]
 }
 
-/// A dense tensor with or without LoD, or selected rows.
+/// A mesh of up to 27 of the ranks 0 to 29, and any placements for a tensor of `dim_count` dims.
+pub fn sharding(dim_count: usize) -> impl Strategy<Value = Sharding> {
+    use Reduction::*;
+    let shard = (0..dim_count.max(1) as u32, 0..3u32, prop_oneof![3 => Just(1), 1 => 2..4u64]);
+    let placement = prop_oneof![
+        2 => Just(Placement::Replicate),
+        5 => shard.prop_map(move |(dim, order, split_factor)| match dim_count {
+            0 => Placement::Replicate,
+            _ => Placement::Shard { dim, order, split_factor },
+        }),
+        2 => proptest::sample::select(&[Sum, Sum, Max, Min, Prod, Avg][..]).prop_map(Placement::Partial),
+    ];
+    let ids = prop_oneof![Just(Vec::from_iter(0..30)), Just(Vec::from_iter(0..30)).prop_shuffle()];
+    let rule = proptest::sample::select(&[SplitRule::Ceil, SplitRule::Balanced][..]);
+    (vec((1..4u64, placement), 1..4), ids, rule).prop_map(|(axes, mut ids, rule)| {
+        let (shape, placements): (Vec<_>, Vec<_>) = axes.into_iter().unzip();
+        ids.truncate(shape.iter().product::<u64>() as usize);
+        let mesh =
+            Mesh::new(&shape, ids, ["dp", "数据", "mp"].into_iter().take(shape.len())).unwrap();
+        Sharding::new(mesh, &placements).unwrap().with_split_rule(rule)
+    })
+}
+
+/// A variable of any kind.
 pub fn variable() -> impl Strategy<Value = Variable> {
+    let spread = shape().prop_flat_map(|shape| (sharding(shape.len()), Just(shape)));
+    let layout = proptest::sample::select(&[Layout::Nchw, Layout::Undefined, Layout::Ndhwc][..]);
+    let dist = (dtype(), spread, layout, any::<u64>()).prop_map(
+        |(dtype, (sharding, shape), layout, seed)| {
+            let ranks = sharding.mesh().process_ids();
+            let global = Description::new(dtype, &shape).unwrap().with_layout(layout);
+            filled(global.piece(&sharding, ranks[seed as usize % ranks.len()]).unwrap(), seed)
+        },
+    );
+    prop_oneof![4 => paddle_variable(), 1 => dist]
+}
+
+/// A dense tensor with or without LoD, or selected rows.
+pub fn paddle_variable() -> impl Strategy<Value = Variable> {
     let cuts = vec(vec(any::<u64>(), 0..70), 0..4);
     let height = proptest::option::weighted(0.3, 0..=i64::MAX as u64);
     (dtype(), shape(), cuts, height, any::<u64>()).prop_map(|(dtype, shape, cuts, height, seed)| {

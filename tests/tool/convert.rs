@@ -307,8 +307,7 @@ fn the_reference_reader_reads_the_golden_frames_and_ours() {
                 .unwrap();
         }
     }
-    let goldens =
-        expected("frame", "valid/").into_iter().filter(|(path, _)| !path.contains("/dist_"));
+    let goldens = expected("frame", "valid/").into_iter();
     let inputs = [frame_bytes(&textures)]
         .into_iter()
         .chain(goldens.map(|(path, _)| vector(&path)))

@@ -7,3 +7,4 @@ mod huge;
 mod inspect;
 mod real_paddle;
 mod serve;
+mod shard;

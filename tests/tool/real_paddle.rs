@@ -5,9 +5,12 @@ use std::process::Command;
 use std::sync::Once;
 
 use serde_json::json;
-use varwire_tests::{assert_includes, expected, repo, vector_path};
+use varwire::{Placement, Variable, shard::shard};
+use varwire_tests::{
+    assert_includes, describe, expected, message, ramp, repo, sharding, vector_path,
+};
 
-use crate::harness::{Outcome, Server, run_with};
+use crate::harness::{Folder, Outcome, Server, brpc_bytes, run_with};
 
 fn oracle(args: &[&str]) -> Command {
     let command = |args: &[&str]| {
@@ -59,4 +62,27 @@ fn we_call_paddles_server() {
             server.send(&[&*file, "--json"].into_iter().chain(asks).collect::<Vec<_>>()).json();
         assert_includes(&reply["messages"][0]["variables"], &meaning["variables"], name);
     }
+}
+
+#[test]
+#[ignore = "needs real Paddle"]
+fn paddle_reads_a_dist_tensor_as_its_local_shard() {
+    let spread = sharding(&[2, 2], &[Placement::shard(1), Placement::Replicate]);
+    let sent =
+        message("m", [("w", shard(&ramp(&[2, 5]), &spread, 3).unwrap()), ("after", ramp(&[2]))]);
+    let folder = Folder::new();
+    let described =
+        run_oracle(&["describe", &folder.write("dist.brpc", &brpc_bytes(&sent))]).json();
+    let local = message(
+        "m",
+        [
+            ("w", Variable::dense(&[2, 2], vec![3f32, 4.0, 8.0, 9.0]).unwrap()),
+            ("after", ramp(&[2])),
+        ],
+    );
+    assert_includes(&describe(&local), &described["messages"][0], "Paddle's reading");
+    assert_eq!(
+        described["messages"][0]["variables"][0]["crc32"],
+        describe(&local)["variables"][0]["crc32"]
+    );
 }

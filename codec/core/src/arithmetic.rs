@@ -1,13 +1,13 @@
 //! What a parameter server does with what it receives: adding, and merging rows.
 
-use crate::support::Number;
+use crate::support::{Number, check_shape};
 use crate::{DType, Error, ErrorKind, Result, Variable, with_number};
 
 impl Variable {
     /// Adds `term` to these values, in place unless they are shared. Nothing changes on an error.
     ///
     /// A dense term must have the same shape. Selected rows are added to the rows that their ids
-    /// name, which must exist; their height is not consulted. Integers wrap on overflow.
+    /// name, which must exist; their height is not consulted. A dist tensor takes only the same piece of another. Integers wrap on overflow.
     pub fn add(&mut self, term: &Self) -> Result<()> {
         self.check_add(term)?;
         with_number!(self.dtype(), T => self.accumulate::<T>(term, |x| x), Err(no_sum(self.dtype())))
@@ -34,6 +34,12 @@ impl Variable {
         if self.rows().is_some() {
             return Err(ErrorKind::Unsupported("adding into selected rows".into()).into());
         }
+        if (self.dist().is_some() || term.dist().is_some()) && self.dist() != term.dist() {
+            return Err(ErrorKind::Unsupported(
+                "adding tensors that are not the same piece".into(),
+            )
+            .into());
+        }
         let mut expected = self.shape().to_vec();
         if let (Some(rows), Some(first)) = (term.rows(), expected.first_mut()) {
             let height = std::mem::replace(first, term.shape()[0]);
@@ -41,10 +47,7 @@ impl Variable {
                 return Err(ErrorKind::RowOutOfRange { id, height }.into());
             }
         }
-        if term.shape() != expected {
-            return Err(ErrorKind::ShapeMismatch { expected, found: term.shape().into() }.into());
-        }
-        Ok(())
+        check_shape(term.shape(), &expected)
     }
 
     /// These selected rows with each id once, in rising order. Rows of equal id are summed in

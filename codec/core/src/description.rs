@@ -4,7 +4,7 @@ use std::fmt;
 
 use smallvec::SmallVec;
 
-use crate::{Buffer, DType, ErrorKind, Lod, Result, Rows};
+use crate::{Buffer, DType, Dist, ErrorKind, Lod, Result, Rows, Sharding};
 
 /// A variable's dtype, shape, layout and [`Kind`]. It is always valid.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,6 +24,8 @@ pub enum Kind {
     Dense(Lod),
     /// Some rows of a taller table.
     SelectedRows(Rows),
+    /// One rank's piece of a global tensor.
+    Dist(Dist),
 }
 
 /// What the dims of an image or video tensor mean. Values are row-major whatever the layout.
@@ -86,6 +88,38 @@ impl Description {
     pub fn with_rows(self, height: u64, ids: Buffer) -> Result<Self> {
         let rows = Rows::new(height, ids, &self.shape)?;
         self.with_kind(Kind::SelectedRows(rows))
+    }
+
+    /// This plain dense tensor as the piece that `rank` holds of a tensor of `global_shape`. Fails if
+    /// that piece has another shape.
+    pub fn with_dist(self, sharding: &Sharding, global_shape: &[u64], rank: u64) -> Result<Self> {
+        let piece = Self::new(self.dtype, global_shape)?.piece(sharding, rank)?;
+        if piece.shape != self.shape {
+            let (held, found) = (piece.shape(), self.shape());
+            return Err(crate::dist::invalid(format_args!(
+                "rank {rank} holds {held:?} of {global_shape:?}, but the values have the shape {found:?}"
+            )));
+        }
+        self.with_kind(piece.kind)
+    }
+
+    /// The piece that `rank` holds of this plain dense tensor.
+    pub fn piece(&self, sharding: &Sharding, rank: u64) -> Result<Self> {
+        let dist = Dist::new(sharding, &self.shape, rank)?;
+        let shape: SmallVec<_> = dist.holdings().map(|held| held.count()).collect();
+        Ok(Self {
+            byte_len: byte_len(self.dtype, &shape)?,
+            shape,
+            ..self.clone().with_kind(Kind::Dist(dist))?
+        })
+    }
+
+    /// The global tensor if this is a dist tensor, and otherwise this one.
+    pub fn global(&self) -> Self {
+        let Some(shape) = self.dist().map(Dist::global_shape) else { return self.clone() };
+        Self::new(self.dtype, shape)
+            .expect("it was checked when the piece was made")
+            .with_layout(self.layout)
     }
 
     /// The same tensor with another layout.
@@ -151,6 +185,15 @@ impl Description {
     pub fn rows(&self) -> Option<&Rows> {
         match &self.kind {
             Kind::SelectedRows(rows) => Some(rows),
+            _ => None,
+        }
+    }
+
+    /// Which piece this is, if it is a dist tensor.
+    #[inline]
+    pub fn dist(&self) -> Option<&Dist> {
+        match &self.kind {
+            Kind::Dist(dist) => Some(dist),
             _ => None,
         }
     }

@@ -80,6 +80,21 @@ pub enum ErrorKind {
     /// The offsets are not a valid [`Lod`](crate::Lod) for the tensor.
     #[error("invalid LoD: level {level} {reason}")]
     InvalidLod { level: usize, reason: String },
+    /// A mesh, its placements, or a piece that contradicts them.
+    #[error("invalid distribution: {0}")]
+    InvalidDist(String),
+    /// The pieces of these ranks are needed, and were not given.
+    #[error("missing the pieces of ranks {}", abridged(.0))]
+    MissingRanks(Vec<u64>),
+    /// A piece or region that is not due, or was given before.
+    #[error("rank {0} was not expected, or is given twice")]
+    UnexpectedRank(u64),
+    /// Two pieces disagree about their global tensor.
+    #[error("ranks {} and {} hold pieces of different tensors: they differ in {what}", .ranks[0], .ranks[1])]
+    DifferentTensors { ranks: [u64; 2], what: &'static str },
+    /// Two pieces that must be equal are not.
+    #[error("ranks {} and {} are replicas, but their values differ", .ranks[0], .ranks[1])]
+    ReplicasDiffer { ranks: [u64; 2] },
     /// A byte of a bool tensor is neither 0 nor 1.
     #[error("element {index} is {byte}, which is not a bool")]
     InvalidBool { index: usize, byte: u8 },
@@ -107,6 +122,15 @@ pub enum ErrorKind {
     /// A reader or writer failed.
     #[error("{0}")]
     Io(io::Error),
+}
+
+fn abridged(ranks: &[u64]) -> String {
+    let (shown, rest) = ranks.split_at(ranks.len().min(16));
+    if rest.is_empty() {
+        format!("{shown:?}")
+    } else {
+        format!("{shown:?} and {} more", rest.len())
+    }
 }
 
 impl Error {

@@ -12,12 +12,14 @@
 pub struct Limits {
     /// Bytes in a message's header, which is held whole. 64 MiB, as brpc allows for a body.
     pub max_header_len: u64,
-    /// Variables in a message; likewise names asked for, and metadata entries. 1,048,576.
+    /// Variables in a message; likewise names asked for, metadata entries and meshes. 1,048,576.
     pub max_variables: u64,
-    /// Dims of a tensor. 32, well above Paddle's 9.
+    /// Dims of a tensor, and axes of a mesh. 32, well above Paddle's 9.
     pub max_rank: u64,
     /// LoD levels of a tensor. 32; real data has one or two.
     pub max_lod_levels: u64,
+    /// Process ids in all the meshes of a message. 1,048,576.
+    pub max_mesh_ranks: u64,
     /// Bytes in a name. 4 KiB.
     pub max_name_len: u64,
     /// Bytes of decoded values in a message. 64 GiB.
@@ -32,6 +34,7 @@ impl Default for Limits {
             max_variables: 1 << 20,
             max_rank: 32,
             max_lod_levels: 32,
+            max_mesh_ranks: 1 << 20,
             max_name_len: 4 << 10,
             max_values_len: 64 << 30,
         }

@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, ops::Deref};
 
-use crate::{Buffer, Description, Element, ErrorKind, Layout, Lod, Result};
+use crate::{Buffer, Description, Element, ErrorKind, Layout, Lod, Result, Sharding};
 
 /// A [`Description`] and values of exactly the size that it calls for.
 ///
@@ -70,6 +70,11 @@ impl<S> Variable<S> {
     /// The same values as selected rows: one id for each index of the first dim.
     pub fn with_rows(self, height: u64, ids: Vec<i64>) -> Result<Self> {
         Ok(Self { description: self.description.with_rows(height, ids.into())?, ..self })
+    }
+
+    /// The same values as the piece that `rank` holds of a tensor of `global_shape`.
+    pub fn with_dist(self, sharding: &Sharding, global_shape: &[u64], rank: u64) -> Result<Self> {
+        Ok(Self { description: self.description.with_dist(sharding, global_shape, rank)?, ..self })
     }
 
     /// The same values with another layout.
@@ -150,10 +155,7 @@ impl Variable {
     }
 
     pub(crate) fn check_dtype(&self, expected: crate::DType) -> Result<()> {
-        match self.dtype() {
-            found if found == expected => Ok(()),
-            found => Err(ErrorKind::DTypeMismatch { expected, found }.into()),
-        }
+        crate::support::check_dtype(self.dtype(), expected)
     }
 }
 

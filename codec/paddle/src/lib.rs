@@ -17,6 +17,7 @@
 //! The format has no checksum: a decoder checks structure, and cannot tell that a value changed.
 
 mod attachment;
+mod dist_attr;
 mod dtype;
 mod header;
 mod options;
@@ -28,4 +29,5 @@ pub mod parts;
 pub mod program;
 pub mod saved;
 
+pub use dist_attr::{DistAttr, Generation};
 pub use options::{DecodeOptions, EncodeOptions};

@@ -23,4 +23,6 @@
 
 pub use varwire_core::*;
 #[doc(inline)]
-pub use {varwire_frame as frame, varwire_io as io, varwire_paddle as paddle};
+pub use {
+    varwire_frame as frame, varwire_io as io, varwire_paddle as paddle, varwire_shard as shard,
+};

@@ -2,6 +2,7 @@
 
 mod commands;
 mod files;
+mod placement;
 mod report;
 mod roundtrip;
 mod scalar;
@@ -12,9 +13,9 @@ use std::{io, process::ExitCode};
 
 use clap::Parser;
 
-use commands::{convert, diff, inspect, send, serve};
+use commands::{assemble, convert, diff, inspect, send, serve, shard};
 
-/// Inspect, convert, compare, serve and send tensors.
+/// Inspect, convert, compare, shard, serve and send tensors.
 ///
 /// A file's format is told from its content, and `-` is standard input or output. The exit status
 /// is 0 for success, 1 for bad input or a difference, and 2 for bad usage.
@@ -24,6 +25,8 @@ enum Command {
     Inspect(inspect::Args),
     Convert(convert::Args),
     Diff(diff::Args),
+    Shard(shard::Args),
+    Assemble(assemble::Args),
     Serve(serve::Args),
     Send(send::Args),
 }
@@ -33,6 +36,8 @@ fn main() -> ExitCode {
         Command::Inspect(args) => inspect::run(&args),
         Command::Convert(args) => convert::run(&args),
         Command::Diff(args) => diff::run(&args),
+        Command::Shard(args) => shard::run(&args),
+        Command::Assemble(args) => assemble::run(&args),
         Command::Serve(args) => serve::run(args),
         Command::Send(args) => send::run(&args),
     };

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use serde::{Serialize, Serializer};
+use varwire::support::Float8;
 use varwire::{DType, bf16, f16};
 
 /// One number, held exactly. A complex element is two of them.
@@ -47,8 +48,8 @@ pub fn for_each(dtype: DType, bytes: &[u8], mut visit: impl FnMut(Scalar)) {
         DType::I16 => each!(i16, Integer, i128::from),
         DType::I32 => each!(i32, Integer, i128::from),
         DType::I64 => each!(i64, Integer, i128::from),
-        DType::F8E4M3 => each!(u8, Single, e4m3_to_f32),
-        DType::F8E5M2 => each!(u8, Single, |bits| f16::from_bits(u16::from(bits) << 8).to_f32()),
+        DType::F8E4M3 => each!(u8, Single, |bits| Float8::E4M3.widen(bits)),
+        DType::F8E5M2 => each!(u8, Single, |bits| Float8::E5M2.widen(bits)),
         DType::F16 => each!(f16, Single, f16::to_f32),
         DType::BF16 => each!(bf16, Single, bf16::to_f32),
         DType::F32 | DType::C64 => each!(f32, Single, f32::from),
@@ -80,16 +81,6 @@ pub fn unravel(mut position: u64, shape: &[u64]) -> Vec<u64> {
         (*dim, position) = (position % *dim, position / *dim);
     }
     index
-}
-
-/// Moved into an f16's fields, the bits have a bias of 15 where they want 7.
-fn e4m3_to_f32(bits: u8) -> f32 {
-    let (sign, magnitude) = (u16::from(bits & 0x80) << 8, u16::from(bits & 0x7F));
-    if magnitude == 0x7F {
-        f32::NAN
-    } else {
-        f16::from_bits(sign | magnitude << 7).to_f32() * 256.0
-    }
 }
 
 impl fmt::Display for Scalar {

@@ -5,7 +5,7 @@ use std::{borrow::Cow, fmt::Display, io::Write};
 /// Arguments that do not go together, in a way that the parser cannot tell.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Usage(pub &'static str);
+pub struct Usage(pub String);
 
 /// `text` with whatever a terminal would act on, or would not show, written as an escape.
 pub fn escape(text: &str) -> Cow<'_, str> {

@@ -5,6 +5,7 @@ mod compress;
 mod frame;
 mod paddle;
 mod peers;
+mod shard;
 mod table;
 
 use anyhow::{Result, ensure};
@@ -33,5 +34,6 @@ fn main() -> Result<()> {
     paddle::run(&mut table)?;
     frame::run(&mut table)?;
     compress::run(&mut table, args.chart.as_deref())?;
+    shard::run(&mut table)?;
     table.print(args.json)
 }

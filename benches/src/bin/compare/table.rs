@@ -47,6 +47,16 @@ impl Table {
         self.add(row, theirs / ours, format!("varwire {}, {peer} {}", time(ours), time(theirs)));
     }
 
+    /// Adds a row of a job and one that is ten times its size. 1 means that time grows in proportion.
+    pub fn add_scaling(&mut self, row: &str, jobs: [Job<'_>; 2]) {
+        let [small, large] = race(jobs);
+        self.add(
+            row,
+            10.0 * small / large,
+            format!("{}, and {} at ten times the size", time(small), time(large)),
+        );
+    }
+
     pub fn print(&self, json: bool) -> Result<()> {
         ensure!(!self.rows.is_empty(), "no row starts with {:?}", self.prefix);
         if json {

@@ -37,12 +37,19 @@ impl<'a> Stream<'a> {
     /// Copies `from` to offset `at`.
     #[inline]
     pub fn write(&mut self, at: usize, from: &[u8]) {
+        self.write_fetching(at, from, 4096);
+    }
+
+    /// [`write`](Self::write), while fetching what lies `distance` bytes after each part of `from`.
+    #[inline]
+    pub fn write_fetching(&mut self, at: usize, from: &[u8], distance: usize) {
+        let _ = distance;
         let to = &mut self.to[at..][..from.len()];
         #[cfg(target_arch = "x86_64")]
         if self.streamed && from.len() >= 256 && is_x86_feature_detected!("avx") {
             // SAFETY: AVX was detected just above. Nothing can read `to` before `drop` fences.
             #[allow(unsafe_code)]
-            return unsafe { stream_avx(to, from) };
+            return unsafe { stream_avx(to, from, distance) };
         }
         to.copy_from_slice(from);
     }
@@ -69,7 +76,7 @@ impl Drop for Stream<'_> {
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx")]
 #[allow(unsafe_code)]
-unsafe fn stream_avx(to: &mut [u8], from: &[u8]) {
+unsafe fn stream_avx(to: &mut [u8], from: &[u8], distance: usize) {
     use std::arch::x86_64::*;
     let head_len = to.as_ptr().addr().wrapping_neg() % 64;
     let ((to_head, to), (from_head, from)) = (to.split_at_mut(head_len), from.split_at(head_len));
@@ -78,7 +85,7 @@ unsafe fn stream_avx(to: &mut [u8], from: &[u8]) {
     to_head.copy_from_slice(from_head);
     for (to, from) in to_lines.iter_mut().zip(from_lines) {
         // The hardware's own prefetcher stops at the end of each page.
-        _mm_prefetch::<_MM_HINT_T0>(from.as_ptr().wrapping_add(4096).cast());
+        _mm_prefetch::<_MM_HINT_T0>(from.as_ptr().wrapping_add(distance).cast());
         for half in [0, 32] {
             // SAFETY: both halves lie within the 64-byte lines, and `to` is aligned to 64.
             unsafe {

@@ -1,14 +1,22 @@
 //! Parts that the varwire crates share. They are not public API, and change in any release.
 
 mod copy;
+mod float8;
 mod gather;
 mod limits;
+mod meshes;
 mod number;
 mod raw;
 mod schedule;
 
 pub use copy::{Stream, copy_values, is_streamed};
+pub use float8::Float8;
 pub use gather::Gather;
+pub use meshes::{
+    DEFAULT_PLACEMENT, DistFields, Meshes, PlacementFields, decode, placement_fields, placement_of,
+};
+
+pub use crate::dist::{Holding, Split};
 pub(crate) use limits::find_repeat;
 pub use limits::{check_distinct, check_indexed_outline, check_outline, index_len, over_limit};
 pub use number::Number;
@@ -34,6 +42,29 @@ pub fn slice(buffer: &crate::Buffer, range: std::ops::Range<usize>) -> crate::Bu
 /// Whether a buffer can be overwritten with `len` bytes without allocating. If so it has that length.
 pub fn refit(buffer: &mut crate::Buffer, len: usize) -> bool {
     buffer.refit(len)
+}
+
+/// Fails unless a tensor of `dim_count` dims has every dim that is sharded.
+pub fn check_sharded_dims(sharding: &crate::Sharding, dim_count: usize) -> Result<()> {
+    sharding.check_dims(dim_count)
+}
+
+/// Fails unless two shapes agree.
+pub fn check_shape(found: &[u64], expected: &[u64]) -> Result<()> {
+    if found != expected {
+        return Err(
+            ErrorKind::ShapeMismatch { expected: expected.into(), found: found.into() }.into()
+        );
+    }
+    Ok(())
+}
+
+/// Fails unless two dtypes agree.
+pub fn check_dtype(found: crate::DType, expected: crate::DType) -> Result<()> {
+    if found != expected {
+        return Err(ErrorKind::DTypeMismatch { expected, found }.into());
+    }
+    Ok(())
 }
 
 /// A [`Stored`](crate::Stored).

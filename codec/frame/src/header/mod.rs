@@ -1,6 +1,7 @@
 //! The header, as `format-spec/frame.fbs` declares it.
 
 mod codes;
+mod dist;
 mod read;
 mod write;
 
@@ -17,6 +18,7 @@ mod root {
     pub(super) const IS_REPLY: usize = 5;
     pub(super) const ERROR: usize = 6;
     pub(super) const CHUNK_LEN: usize = 7;
+    pub(super) const MESHES: usize = 8;
 }
 
 /// Field ids of `Variable`.
@@ -35,3 +37,4 @@ mod variable {
 
 const DENSE: u8 = 0;
 const SELECTED_ROWS: u8 = 1;
+const DIST: u8 = 2;

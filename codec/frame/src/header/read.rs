@@ -1,14 +1,14 @@
 //! Verifies and reads a header.
 
 use smallvec::SmallVec;
-use varwire_core::support::{check_distinct, malformed, try_reserve};
+use varwire_core::support::{Meshes, check_distinct, malformed, try_reserve};
 use varwire_core::{
     CallError, DType, Description, Envelope, Error, ErrorKind, Layout, Limits, Name, Result,
     check_limit,
 };
 
 use super::codes::{Coded, Encoding, unknown};
-use super::{DENSE, SELECTED_ROWS, root, variable};
+use super::{DENSE, DIST, SELECTED_ROWS, dist, root, variable};
 use crate::chunk;
 use crate::flat::{Flat, Table};
 use crate::index::Index;
@@ -42,7 +42,10 @@ pub(crate) fn read(
     try_reserve(&mut contents.variables, variables.len())?;
     contents.chunked.clear();
     contents.indexes.clear();
-    let mut reader = Reader { limits, contents, values_len: 0, has_chunks: false };
+    let meshes =
+        if header.has(root::MESHES) { Some(dist::read_meshes(header, limits)?) } else { None };
+    let mut reader =
+        Reader { limits, contents, meshes: meshes.as_ref(), values_len: 0, has_chunks: false };
     for variable in variables {
         let variable = variable?;
         let name = name(variable.string(variable::NAME)?, limits)?;
@@ -84,6 +87,7 @@ fn read_envelope(header: Table<'_>, limits: &Limits, envelope: &mut Envelope) ->
 struct Reader<'a> {
     limits: &'a Limits,
     contents: &'a mut Contents,
+    meshes: Option<&'a Meshes>,
     values_len: u64,
     has_chunks: bool,
 }
@@ -92,12 +96,12 @@ impl Reader<'_> {
     #[inline(always)]
     fn variable(&mut self, name: &str, table: Table<'_>) -> Result<()> {
         let shape = dims(table, variable::SHAPE, self.limits)?;
-        let plain = Description::new(DType::read(&table, variable::DTYPE)?, &shape)?;
+        let mut description = Description::new(DType::read(&table, variable::DTYPE)?, &shape)?;
         let layout = Layout::read(&table, variable::LAYOUT)?;
         let chunked = Encoding::read(&table, variable::ENCODING)? == Encoding::Chunks;
         let index_chunked = Encoding::read(&table, variable::INDEX_ENCODING)? == Encoding::Chunks;
         self.has_chunks |= chunked | index_chunked;
-        self.count(plain.byte_len())?;
+        self.count(description.byte_len())?;
 
         let (lod_counts, height) =
             (table.numbers(variable::LOD_COUNTS)?, table.u64(variable::HEIGHT)?.unwrap_or(0));
@@ -115,12 +119,21 @@ impl Reader<'_> {
             (SELECTED_ROWS, 0, _, false) => {
                 self.index(shape.first().copied().into_iter(), Some(height), index_chunked)?
             }
-            (DENSE | SELECTED_ROWS, ..) => {
+            (DIST, 0, 0, true) => {
+                let fields = table.table(variable::DIST)?.ok_or(ErrorKind::MissingField("dist"))?;
+                description = dist::read(
+                    fields,
+                    description,
+                    self.meshes.unwrap_or(&Meshes::default()),
+                    self.limits,
+                )?;
+            }
+            (DENSE | SELECTED_ROWS | DIST, ..) => {
                 return Err(malformed("its fields are not those of its kind"));
             }
             (kind, ..) => return Err(unknown("variable kind", kind)),
         }
-        self.contents.variables.push((name.into(), plain.with_layout(layout)));
+        self.contents.variables.push((name.into(), description.with_layout(layout)));
         self.contents.chunked.push(chunked);
         Ok(())
     }

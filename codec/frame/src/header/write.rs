@@ -1,10 +1,10 @@
 //! Builds a header. Each table lists its fields in the order of their ids.
 
-use varwire_core::support::{index_len, unrepresentable};
+use varwire_core::support::{Meshes, index_len, unrepresentable};
 use varwire_core::{Description, Kind, Name, Outline, Result};
 
 use super::codes::{Coded, Encoding};
-use super::{DENSE, SELECTED_ROWS, root, variable};
+use super::{DENSE, DIST, SELECTED_ROWS, dist, root, variable};
 use crate::flat::{Builder, Link, Slot};
 use crate::section::is_chunked;
 use crate::{Compression, EncodeOptions};
@@ -17,6 +17,7 @@ pub(crate) fn write(
     options: &EncodeOptions,
 ) -> Result<()> {
     let (envelope, link) = (outline.envelope(), builder.begin(options.limits.max_header_len)?);
+    let meshes = Meshes::of(outline, &options.limits)?;
     let links = builder.table(
         link,
         [
@@ -28,6 +29,7 @@ pub(crate) fn write(
             Slot::of(1u8).when(envelope.is_reply),
             Slot::OFFSET.when(envelope.error.is_some()),
             Slot::of(options.chunk_len).when(options.compression != Compression::None),
+            Slot::OFFSET.when(meshes.is_some()),
         ],
     )?;
     builder.string(links[root::NAME], &envelope.name)?;
@@ -43,6 +45,9 @@ pub(crate) fn write(
             builder.string(value_link, value)
         },
     )?;
+    if let Some(meshes) = &meshes {
+        dist::write_meshes(builder, links[root::MESHES], meshes)?;
+    }
     if let Some(error) = &envelope.error {
         let [_, text] =
             builder.table(links[root::ERROR], [Slot::of(error.code as u32), Slot::OFFSET])?;
@@ -52,7 +57,7 @@ pub(crate) fn write(
         links[root::VARIABLES],
         outline.variables(),
         |builder, link, (name, description)| {
-            write_variable(builder, link, name, description, options)
+            write_variable(builder, link, name, description, meshes.as_deref(), options)
                 .map_err(|error| error.in_variable(name))
         },
     )
@@ -64,6 +69,7 @@ fn write_variable(
     link: Link,
     name: &Name,
     description: &Description,
+    meshes: Option<&Meshes>,
     options: &EncodeOptions,
 ) -> Result<()> {
     let encoding =
@@ -82,6 +88,7 @@ fn write_variable(
         let (kind, lod_counts, height) = match description.kind() {
             Kind::Dense(_) => (DENSE, Slot::OFFSET, Slot::ABSENT),
             Kind::SelectedRows(rows) => (SELECTED_ROWS, Slot::ABSENT, Slot::of(rows.height())),
+            Kind::Dist(_) => (DIST, Slot::ABSENT, Slot::ABSENT),
             _ => return Err(unrepresentable("the frame has no such kind of variable")),
         };
         let index = encoding(index_len(description))?;
@@ -97,10 +104,14 @@ fn write_variable(
                 index,
                 lod_counts,
                 height,
+                Slot::OFFSET.when(kind == DIST),
             ],
         )?;
         let counts = description.lod().levels().iter().map(|level| level.len() as u64);
         builder.numbers(links[variable::LOD_COUNTS], counts)?;
+        if let Some((found, meshes)) = description.dist().zip(meshes) {
+            dist::write(builder, links[variable::DIST], found, meshes)?;
+        }
         (links[variable::NAME], links[variable::SHAPE])
     };
     builder.string(name_link, name)?;

@@ -1,9 +1,10 @@
 //! The `MultiVariableMessage` header, as `format-spec/paddle-wire.md` specifies it.
 
+mod dist;
 mod read;
 mod write;
 
-pub(crate) use read::{lod_of, read};
+pub(crate) use read::{lod_of, name, read};
 pub(crate) use write::{Header, check_layout, check_rank};
 
 /// Field numbers of `MultiVariableMessage`.
@@ -15,6 +16,7 @@ mod multi {
     pub(super) const DATA: u32 = 5;
     pub(super) const VARS_LEN: u32 = 6;
     pub(super) const GROUP_ID: u32 = 7;
+    pub(super) const MESHES: u32 = 20_000;
 }
 
 /// Field numbers of `VariableMessage`.
@@ -27,6 +29,7 @@ mod variable {
     pub(super) const LOD: u32 = 6;
     pub(super) const SLR_HEIGHT: u32 = 7;
     pub(super) const DATA: u32 = 8;
+    pub(super) const DIST: u32 = 20_000;
 }
 
 const LOD_TENSOR: i64 = 0;

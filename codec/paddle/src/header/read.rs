@@ -3,14 +3,14 @@
 use bytes::Bytes;
 use smallvec::SmallVec;
 use varwire_core::support::{
-    check_count, check_distinct, malformed, non_negative, try_reserve, try_with_capacity,
+    Meshes, check_count, check_distinct, malformed, non_negative, try_reserve, try_with_capacity,
     unsupported,
 };
 use varwire_core::{
     Description, Envelope, Error, ErrorKind, Limits, Lod, Name, Result, check_limit,
 };
 
-use super::{LOD_TENSOR, SELECTED_ROWS, multi, variable};
+use super::{LOD_TENSOR, SELECTED_ROWS, dist, multi, variable};
 use crate::proto::{Field, Fields};
 use crate::{DecodeOptions, dtype};
 
@@ -32,13 +32,36 @@ pub(crate) fn read(
         listed: SmallVec::new(),
         variables: Vec::new(),
         values_len: 0,
+        dists: None,
     };
     let mut fields = Fields::new(header, offset);
     while let Some(field) = fields.next()? {
         reader.field(&field).map_err(|error| error.at(field.offset))?;
     }
     reader.check().map_err(|error| error.at(offset))?;
+    if let Some(dists) = reader.dists {
+        dists.resolve(&mut reader.variables, &options.limits)?;
+    }
     Ok(reader.variables)
+}
+
+/// Meshes can come after the variables that refer to them, so those wait for the header's end.
+#[derive(Default)]
+struct Dists<'a> {
+    meshes: Meshes,
+    /// The position of each variable that has a `dist` field, and that field.
+    fields: Vec<(usize, Field<'a>)>,
+}
+
+impl Dists<'_> {
+    fn resolve(&self, variables: &mut [(Name, Description)], limits: &Limits) -> Result<()> {
+        for (position, field) in &self.fields {
+            let (name, description) = &mut variables[*position];
+            *description = dist::read(field, description.clone(), &self.meshes, limits)
+                .map_err(|error| error.in_variable(name).at(field.offset))?;
+        }
+        Ok(())
+    }
 }
 
 struct Reader<'a> {
@@ -50,6 +73,7 @@ struct Reader<'a> {
     listed: SmallVec<[(&'a [u8], u64); 4]>,
     variables: Vec<(Name, Description)>,
     values_len: u64,
+    dists: Option<Box<Dists<'a>>>,
 }
 
 impl<'a> Reader<'a> {
@@ -84,6 +108,9 @@ impl<'a> Reader<'a> {
             multi::DATA if !field.bytes()?.is_empty() => {
                 return Err(unsupported("a MultiVariableMessage with untyped bytes in `data`"));
             }
+            multi::MESHES => {
+                dist::read_mesh(field, &mut self.dists.get_or_insert_default().meshes, limits)?
+            }
             multi::VARS_LEN | multi::GROUP_ID => {
                 return Err(unsupported("Paddle's untyped protocol of vars_len and group_id"));
             }
@@ -97,7 +124,7 @@ impl<'a> Reader<'a> {
         let limits = &self.options.limits;
         let (mut kind, mut dtype, mut lod_level, mut height) = (LOD_TENSOR, 0, 0, 0);
         let (mut shape, mut levels, mut ids) = (SmallVec::<[u64; 8]>::new(), Vec::new(), &[][..]);
-        let mut fields = message.message()?;
+        let (mut fields, mut is_dist) = (message.message()?, false);
         while let Some(field) = fields.next()? {
             match field.number {
                 variable::VARNAME => *varname = Some(name(&field, limits)?),
@@ -115,6 +142,15 @@ impl<'a> Reader<'a> {
                 }
                 variable::SLR_HEIGHT => height = non_negative("height", field.int64()?)?,
                 variable::DATA => ids = field.bytes()?,
+                variable::DIST => {
+                    let (dists, position) =
+                        (&mut self.dists.get_or_insert_default().fields, self.variables.len());
+                    if std::mem::replace(&mut is_dist, true) {
+                        return Err(malformed("the field dist is given twice").at(field.offset));
+                    }
+                    try_reserve(dists, 1)?;
+                    dists.push((position, field));
+                }
                 _ => {}
             }
         }
@@ -124,6 +160,9 @@ impl<'a> Reader<'a> {
         self.values_len = self.values_len.saturating_add(plain.byte_len());
         check_limit!(limits, max_values_len, self.values_len)?;
         let description = match kind {
+            _ if is_dist && (kind != LOD_TENSOR || lod_level > 0) => {
+                return Err(malformed("a dist tensor has LoD or row ids"));
+            }
             LOD_TENSOR if height != 0 || !ids.is_empty() => {
                 return Err(malformed("a LoD tensor has a height or row ids"));
             }
@@ -173,7 +212,7 @@ pub(crate) fn lod_of(
 }
 
 #[inline]
-fn name<'a>(field: &Field<'a>, limits: &Limits) -> Result<&'a str> {
+pub(crate) fn name<'a>(field: &Field<'a>, limits: &Limits) -> Result<&'a str> {
     check_limit!(limits, max_name_len, field.bytes()?.len())?;
     field.string()
 }

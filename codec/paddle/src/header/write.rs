@@ -1,9 +1,9 @@
 //! Writes a header as Paddle does, and refuses what Paddle cannot receive.
 
-use varwire_core::support::{check_outline, merged_len, unrepresentable};
+use varwire_core::support::{Meshes, check_outline, merged_len, unrepresentable};
 use varwire_core::{DType, Description, Error, Kind, Layout, Outline, Result};
 
-use super::{LOD_TENSOR, SELECTED_ROWS, multi, variable};
+use super::{LOD_TENSOR, SELECTED_ROWS, dist, multi, variable};
 use crate::proto::{Proto, Sink};
 use crate::{EncodeOptions, dtype};
 
@@ -12,6 +12,7 @@ const PADDLE_MAX_RANK: usize = 9;
 /// A message that has passed the checks for Paddle's wire.
 pub(crate) struct Header<'a> {
     outline: Outline<'a>,
+    meshes: Option<Box<Meshes>>,
     pub(crate) attachment_len: u64,
     /// The part of the attachment that is copied, if each value comes in one piece.
     pub(crate) attachment_merged_len: u64,
@@ -27,7 +28,12 @@ impl<'a> Header<'a> {
             check(description, options).map_err(|error| error.in_variable(name))?;
             attachment_merged_len += merged_len(description.byte_len());
         }
-        Ok(Self { outline, attachment_len, attachment_merged_len })
+        Ok(Self {
+            outline,
+            meshes: Meshes::of(outline, &options.limits)?,
+            attachment_len,
+            attachment_merged_len,
+        })
     }
 }
 
@@ -43,22 +49,32 @@ impl Proto for Header<'_> {
             sink.bytes(multi::RECV_VAR_NAMES, name.as_bytes());
         }
         for (name, description) in self.outline.variables() {
-            sink.message(multi::VAR_MESSAGES, |sink| variable_fields(name, description, sink))?;
+            sink.message(multi::VAR_MESSAGES, |sink| {
+                variable_fields(name, description, self.meshes.as_deref(), sink)
+            })?;
+        }
+        for mesh in self.meshes.iter().flat_map(|meshes| meshes.list()) {
+            sink.message(multi::MESHES, |sink| dist::mesh_fields(mesh, sink))?;
         }
         Ok(())
     }
 }
 
 #[inline]
-fn variable_fields(name: &str, description: &Description, sink: &mut impl Sink) -> Result<()> {
+fn variable_fields(
+    name: &str,
+    description: &Description,
+    meshes: Option<&Meshes>,
+    sink: &mut impl Sink,
+) -> Result<()> {
     let kind = if description.rows().is_some() { SELECTED_ROWS } else { LOD_TENSOR };
     sink.bytes(variable::VARNAME, name.as_bytes());
     sink.integer(variable::TYPE, kind as u64);
     sink.integer(variable::DATA_TYPE, dtype::to_code(description.dtype())?);
     sink.integers(variable::DIMS, description.shape());
-    match description.kind() {
-        Kind::Dense(lod) if lod.is_empty() => {}
-        Kind::Dense(lod) => {
+    match (description.kind(), meshes) {
+        (Kind::Dense(lod), _) if lod.is_empty() => {}
+        (Kind::Dense(lod), _) => {
             sink.integer(variable::LOD_LEVEL, lod.levels().len() as u64);
             for offsets in lod.levels() {
                 sink.message(variable::LOD, |sink| {
@@ -67,10 +83,13 @@ fn variable_fields(name: &str, description: &Description, sink: &mut impl Sink) 
                 })?;
             }
         }
-        Kind::SelectedRows(rows) => {
+        (Kind::SelectedRows(rows), _) => {
             sink.integer(variable::SLR_HEIGHT, rows.height());
             sink.buffer(variable::DATA, rows.id_bytes());
         }
+        (Kind::Dist(found), Some(meshes)) => sink.message(variable::DIST, |sink| {
+            dist::fields(found, description.layout(), meshes, sink)
+        })?,
         _ => return Err(unrepresentable("Paddle's wire has no such kind of variable")),
     }
     Ok(())
@@ -78,7 +97,9 @@ fn variable_fields(name: &str, description: &Description, sink: &mut impl Sink) 
 
 #[inline]
 fn check(description: &Description, options: &EncodeOptions) -> Result<()> {
-    check_layout(description, options)?;
+    if description.dist().is_none() {
+        check_layout(description, options)?;
+    }
     check_rank(description, options)?;
     match (description.dtype(), description.shape().iter().find(|&&dim| dim > i32::MAX as u64)) {
         _ if options.any_dtype => Ok(()),

@@ -6,8 +6,8 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use varwire::{Decoder, Event};
 
-use crate::files::{Compress, Format, Input, ReadArgs, Sink, WriteOptions, check_distinct};
-use crate::text::{Usage, notice};
+use crate::files::{Compress, Format, Input, ReadArgs, Sink, WriteArgs, check_distinct};
+use crate::text::notice;
 
 /// Write a file in another format
 ///
@@ -20,40 +20,20 @@ pub struct Args {
     /// The file to write, or - for standard output
     #[arg(value_name = "OUT")]
     output: PathBuf,
-    /// The format to write; by default that of the extension: .brpc, .vwf, .pdiparams or .safetensors
-    #[arg(long, value_name = "FORMAT")]
-    to: Option<Format>,
-    /// How to compress a frame
-    #[arg(long, value_name = "CODECS", value_enum, default_value_t)]
-    compress: Compress,
-    /// Drop LoD, row ids, placements or further messages that the target cannot hold
-    #[arg(long)]
-    lossy: bool,
-    /// Write dtypes and shapes that Paddle cannot receive
-    #[arg(long)]
-    any_dtype: bool,
+    #[command(flatten)]
+    write: WriteArgs,
     #[command(flatten)]
     read: ReadArgs,
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let format = args.to.or_else(|| Format::of_path(&args.output));
-    let format =
-        format.ok_or(Usage("pass --to, or end OUT in .brpc, .vwf, .pdiparams or .safetensors"))?;
-    if args.compress != Compress::None && format != Format::Frame {
-        return Err(Usage("only a frame can be compressed").into());
-    }
+    args.write.format(&args.output)?;
     check_distinct(&args.input, &args.output)?;
     let (start, input) = (Instant::now(), Input::open(&args.input, &args.read)?);
-    let options = WriteOptions {
-        limits: args.read.limits(),
-        any_dtype: args.any_dtype,
-        compression: args.compress.into(),
-    };
-    let mut sink = Sink::create(&args.output, format, options, args.lossy)?;
+    let mut sink = args.write.create(&args.output, args.read.limits())?;
     let decoded_len = copy(input, &mut sink)?;
     let (written_len, seconds) = (sink.into_output().commit()?, start.elapsed().as_secs_f64());
-    if args.compress != Compress::None {
+    if args.write.compress != Compress::None {
         let (ratio, speed) =
             (decoded_len as f64 / written_len as f64, decoded_len as f64 / seconds / 1e6);
         notice(format_args!(

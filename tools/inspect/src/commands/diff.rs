@@ -127,6 +127,21 @@ impl Differences {
                 self.compare(&what("height"), left.height(), right.height());
                 self.lists(&what("row ids"), left.ids(), right.ids());
             }
+            if let (Some(left), Some(right)) = (a.dist(), b.dist()) {
+                self.compare(&what("rank"), left.rank(), right.rank());
+                self.compare(&what("global shape"), left.global_shape(), right.global_shape());
+                let (left, right) = (left.sharding(), right.sharding());
+                self.compare(&what("placements"), left.placements(), right.placements());
+                self.compare(&what("split rule"), left.split_rule(), right.split_rule());
+                let (left, right) = (left.mesh(), right.mesh());
+                self.compare(&what("mesh shape"), left.shape(), right.shape());
+                self.compare(&what("axis names"), left.axis_names(), right.axis_names());
+                self.lists(
+                    &what("process ids"),
+                    left.process_ids().iter(),
+                    right.process_ids().iter(),
+                );
+            }
         }
         self.compare(&what("layout"), a.layout().to_string(), b.layout().to_string());
         let same_dtype = self.compare(&what("dtype"), a.dtype().name(), b.dtype().name());

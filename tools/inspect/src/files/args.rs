@@ -1,7 +1,12 @@
-//! The flags that say how input is read.
+//! The flags that say how input is read, and how output is written.
+
+use std::path::Path;
 
 use varwire::paddle::DecodeOptions;
 use varwire::{Limits, frame};
+
+use super::{Compress, Format, Sink, WriteOptions};
+use crate::text::Usage;
 
 /// The flags of every command that reads tensors.
 #[derive(Clone, Default, clap::Args)]
@@ -36,6 +41,41 @@ impl ReadArgs {
     }
 }
 
+/// The flags of a command that writes one file of any format.
+#[derive(clap::Args)]
+pub struct WriteArgs {
+    /// The format to write; by default that of the extension: .brpc, .vwf, .pdiparams or .safetensors
+    #[arg(long, value_name = "FORMAT")]
+    to: Option<Format>,
+    /// How to compress a frame
+    #[arg(long, value_name = "CODECS", value_enum, default_value_t)]
+    pub compress: Compress,
+    /// Drop LoD, row ids, placements or further messages that the target cannot hold
+    #[arg(long)]
+    lossy: bool,
+    /// Write dtypes and shapes that Paddle cannot receive
+    #[arg(long)]
+    any_dtype: bool,
+}
+
+impl WriteArgs {
+    /// The format of the file at `path`.
+    pub fn format(&self, path: &Path) -> Result<Format, Usage> {
+        match self.to.or_else(|| Format::of_path(path)) {
+            None => Err(Usage(
+                "pass --to, or end OUT in .brpc, .vwf, .pdiparams or .safetensors".into(),
+            )),
+            Some(format) => self.compress.check(format).map(|()| format),
+        }
+    }
+
+    pub fn create(&self, path: &Path, limits: Limits) -> anyhow::Result<Sink> {
+        let options =
+            WriteOptions { limits, any_dtype: self.any_dtype, compression: self.compress.into() };
+        Sink::create(path, self.format(path)?, options, self.lossy)
+    }
+}
+
 fn parse_limit(text: &str) -> Result<(LimitField, u64), String> {
     macro_rules! fields {
         ($($field:ident),*) => { [$((stringify!($field), (|all| &mut all.$field) as LimitField)),*] };
@@ -45,6 +85,7 @@ fn parse_limit(text: &str) -> Result<(LimitField, u64), String> {
         max_variables,
         max_rank,
         max_lod_levels,
+        max_mesh_ranks,
         max_name_len,
         max_values_len
     );

@@ -59,6 +59,9 @@ impl Fit {
         let all_rows = self.variables.iter().all(|(_, description)| description.rows().is_some());
         let (mut has_layout, mut has_names) = (false, false);
         for (position, (name, description)) in self.variables.iter_mut().enumerate() {
+            if format.is_wire() && description.dist().is_some() {
+                continue;
+            }
             has_layout |= description.layout() != Layout::default();
             has_names |= is_saved && **name != position.to_string();
             *description = description.clone().with_layout(Layout::default());

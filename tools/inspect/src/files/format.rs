@@ -7,6 +7,7 @@ use varwire::paddle::{self, brpc, saved};
 use varwire::{Encoder, Limits};
 
 use super::safetensors;
+use crate::text::Usage;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -37,6 +38,16 @@ pub enum Compress {
     Lz4,
     /// Whichever codec suits each chunk
     Auto,
+}
+
+impl Compress {
+    pub fn check(self, format: Format) -> Result<(), Usage> {
+        if self == Self::None || format == Format::Frame {
+            Ok(())
+        } else {
+            Err(Usage("only a frame can be compressed".into()))
+        }
+    }
 }
 
 impl From<Compress> for Compression {

@@ -12,7 +12,7 @@ mod saved;
 mod sink;
 mod temporary;
 
-pub use args::ReadArgs;
+pub use args::{ReadArgs, WriteArgs};
 pub use fit::Fit;
 pub use format::{Compress, Format, WriteOptions};
 pub use input::{Input, Reading};

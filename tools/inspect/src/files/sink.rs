@@ -133,7 +133,7 @@ impl Sink {
             (self.format, variable.map_or(String::new(), |name| format!(", as in {name:?}")));
         if !self.lossy {
             bail!(
-                "{format} cannot hold {what}{example}; write a frame, or pass --lossy to convert to drop that"
+                "{format} cannot hold {what}{example}; write a frame, or convert with --lossy to drop that"
             );
         }
         if self.noticed.insert(what) {

@@ -4,9 +4,9 @@ use std::io::{self, Write};
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::json;
-use varwire::{DType, Kind, Layout, Name};
+use varwire::{DType, Kind, Layout, Name, Placement};
 
-use super::{MessageReport, Report, VariableReport, kind_name, stats::Stats};
+use super::{MessageReport, Report, VariableReport, held_ranges, kind_name, stats::Stats};
 use crate::{roundtrip::Outcome, scalar};
 
 pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
@@ -99,6 +99,21 @@ impl Serialize for VariableReport {
                 map.serialize_entry("height", &rows.height())?;
                 map.serialize_entry("rows", &Array(rows.ids()))?;
             }
+            Kind::Dist(dist) => {
+                let (sharding, mesh) = (dist.sharding(), dist.sharding().mesh());
+                map.serialize_entry("global_shape", dist.global_shape())?;
+                map.serialize_entry("rank", &dist.rank())?;
+                let axis_names: Vec<_> = mesh.axis_names().iter().map(Name::as_str).collect();
+                map.serialize_entry("mesh", &json!({"shape": mesh.shape(), "process_ids": mesh.process_ids(), "axis_names": axis_names}))?;
+                map.serialize_entry(
+                    "placements",
+                    &Array(sharding.placements().iter().map(placement)),
+                )?;
+                map.serialize_entry("split", &sharding.split_rule().to_string())?;
+                let ranges = held_ranges(description)
+                    .map(|dim| Array(dim.map(|range| [range.start, range.end])));
+                map.serialize_entry("ranges", &Array(ranges))?;
+            }
             _ => {}
         }
         map.serialize_entry("crc32", &self.crc32())?;
@@ -114,6 +129,18 @@ impl Serialize for VariableReport {
             map.serialize_entry("values", &Array(elements.map(|bytes| Element(dtype, bytes))))?;
         }
         map.end()
+    }
+}
+
+fn placement(placement: &Placement) -> serde_json::Value {
+    match placement {
+        Placement::Shard { dim, order, split_factor } => {
+            json!({"kind": "shard", "dim": dim, "order": order, "split_factor": split_factor})
+        }
+        Placement::Partial(reduction) => {
+            json!({"kind": "partial", "reduction": reduction.to_string()})
+        }
+        _ => json!({"kind": "replicate"}),
     }
 }
 

@@ -4,10 +4,10 @@ mod json;
 mod stats;
 mod table;
 
-use std::io::Write;
+use std::{io::Write, ops::Range};
 
 use anyhow::{Result, bail};
-use varwire::{Description, Envelope, Event, Message, Name, Stored};
+use varwire::{Description, Dist, Envelope, Event, Kind, Message, Name, Stored};
 
 use crate::files::{Format, stdout};
 use crate::roundtrip::Outcome;
@@ -145,5 +145,18 @@ impl VariableReport {
 
 /// A variable's kind, by its JSON name.
 pub fn kind_name(description: &Description) -> &'static str {
-    if description.rows().is_some() { "selected_rows" } else { "dense" }
+    match description.kind() {
+        Kind::SelectedRows(_) => "selected_rows",
+        Kind::Dist(_) => "dist",
+        _ => "dense",
+    }
+}
+
+/// For each dim of a dist tensor, the global ranges that it holds. An empty piece holds none: its
+/// other dims could claim any number of them.
+fn held_ranges(
+    description: &Description,
+) -> impl Iterator<Item = impl Iterator<Item = Range<u64>> + Clone> + Clone {
+    let count = if description.byte_len() == 0 { 0 } else { usize::MAX };
+    description.dist().into_iter().flat_map(Dist::ranges).map(move |ranges| ranges.take(count))
 }

@@ -5,9 +5,9 @@ use std::io::{self, Write};
 use unicode_width::UnicodeWidthStr;
 use varwire::{Description, Envelope, Kind, Layout};
 
-use super::{MessageReport, Report, VariableReport, kind_name};
+use super::{MessageReport, Report, VariableReport, held_ranges, kind_name};
 use crate::text::{abridged, counted, escape};
-use crate::{roundtrip::Outcome, scalar};
+use crate::{placement, roundtrip::Outcome, scalar};
 
 /// A longer cell runs over, instead of widening its column for every row.
 const MAX_COLUMN_WIDTH: usize = 80;
@@ -119,6 +119,20 @@ fn details(description: &Description) -> Vec<String> {
         }
         Kind::SelectedRows(rows) => {
             details.push(format!("height {}, rows {}", rows.height(), abridged(rows.ids())));
+        }
+        Kind::Dist(dist) => {
+            let dims = held_ranges(description).map(|mut ranges| {
+                let shown: Vec<_> =
+                    ranges.by_ref().take(4).map(|range| format!("{range:?}")).collect();
+                shown.join(" ") + if ranges.next().is_some() { " .." } else { "" }
+            });
+            let held = if description.byte_len() == 0 {
+                "nothing".into()
+            } else {
+                format!("[{}]", dims.collect::<Vec<_>>().join(", "))
+            };
+            details.push(format!("rank {} holds {held} of {:?}", dist.rank(), dist.global_shape()));
+            details.push(placement::describe(dist.sharding()));
         }
         _ => {}
     }

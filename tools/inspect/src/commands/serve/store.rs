@@ -86,5 +86,9 @@ fn with_own_ids(variable: Variable) -> varwire::Result<Variable> {
 fn cost(name: &str, variable: &Description) -> u64 {
     let offsets: usize = variable.lod().levels().iter().map(Vec::capacity).sum();
     let ids = variable.rows().map_or(0, |rows| rows.ids().len());
-    OVERHEAD_LEN + variable.byte_len() + (name.len() + 8 * (offsets + ids)) as u64
+    let mesh_len = variable.dist().map(|dist| dist.sharding().mesh()).map_or(0, |mesh| {
+        16 * mesh.process_ids().len()
+            + mesh.axis_names().iter().map(|axis| 64 + axis.len()).sum::<usize>()
+    });
+    OVERHEAD_LEN + variable.byte_len() + (name.len() + 8 * (offsets + ids) + mesh_len) as u64
 }

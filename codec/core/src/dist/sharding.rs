@@ -1,0 +1,152 @@
+//! How a tensor is spread over a mesh.
+
+use std::{fmt, sync::Arc};
+
+use super::{Mesh, invalid};
+use crate::Result;
+
+/// A mesh, what each of its axes does to a tensor, and the rule for dims that do not divide evenly.
+///
+/// ```
+/// use varwire_core::{DType, Description, Mesh, Placement, Sharding};
+///
+/// let columns = Sharding::new(Mesh::of_shape(&[4])?, &[Placement::shard(1)])?;
+/// let piece = Description::new(DType::F32, &[8, 10])?.piece(&columns, 3)?;
+/// assert_eq!(piece.shape(), [8, 1]);
+/// # Ok::<(), varwire_core::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Sharding {
+    mesh: Mesh,
+    placements: Arc<[Placement]>,
+    split_rule: SplitRule,
+}
+
+/// What the ranks along one axis of a mesh hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Placement {
+    /// Equal values.
+    Replicate,
+    /// Different indices of one dim.
+    Shard {
+        /// The tensor's dim.
+        dim: u32,
+        /// Its turn among the axes that cut this dim, the outermost being 0.
+        order: u32,
+        /// The dim is dealt out in this many rounds, so each rank holds that many runs of it.
+        split_factor: u64,
+    },
+    /// Terms that have yet to be reduced.
+    Partial(Reduction),
+}
+
+/// How the terms of a partial placement make up the tensor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Reduction {
+    /// Their sum.
+    Sum,
+    /// The greatest.
+    Max,
+    /// The least.
+    Min,
+    /// Their product.
+    Prod,
+    /// Their mean.
+    Avg,
+    /// Whether any bool is true.
+    Any,
+    /// Whether every bool is true.
+    All,
+}
+
+/// How a dim is cut when the axis does not divide it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SplitRule {
+    /// 10 over 4 is 3, 3, 3, 1, as in Paddle 3 and PyTorch.
+    #[default]
+    Ceil,
+    /// 10 over 4 is 3, 3, 2, 2, as in Paddle 2.6 and NumPy.
+    Balanced,
+}
+
+impl Placement {
+    /// One run of `dim` for each rank.
+    pub fn shard(dim: u32) -> Self {
+        Self::Shard { dim, order: 0, split_factor: 1 }
+    }
+}
+
+impl Sharding {
+    /// One placement for each axis of the mesh, with the default split rule.
+    ///
+    /// Axes on one dim cut it in rising `order`, and in the mesh's order where that is equal. Their
+    /// orders are renumbered from 0.
+    pub fn new(mesh: Mesh, placements: &[Placement]) -> Result<Self> {
+        let (axis_count, count) = (mesh.shape().len(), placements.len());
+        if count != axis_count {
+            return Err(invalid(format_args!(
+                "the mesh has {axis_count} axes, but there are {count} placements"
+            )));
+        }
+        let (mut placements, mut shards) = (placements.to_vec(), Vec::new());
+        for placement in &mut placements {
+            match placement {
+                Placement::Shard { split_factor: 0, .. } => {
+                    return Err(invalid("a split factor is 0"));
+                }
+                Placement::Shard { dim, order, .. } => shards.push((*dim, order)),
+                _ => {}
+            }
+        }
+        shards.sort();
+        for on_one_dim in shards.chunk_by_mut(|a, b| a.0 == b.0) {
+            on_one_dim.iter_mut().zip(0..).for_each(|((_, order), turn)| **order = turn);
+        }
+        Ok(Self { mesh, placements: placements.into(), split_rule: SplitRule::default() })
+    }
+
+    /// The same with another split rule.
+    pub fn with_split_rule(self, split_rule: SplitRule) -> Self {
+        Self { split_rule, ..self }
+    }
+
+    /// The ranks.
+    pub fn mesh(&self) -> &Mesh {
+        &self.mesh
+    }
+
+    /// What each axis of the mesh does.
+    pub fn placements(&self) -> &[Placement] {
+        &self.placements
+    }
+
+    /// How uneven dims are cut.
+    pub fn split_rule(&self) -> SplitRule {
+        self.split_rule
+    }
+
+    /// Fails unless a tensor of `dim_count` dims has every dim that is sharded.
+    pub(crate) fn check_dims(&self, dim_count: usize) -> Result<()> {
+        self.placements.iter().try_for_each(|placement| match *placement {
+            Placement::Shard { dim, .. } if dim as usize >= dim_count => Err(invalid(
+                format_args!("dim {dim} is sharded, but the tensor has {dim_count} dims"),
+            )),
+            _ => Ok(()),
+        })
+    }
+}
+
+impl fmt::Display for Reduction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(["sum", "max", "min", "prod", "avg", "any", "all"][*self as usize])
+    }
+}
+
+impl fmt::Display for SplitRule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(["ceil", "balanced"][*self as usize])
+    }
+}

@@ -1,0 +1,122 @@
+//! The fields that varwire adds for dist tensors, which stock Paddle passes over.
+
+use varwire_core::support::{
+    DEFAULT_PLACEMENT, DistFields, Meshes, decode, non_negative, placement_fields, placement_of,
+    try_reserve,
+};
+use varwire_core::{Description, Dist, Layout, Limits, Mesh, Placement, Result, check_limit};
+
+use super::read::name;
+use crate::proto::{Field, Sink};
+
+/// Field numbers of `Mesh`.
+mod mesh {
+    pub(super) const SHAPE: u32 = 1;
+    pub(super) const PROCESS_IDS: u32 = 2;
+    pub(super) const AXIS_NAMES: u32 = 3;
+}
+
+const MESH: u32 = 1;
+const PLACEMENTS: u32 = 2;
+const SPLIT_RULE: u32 = 3;
+const GLOBAL_SHAPE: u32 = 4;
+const RANK: u32 = 5;
+const LAYOUT: u32 = 6;
+
+/// In the order of Paddle's codes.
+const LAYOUTS: [Layout; 5] =
+    [Layout::Undefined, Layout::Nhwc, Layout::Nchw, Layout::Ncdhw, Layout::Ndhwc];
+
+pub(super) fn read_mesh(message: &Field<'_>, meshes: &mut Meshes, limits: &Limits) -> Result<()> {
+    let (mut fields, mut shape, mut ids, mut names) =
+        (message.message()?, Vec::new(), Vec::new(), Vec::new());
+    while let Some(field) = fields.next()? {
+        match field.number {
+            mesh::SHAPE => read_dims(&field, &mut shape, limits)?,
+            mesh::PROCESS_IDS => field.each_integer(|id| {
+                meshes.check_room(ids.len() + 1, limits)?;
+                try_reserve(&mut ids, 1)?;
+                ids.push(id as u64);
+                Ok(())
+            })?,
+            mesh::AXIS_NAMES => {
+                check_limit!(limits, max_rank, names.len() + 1)?;
+                names.push(name(&field, limits)?);
+            }
+            _ => {}
+        }
+    }
+    meshes.push(Mesh::new(&shape, ids, names)?, limits)
+}
+
+pub(super) fn mesh_fields(found: &Mesh, sink: &mut impl Sink) -> Result<()> {
+    sink.integers(mesh::SHAPE, found.shape());
+    sink.integers(mesh::PROCESS_IDS, found.process_ids());
+    found.axis_names().iter().for_each(|name| sink.bytes(mesh::AXIS_NAMES, name.as_bytes()));
+    Ok(())
+}
+
+pub(super) fn read(
+    message: &Field<'_>,
+    local: Description,
+    meshes: &Meshes,
+    limits: &Limits,
+) -> Result<Description> {
+    let (mut fields, mut dist, mut layout) =
+        (message.message()?, DistFields::default(), Layout::default());
+    while let Some(field) = fields.next()? {
+        match field.number {
+            MESH => dist.mesh = field.int64()? as u64,
+            PLACEMENTS => {
+                check_limit!(limits, max_rank, dist.placements.len() + 1)?;
+                dist.placements.push(read_placement(&field)?);
+            }
+            SPLIT_RULE => dist.split_rule = field.int64()? as u64,
+            GLOBAL_SHAPE => read_dims(&field, &mut dist.global_shape, limits)?,
+            RANK => dist.rank = non_negative("rank", field.int64()?)?,
+            LAYOUT => layout = decode("layout", &LAYOUTS, field.int64()? as u64)?,
+            _ => {}
+        }
+    }
+    meshes.describe(local.with_layout(layout), &dist)
+}
+
+pub(super) fn fields(
+    dist: &Dist,
+    layout: Layout,
+    meshes: &Meshes,
+    sink: &mut impl Sink,
+) -> Result<()> {
+    let sharding = dist.sharding();
+    sink.integer(MESH, meshes.position(sharding.mesh()));
+    for &placement in sharding.placements() {
+        sink.message(PLACEMENTS, |sink| {
+            let all = (1..).zip(placement_fields(placement)).zip(DEFAULT_PLACEMENT);
+            all.filter(|((_, value), default)| value != default)
+                .for_each(|((number, value), _)| sink.integer(number, value));
+            Ok(())
+        })?;
+    }
+    sink.integer(SPLIT_RULE, sharding.split_rule() as u64);
+    sink.integers(GLOBAL_SHAPE, dist.global_shape());
+    sink.integer(RANK, dist.rank());
+    sink.integer(LAYOUT, layout as u64);
+    Ok(())
+}
+
+fn read_placement(message: &Field<'_>) -> Result<Placement> {
+    let (mut fields, mut values) = (message.message()?, DEFAULT_PLACEMENT);
+    while let Some(field) = fields.next()? {
+        if let Some(value) = values.get_mut(field.number as usize - 1) {
+            *value = field.int64()? as u64;
+        }
+    }
+    placement_of(values)
+}
+
+fn read_dims(field: &Field<'_>, dims: &mut Vec<u64>, limits: &Limits) -> Result<()> {
+    field.each_integer(|dim| {
+        check_limit!(limits, max_rank, dims.len() + 1)?;
+        non_negative("dim", dim).map(|dim| dims.push(dim))
+    })
+}
