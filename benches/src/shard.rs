@@ -1,7 +1,7 @@
 //! Our side of the `shard.*` rows.
 
 use anyhow::{Result, ensure};
-use varwire::shard::{Plan, assemble_into, shard_into};
+use varwire::shard::{Plan, Transfer, assemble_into, shard_into};
 use varwire::{DType, Description, Mesh, Placement, Sharding, Variable};
 
 use crate::{Job, job, workloads};
@@ -33,15 +33,23 @@ pub fn columns(tensor: Variable) -> Result<Job<'static>> {
     Ok(job(move || trip(&tensor, &mut whole)))
 }
 
-/// One rank's plan from rows to columns.
+/// One rank's plan from rows to columns, with the ranges of every transfer.
 pub fn plan(rank_count: u64) -> Result<Job<'static>> {
     let (tensor, rows, columns) =
         (Description::new(DType::F32, &[81_920; 2])?, along(0, rank_count)?, along(1, rank_count)?);
-    let make = move || Plan::new(&tensor, &rows, &columns, rank_count / 3);
-    let plan = make()?;
+    let element_count = move || {
+        let plan = Plan::new(&tensor, &rows, &columns, rank_count / 3)?;
+        let len = |transfer: Transfer| {
+            transfer
+                .ranges()
+                .map(|dim| dim.map(|(from, _)| from.end - from.start).sum::<u64>())
+                .product::<u64>()
+        };
+        anyhow::Ok(plan.sends().chain(plan.receives()).map(len).sum::<u64>())
+    };
     ensure!(
-        [plan.sends().len(), plan.receives().len()] == [rank_count as usize - 1; 2],
-        "a rank is left out"
+        element_count()? == 2 * (rank_count - 1) * (81_920 / rank_count).pow(2),
+        "a region is wrong"
     );
-    Ok(job(make))
+    Ok(job(element_count))
 }

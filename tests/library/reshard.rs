@@ -87,7 +87,7 @@ proptest! {
         });
         for (rank, plan) in plans(&tensor, &from, &to) {
             let elements = |spread: &Sharding| BTreeSet::from_iter(spread.mesh().position(rank).into_iter().flat_map(|at| held(tensor.shape(), spread, at).0));
-            let received: u64 = plan.receives().iter().map(|transfer| transfer.shape().iter().product::<u64>()).sum();
+            let received: u64 = plan.receives().map(|transfer| transfer.shape().iter().product::<u64>()).sum();
             assert_eq!(received, elements(&to).difference(&elements(&from)).count() as u64);
         }
     }
@@ -126,7 +126,7 @@ fn a_transfer_tells_its_ranges_and_a_receiver_refuses_what_is_not_due() {
         sharding(&[2], &[Placement::shard(1)]),
     );
     let (plans, pieces) = (plans(&tensor, &rows, &columns), shard_all(&tensor, &rows).unwrap());
-    let ranges = Vec::from_iter(plans[&2].sends()[1].ranges().flatten());
+    let ranges = Vec::from_iter(plans[&2].sends().last().unwrap().ranges().flatten());
     assert_eq!(ranges, [(0..2, 4..6), (2..4, 0..2)]);
     assert_fails!(Plan::new(&tensor, &rows, &columns, 3), InvalidDist(_));
     assert_fails!(plans[&2].cut(&pieces[1], 0), InvalidDist(_));

@@ -4,7 +4,7 @@
 //! that were widened, the low fields end up constant.
 
 use varwire_core::DType;
-use varwire_core::support::Stream;
+use varwire_core::support::{Fence, Stream};
 
 use crate::Workspace;
 use crate::cursor::{Decoded, Sink, Source, check_width};
@@ -95,6 +95,8 @@ fn decode_as<const W: usize, const N: usize, L: Layout<W, N>>(
 ) -> Decoded<()> {
     let (isa, payload_len) = (work.isa, source.0.len());
     check_width(W, out.len())?;
+    // One for the whole chunk: a fence after each block took a twentieth of the time.
+    let fence = if streamed { Some(Fence) } else { None };
     for elements in out.as_chunks_mut::<W>().0.chunks_mut(BLOCK_COUNT) {
         let (count, before, mut fields) = (elements.len(), source.0, [&[][..]; N]);
         let (first, (first_block, other_blocks)) =
@@ -117,7 +119,7 @@ fn decode_as<const W: usize, const N: usize, L: Layout<W, N>>(
                 escaped,
                 &fields[1..],
                 elements,
-                streamed,
+                fence.as_ref(),
                 ahead,
             ))?;
             continue;

@@ -5,7 +5,6 @@ use std::ops::Range;
 use varwire_core::{Buffer, Description, ErrorKind, Result, Sharding, Variable};
 
 use crate::Receiver;
-use crate::reduce::Reducer;
 use crate::region::{Region, Side};
 use crate::route::{Grid, Route};
 use crate::shard::{check_plain, filler};
@@ -40,50 +39,20 @@ pub struct Plan {
     /// This rank's piece before and after, if it has one.
     pub(crate) source: Option<Description>,
     pub(crate) target: Option<Description>,
-    pub(crate) reducer: Reducer,
-    pub(crate) term_count: usize,
-    sends: Vec<Transfer>,
-    pub(crate) receives: Vec<Transfer>,
-    pub(crate) kept: Option<Transfer>,
+    pub(crate) route: Route,
+    rank: u64,
+    /// Other ranks, sorted.
+    targets: Vec<u64>,
+    pub(crate) sources: Vec<u64>,
+    keeps: bool,
 }
 
 /// The elements that one rank gives another. Two ranks have at most one transfer each way.
-#[derive(Clone, Debug)]
-pub struct Transfer {
-    pub(crate) source: u64,
-    pub(crate) target: u64,
-    /// From the source's piece to the target's.
-    pub(crate) region: Region,
-    /// Which term it is, and which part of the target's piece it is a term of.
-    pub(crate) term: usize,
-    pub(crate) part: usize,
-}
-
-impl Transfer {
-    /// The rank that sends.
-    pub fn source(&self) -> u64 {
-        self.source
-    }
-
-    /// The rank that receives.
-    pub fn target(&self) -> u64 {
-        self.target
-    }
-
-    /// The shape of the tensor that is sent.
-    pub fn shape(&self) -> Vec<u64> {
-        self.region.shape()
-    }
-
-    /// For each dim, the runs of indices that are sent: where each lies in the source's piece, and
-    /// where it goes in the target's.
-    pub fn ranges(
-        &self,
-    ) -> impl ExactSizeIterator<Item = impl Iterator<Item = (Range<u64>, Range<u64>)>> {
-        self.region.0.iter().map(|runs| {
-            runs.all().iter().map(|run| (run.from..run.from + run.len, run.to..run.to + run.len))
-        })
-    }
+#[derive(Clone, Copy, Debug)]
+pub struct Transfer<'a> {
+    route: &'a Route,
+    source: u64,
+    target: u64,
 }
 
 impl Plan {
@@ -91,74 +60,63 @@ impl Plan {
     /// least one of the meshes.
     pub fn new(tensor: &Description, from: &Sharding, to: &Sharding, rank: u64) -> Result<Self> {
         check_plain(tensor)?;
-        let (sources, targets) = (Grid::new(tensor, from)?, Grid::new(tensor, to)?);
+        let route = Route::new(Grid::new(tensor, from)?, Grid::new(tensor, to)?);
         let piece = |sharding: &Sharding| {
             sharding.mesh().position(rank).map(|_| tensor.piece(sharding, rank)).transpose()
         };
-        let mut plan = Self {
-            source: piece(from)?,
-            target: piece(to)?,
-            reducer: sources.reducer.clone(),
-            term_count: sources.terms.count() as usize,
-            sends: Vec::new(),
-            receives: Vec::new(),
-            kept: None,
-        };
-        if plan.source.is_none() && plan.target.is_none() {
+        let (source, target) = (piece(from)?, piece(to)?);
+        if source.is_none() && target.is_none() {
             return Err(ErrorKind::InvalidDist(format!("rank {rank} is in neither mesh")).into());
         }
-        let route = Route::new(sources, targets);
-        if let Some(position) = from.mesh().position(rank)
-            && plan.source.as_ref().is_some_and(|piece| piece.byte_len() > 0)
-        {
-            plan.sends = route.sends(position)?;
-        }
-        if let Some((position, piece)) = to.mesh().position(rank).zip(plan.target.as_ref())
-            && piece.byte_len() > 0
-            && filler(piece)?.is_none()
-        {
-            plan.receives = route.receives(position)?;
-        }
-        plan.sends.sort_unstable_by_key(Transfer::target);
-        plan.receives.sort_unstable_by_key(Transfer::source);
-        plan.kept = plan
-            .receives
-            .binary_search_by_key(&rank, Transfer::source)
-            .ok()
-            .map(|at| plan.receives.remove(at));
-        Ok(plan)
+        let targets = match &source {
+            Some(piece) if piece.byte_len() > 0 => route.targets(rank)?,
+            _ => Vec::new(),
+        };
+        let mut sources = match &target {
+            Some(piece) if piece.byte_len() > 0 && filler(piece)?.is_none() => {
+                route.sources(rank)?
+            }
+            _ => Vec::new(),
+        };
+        let keeps = sources.binary_search(&rank).map(|at| sources.remove(at)).is_ok();
+        Ok(Self { source, target, route, rank, targets, sources, keeps })
     }
 
     /// What this rank sends to others, in the order of their ids.
-    pub fn sends(&self) -> &[Transfer] {
-        &self.sends
+    pub fn sends(&self) -> impl ExactSizeIterator<Item = Transfer<'_>> {
+        self.targets.iter().map(|&target| Transfer {
+            route: &self.route,
+            source: self.rank,
+            target,
+        })
     }
 
     /// What this rank receives from others, in the order of their ids.
-    pub fn receives(&self) -> &[Transfer] {
-        &self.receives
+    pub fn receives(&self) -> impl ExactSizeIterator<Item = Transfer<'_>> {
+        self.sources.iter().map(|&source| self.receive(source))
     }
 
     /// What this rank takes from its own piece.
-    pub fn kept(&self) -> Option<&Transfer> {
-        self.kept.as_ref()
+    pub fn kept(&self) -> Option<Transfer<'_>> {
+        self.keeps.then(|| self.receive(self.rank))
     }
 
     /// The region of this rank's piece that goes to `target`, as a plain dense tensor. If it is
     /// contiguous in the piece, it shares the piece's memory.
     pub fn cut(&self, piece: &Variable, target: u64) -> Result<Variable> {
         self.check_source(piece)?;
-        let at = self
-            .sends
-            .binary_search_by_key(&target, Transfer::target)
-            .map_err(|_| ErrorKind::UnexpectedRank(target))?;
-        self.sends[at].cut(piece)
+        self.targets.binary_search(&target).map_err(|_| ErrorKind::UnexpectedRank(target))?;
+        Transfer { route: &self.route, source: self.rank, target }.cut(piece)
     }
 
     /// Begins this rank's new piece. `own` is its old piece, which is needed if anything is
     /// [`kept`](Self::kept). `buffer` is memory of the new piece's size to fill, if there is some.
     pub fn receiver(&self, own: Option<&Variable>, buffer: Option<Buffer>) -> Result<Receiver> {
         Receiver::new(self.clone(), own, buffer)
+    }
+
+    pub(crate) fn receive(&self, source: u64) -> Transfer<'_> {
+        Transfer { route: &self.route, source, target: self.rank }
     }
 
     pub(crate) fn check_source(&self, piece: &Description) -> Result<()> {
@@ -172,10 +130,42 @@ impl Plan {
     }
 }
 
-impl Transfer {
-    pub(crate) fn cut(&self, piece: &Variable) -> Result<Variable> {
+impl<'a> Transfer<'a> {
+    /// The rank that sends.
+    pub fn source(self) -> u64 {
+        self.source
+    }
+
+    /// The rank that receives.
+    pub fn target(self) -> u64 {
+        self.target
+    }
+
+    /// The shape of the tensor that is sent.
+    pub fn shape(self) -> Vec<u64> {
+        self.route
+            .runs(self.source, self.target)
+            .map(|runs| runs.map(|run| run.len).sum())
+            .collect()
+    }
+
+    /// For each dim, the runs of indices that are sent: where each lies in the source's piece, and
+    /// where it goes in the target's.
+    pub fn ranges(
+        self,
+    ) -> impl ExactSizeIterator<Item = impl Iterator<Item = (Range<u64>, Range<u64>)> + use<>> + use<'a>
+    {
+        let dims = self.route.runs(self.source, self.target);
+        dims.map(|runs| runs.map(|run| (run.from..run.from + run.len, run.to..run.to + run.len)))
+    }
+
+    pub(crate) fn region(self) -> Result<Region> {
+        Region::new(self.route.runs(self.source, self.target))
+    }
+
+    pub(crate) fn cut(self, piece: &Variable) -> Result<Variable> {
         let packed = Description::new(piece.dtype(), &self.shape())?;
-        let values = self.region.pack(piece.storage(), (piece.shape(), Side::From), &packed)?;
+        let values = self.region()?.pack(piece.storage(), (piece.shape(), Side::From), &packed)?;
         Variable::new(packed, values)
     }
 }

@@ -24,8 +24,8 @@ pub struct Receiver {
 #[derive(Debug)]
 struct Piece {
     variable: Variable,
-    /// For each part that lacks some, the terms that have come.
-    terms: HashMap<usize, Vec<(usize, Buffer)>>,
+    /// For each cell of the source that lacks some, the terms that have come.
+    terms: HashMap<u64, Vec<(usize, Buffer)>>,
 }
 
 impl Receiver {
@@ -40,23 +40,23 @@ impl Receiver {
             fill(variable.bytes_mut()?, &element);
         }
         let mut piece = Piece { variable, terms: HashMap::new() };
-        if let Some(kept) = &plan.kept {
-            let own = own.ok_or_else(|| ErrorKind::MissingRanks(vec![kept.source]))?;
+        if let Some(kept) = plan.kept() {
+            let own = own.ok_or_else(|| ErrorKind::MissingRanks(vec![kept.source()]))?;
             plan.check_source(own)?;
-            if plan.term_count == 1 {
+            if plan.route.from.terms.count() == 1 {
                 piece.write(kept, own.bytes(), own.shape(), Side::From)?;
             } else {
                 piece.take(&plan, kept, &kept.cut(own)?)?;
             }
         }
-        Ok(Self { has_arrived: vec![false; plan.receives.len()], plan, piece })
+        Ok(Self { has_arrived: vec![false; plan.sources.len()], plan, piece })
     }
 
     /// Takes the region that `source` cut for this rank. An error changes nothing.
     pub fn accept(&mut self, source: u64, region: &Variable) -> Result<()> {
-        let at = self.plan.receives.binary_search_by_key(&source, Transfer::source).ok();
+        let at = self.plan.sources.binary_search(&source).ok();
         let at = at.filter(|&at| !self.has_arrived[at]).ok_or(ErrorKind::UnexpectedRank(source))?;
-        let transfer = &self.plan.receives[at];
+        let transfer = self.plan.receive(source);
         check_dtype(region.dtype(), self.piece.variable.dtype())?;
         check_shape(region.shape(), &transfer.shape())?;
         self.piece.take(&self.plan, transfer, region)?;
@@ -67,11 +67,11 @@ impl Receiver {
     /// The ranks whose regions have yet to come.
     pub fn missing(&self) -> impl Iterator<Item = u64> {
         self.plan
-            .receives
+            .sources
             .iter()
             .zip(&self.has_arrived)
             .filter(|(_, has)| !**has)
-            .map(|(due, _)| due.source)
+            .map(|(&source, _)| source)
     }
 
     /// The new piece. Fails if regions are missing.
@@ -86,32 +86,36 @@ impl Receiver {
 }
 
 impl Piece {
-    fn take(&mut self, plan: &Plan, transfer: &Transfer, region: &Variable) -> Result<()> {
-        let earlier = self.terms.get(&transfer.part).map_or(&[][..], Vec::as_slice);
-        if earlier.len() + 1 < plan.term_count {
+    fn take(&mut self, plan: &Plan, transfer: Transfer<'_>, region: &Variable) -> Result<()> {
+        let (grid, values) = (&plan.route.from, region.storage());
+        let (position, term_count) =
+            (grid.position(transfer.source()), grid.terms.count() as usize);
+        let cell = grid.cell(position);
+        let earlier = self.terms.get(&cell).map_or(&[][..], Vec::as_slice);
+        if earlier.len() + 1 < term_count {
             self.terms
-                .entry(transfer.part)
+                .entry(cell)
                 .or_default()
-                .push((transfer.term, region.storage().clone()));
+                .push((grid.terms.index(position) as usize, values.clone()));
             return Ok(());
         }
-        let mut terms = vec![region.storage(); plan.term_count];
+        let mut terms = vec![values; term_count];
         earlier.iter().for_each(|(term, values)| terms[*term] = values);
-        self.write(transfer, &plan.reducer.reduce(&terms)?, region.shape(), Side::Packed)?;
-        self.terms.remove(&transfer.part);
+        self.write(transfer, &grid.reducer.reduce(&terms)?, region.shape(), Side::Packed)?;
+        self.terms.remove(&cell);
         Ok(())
     }
 
     fn write(
         &mut self,
-        transfer: &Transfer,
+        transfer: Transfer<'_>,
         values: &[u8],
         shape: &[u64],
         side: Side,
     ) -> Result<()> {
         let (own_shape, element_len) =
             (self.variable.shape().to_vec(), element_len(self.variable.dtype()));
-        transfer.region.copy(
+        transfer.region()?.copy(
             element_len,
             values,
             (shape, side),

@@ -1,9 +1,7 @@
 //! Copies a region from one row-major tensor to another.
 
 use std::ops::Range;
-use std::sync::Arc;
 
-use smallvec::SmallVec;
 use varwire_core::support::{Stream, element_len, is_streamed, slice, try_reserve};
 use varwire_core::{Buffer, Description, Dist, Result};
 
@@ -15,37 +13,8 @@ pub(crate) struct Run {
     pub(crate) len: u64,
 }
 
-/// The runs of one dim, in rising order. Many are shared by the regions that have them.
-#[derive(Clone, Debug)]
-pub(crate) enum Runs {
-    One([Run; 1]),
-    Many(Arc<Vec<Run>>),
-}
-
-impl Runs {
-    pub(crate) fn push(&mut self, run: Run) -> Result<()> {
-        match self {
-            Self::One([first]) => *self = Self::Many(Arc::new(vec![*first, run])),
-            Self::Many(runs) => {
-                let runs = Arc::make_mut(runs);
-                try_reserve(runs, 1)?;
-                runs.push(run);
-            }
-        }
-        Ok(())
-    }
-
-    pub(crate) fn all(&self) -> &[Run] {
-        match self {
-            Self::One(run) => run,
-            Self::Many(runs) => runs,
-        }
-    }
-}
-
-/// The elements at some indices of every dim. It is never empty.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Region(pub(crate) SmallVec<[Runs; 2]>);
+/// The elements at some indices of every dim, which rise. It is never empty.
+pub(crate) struct Region(Vec<Vec<Run>>);
 
 /// Which indices of a region's runs a tensor goes by.
 #[derive(Clone, Copy, PartialEq)]
@@ -60,25 +29,28 @@ pub(crate) enum Side {
 pub(crate) type Place<'a> = (&'a [u64], Side);
 
 impl Region {
-    /// From a global tensor to a piece of it that is not empty.
-    pub(crate) fn of_piece(dist: &Dist) -> Result<Self> {
-        let runs = |ranges: &mut dyn Iterator<Item = Range<u64>>| {
-            let first = ranges.next().unwrap_or_default();
-            let (mut runs, mut to) = (
-                Runs::One([Run { from: first.start, to: 0, len: first.end - first.start }]),
-                first.end - first.start,
-            );
-            for range in ranges {
-                runs.push(Run { from: range.start, to, len: range.end - range.start })?;
-                to += range.end - range.start;
-            }
-            Ok(runs)
-        };
-        dist.ranges().map(|mut ranges| runs(&mut ranges)).collect::<Result<_>>().map(Self)
+    pub(crate) fn new(dims: impl Iterator<Item = impl Iterator<Item = Run>>) -> Result<Self> {
+        let lists = dims.map(|mut runs| {
+            runs.try_fold(Vec::new(), |mut list, run| {
+                try_reserve(&mut list, 1)?;
+                list.push(run);
+                Ok(list)
+            })
+        });
+        lists.collect::<Result<_>>().map(Self)
     }
 
-    pub(crate) fn shape(&self) -> Vec<u64> {
-        self.0.iter().map(|runs| runs.all().iter().map(|run| run.len).sum()).collect()
+    /// From a global tensor to a piece of it that is not empty.
+    pub(crate) fn of_piece(dist: &Dist) -> Result<Self> {
+        Self::new(dist.ranges().map(|ranges| {
+            ranges.scan(0, |held, Range { start, end }| {
+                Some(Run {
+                    from: start,
+                    to: std::mem::replace(held, *held + end - start),
+                    len: end - start,
+                })
+            })
+        }))
     }
 
     /// The region's elements of `values`, which `packed` describes. They are a slice of those if
@@ -92,7 +64,7 @@ impl Region {
         let (element_len, len) = (element_len(packed.dtype()), packed.byte_len() as usize);
         let corner = |pick: fn(&[Run]) -> (Run, u64)| {
             self.0.iter().zip(place.0).fold(0, |index, (runs, dim)| {
-                let (run, within) = pick(runs.all());
+                let (run, within) = pick(runs);
                 index * dim + run.start(place.1, 0) + within
             }) as usize
         };
@@ -118,7 +90,7 @@ impl Region {
     ) {
         let (mut dims, mut strides) = (Vec::new(), [element_len; 2]);
         for (dim, runs) in self.0.iter().enumerate().rev() {
-            let (runs, lens) = (runs.all(), [from_place.0[dim], to_place.0[dim]]);
+            let (runs, lens) = (&runs[..], [from_place.0[dim], to_place.0[dim]]);
             // Inner dims that are whole on both sides are one element to the dims around them.
             if !dims.is_empty() || lens != [runs[0].len; 2] {
                 dims.insert(0, Dim { runs, strides });

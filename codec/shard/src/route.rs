@@ -3,32 +3,25 @@
 //! A *cell* is one distinct part of a sharded tensor. It goes by the position in the mesh of the
 //! first rank that holds it.
 
-use varwire_core::support::{Split, check_sharded_dims, try_reserve};
+use varwire_core::support::{Split, check_sharded_dims, try_reserve, try_with_capacity};
 use varwire_core::{Description, Result, Sharding};
 
-use crate::Transfer;
 use crate::axes::Axes;
 use crate::reduce::Reducer;
-use crate::region::{Region, Run, Runs};
+use crate::region::Run;
 
 /// A tensor under one sharding.
-pub(crate) struct Grid<'a> {
-    sharding: &'a Sharding,
+#[derive(Clone, Debug)]
+pub(crate) struct Grid {
+    sharding: Sharding,
     splits: Vec<Split>,
     replicas: Axes,
     pub(crate) terms: Axes,
     pub(crate) reducer: Reducer,
 }
 
-/// What one cell shares, along one dim, with a cell of the other sharding.
-struct Overlap {
-    /// What this dim adds to the other cell's position.
-    offset: u64,
-    runs: Runs,
-}
-
-impl<'a> Grid<'a> {
-    pub(crate) fn new(tensor: &Description, sharding: &'a Sharding) -> Result<Self> {
+impl Grid {
+    pub(crate) fn new(tensor: &Description, sharding: &Sharding) -> Result<Self> {
         check_sharded_dims(sharding, tensor.shape().len())?;
         let splits = tensor
             .shape()
@@ -36,83 +29,61 @@ impl<'a> Grid<'a> {
             .enumerate()
             .map(|(dim, &len)| Split::new(sharding, dim, len))
             .collect();
-        let reducer = Reducer::new(sharding, tensor.dtype())?;
-        Ok(Self {
-            sharding,
-            splits,
-            replicas: Axes::replicas(sharding),
-            terms: Axes::terms(sharding),
-            reducer,
-        })
+        let (reducer, replicas, terms) = (
+            Reducer::new(sharding, tensor.dtype())?,
+            Axes::replicas(sharding),
+            Axes::terms(sharding),
+        );
+        Ok(Self { sharding: sharding.clone(), splits, replicas, terms, reducer })
+    }
+
+    /// The position of a rank that is in the mesh.
+    pub(crate) fn position(&self, rank: u64) -> u64 {
+        self.sharding.mesh().position(rank).expect("a plan names only ranks of its meshes")
+    }
+
+    pub(crate) fn cell(&self, position: u64) -> u64 {
+        self.terms.first(self.replicas.first(position))
     }
 
     fn rank(&self, position: u64) -> u64 {
         self.sharding.mesh().process_ids()[position as usize]
     }
 
-    /// Calls `visit` with each cell of `other` that shares elements with the one at `position` here,
-    /// and those elements. `run` makes a run of its starts here and there, and its length.
-    fn overlaps(
-        &self,
-        position: u64,
-        other: &Self,
-        run: fn(u64, u64, u64) -> Run,
-        mut visit: impl FnMut(u64, &Region) -> Result<()>,
-    ) -> Result<()> {
-        let dims = self
-            .splits
-            .iter()
-            .zip(&other.splits)
-            .map(|(own, other)| overlaps_along(own, position, other, run));
-        let (dims, mut region) = (dims.collect::<Result<Vec<_>>>()?, Region::default());
-        for mut index in 0..dims.iter().map(Vec::len).product() {
-            region.0.clear();
-            let cell = dims.iter().fold(0, |cell, dim| {
-                let Overlap { offset, runs } = &dim[index % dim.len()];
-                index /= dim.len();
-                region.0.push(runs.clone());
-                cell + offset
-            });
-            visit(cell, &region)?;
+    /// The cells of `other` that share elements with the piece at `position` here.
+    fn cells_met(&self, position: u64, other: &Self) -> Result<Vec<u64>> {
+        let mut cells = vec![0];
+        for (own, other) in self.splits.iter().zip(&other.splits) {
+            let mut offsets = Vec::new();
+            for mut range in own.holding(position).ranges() {
+                while range.start < range.end {
+                    let owner = other.owner(range.start);
+                    try_reserve(&mut offsets, 1)?;
+                    offsets.push(owner.offset);
+                    range.start += owner.run;
+                }
+            }
+            offsets.sort_unstable();
+            offsets.dedup();
+            cells = cells
+                .iter()
+                .flat_map(|cell| offsets.iter().map(move |offset| cell + offset))
+                .collect();
         }
-        Ok(())
+        Ok(cells)
     }
 }
 
-fn overlaps_along(
-    own: &Split,
-    position: u64,
-    other: &Split,
-    run: fn(u64, u64, u64) -> Run,
-) -> Result<Vec<Overlap>> {
-    let (mut found, mut local) = (Vec::new(), 0);
-    for mut range in own.holding(position).ranges() {
-        while !range.is_empty() {
-            let owner = other.owner(range.start);
-            let len = owner.run.min(range.end - range.start);
-            try_reserve(&mut found, 1)?;
-            found.push((owner.offset, run(local, owner.local, len)));
-            (local, range.start) = (local + len, range.start + len);
-        }
-    }
-    found.sort_by_key(|&(offset, _)| offset);
-    let overlap = |group: &[(u64, Run)]| {
-        let mut runs = Runs::One([group[0].1]);
-        group[1..].iter().try_for_each(|&(_, run)| runs.push(run))?;
-        Ok(Overlap { offset: group[0].0, runs })
-    };
-    found.chunk_by(|a, b| a.0 == b.0).map(overlap).collect()
-}
-
-pub(crate) struct Route<'a> {
-    from: Grid<'a>,
-    to: Grid<'a>,
+#[derive(Clone, Debug)]
+pub(crate) struct Route {
+    pub(crate) from: Grid,
+    to: Grid,
     /// What the replicas, and the terms that get the values, add to the position of a target cell.
     copies: Vec<u64>,
 }
 
-impl<'a> Route<'a> {
-    pub(crate) fn new(from: Grid<'a>, to: Grid<'a>) -> Self {
+impl Route {
+    pub(crate) fn new(from: Grid, to: Grid) -> Self {
         let terms = (0..to.terms.count()).filter(|&term| to.reducer.filler(term).is_none());
         let replicas = |term| {
             (0..to.replicas.count())
@@ -125,65 +96,63 @@ impl<'a> Route<'a> {
         Self { from, to, copies }
     }
 
-    /// What the source at `position` sends to other ranks.
-    pub(crate) fn sends(&self, position: u64) -> Result<Vec<Transfer>> {
-        let (source, first, mut sends) =
-            (self.from.rank(position), self.from.replicas.first(position), Vec::new());
-        self.from.overlaps(
-            position,
-            &self.to,
-            |from, to, len| Run { from, to, len },
-            |cell, region| {
-                for (copy, offset) in (0..).zip(&self.copies) {
-                    let target = self.to.rank(cell + offset);
-                    if target != source && self.sender(first, cell + offset, copy) == position {
-                        try_reserve(&mut sends, 1)?;
-                        sends.push(Transfer {
-                            source,
-                            target,
-                            region: region.clone(),
-                            term: 0,
-                            part: 0,
-                        });
-                    }
-                }
-                Ok(())
-            },
-        )?;
-        Ok(sends)
+    /// The other ranks that `source`, whose piece is not empty, sends to.
+    pub(crate) fn targets(&self, source: u64) -> Result<Vec<u64>> {
+        let position = self.from.position(source);
+        let (first, mut targets) = (self.from.replicas.first(position), Vec::new());
+        for cell in self.from.cells_met(position, &self.to)? {
+            let copies = (0..)
+                .zip(&self.copies)
+                .filter(|&(copy, offset)| self.sender(first, cell + offset, copy) == position);
+            targets.extend(
+                copies
+                    .map(|(_, offset)| self.to.rank(cell + offset))
+                    .filter(|&target| target != source),
+            );
+        }
+        targets.sort_unstable();
+        Ok(targets)
     }
 
-    /// What the target at `position`, which gets the values, takes from any rank.
-    pub(crate) fn receives(&self, position: u64) -> Result<Vec<Transfer>> {
-        let offset = position - self.to.terms.first(self.to.replicas.first(position));
-        let (target, copy) =
-            (self.to.rank(position), self.copies.partition_point(|&other| other < offset) as u64);
-        let (mut receives, mut part) = (Vec::new(), 0);
-        self.to.overlaps(
-            position,
-            &self.from,
-            |to, from, len| Run { from, to, len },
-            |cell, region| {
-                for term in 0..self.from.terms.count() {
-                    let source = self.from.rank(self.sender(
-                        cell + self.from.terms.offset(term),
-                        position,
-                        copy,
-                    ));
-                    try_reserve(&mut receives, 1)?;
-                    receives.push(Transfer {
-                        source,
-                        target,
-                        region: region.clone(),
-                        term: term as usize,
-                        part,
-                    });
+    /// The ranks that `target`, which gets some values, takes them from. It can be among them.
+    pub(crate) fn sources(&self, target: u64) -> Result<Vec<u64>> {
+        let position = self.to.position(target);
+        let copy = self.copies.partition_point(|&offset| offset < position - self.to.cell(position))
+            as u64;
+        let (cells, terms) = (self.to.cells_met(position, &self.from)?, &self.from.terms);
+        let mut sources = try_with_capacity(cells.len() * terms.count() as usize)?;
+        for offset in (0..terms.count()).map(|term| terms.offset(term)) {
+            sources.extend(
+                cells.iter().map(|cell| self.from.rank(self.sender(cell + offset, position, copy))),
+            );
+        }
+        sources.sort_unstable();
+        Ok(sources)
+    }
+
+    /// For each dim, the runs that two ranks share, from the source's piece to the target's.
+    pub(crate) fn runs(
+        &self,
+        source: u64,
+        target: u64,
+    ) -> impl ExactSizeIterator<Item = impl Iterator<Item = Run> + use<>> + use<'_> {
+        let (source, target) = (self.from.position(source), self.to.position(target));
+        self.from.splits.iter().zip(&self.to.splits).map(move |(from, to)| {
+            let (held, wanted, mut from, mut to) = (from.holding(source), to.holding(target), 0, 0);
+            std::iter::from_fn(move || {
+                while from < held.count() && to < wanted.count() {
+                    let (a, b) = (held.run_at(from), wanted.run_at(to));
+                    if a.start == b.start {
+                        let run = Run { from, to, len: a.end.min(b.end) - a.start };
+                        (from, to) = (from + run.len, to + run.len);
+                        return Some(run);
+                    }
+                    from += b.start.min(a.end).saturating_sub(a.start);
+                    to += a.start.min(b.end).saturating_sub(b.start);
                 }
-                part += 1;
-                Ok(())
-            },
-        )?;
-        Ok(receives)
+                None
+            })
+        })
     }
 
     /// Which replica of the source at `first` serves the target at `target`, the `copy`-th of its

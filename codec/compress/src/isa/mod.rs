@@ -11,6 +11,8 @@ mod scalar;
 
 pub(crate) use ahead::Ahead;
 
+use varwire_core::support::Fence;
+
 use crate::symbols::{Block, Level, Table};
 
 /// A set of instructions that this CPU is known to have. Every set gives the same bytes.
@@ -110,17 +112,18 @@ impl Isa {
     }
 
     /// [`decode_level`](Self::decode_level) of the exponents of bf16 or f32 elements, joined with
-    /// their other fields on the way to `out`.
+    /// their other fields on the way to `out`. With a `fence` that bypasses the cache, and `out` must
+    /// then be left alone until the fence is dropped.
     pub(crate) fn join_floats<const W: usize>(
         self,
         level: &Level,
         escaped: &Block,
         others: &[&[u8]],
         out: &mut [[u8; W]],
-        streamed: bool,
+        fence: Option<&Fence>,
         ahead: Ahead,
     ) -> usize {
-        dispatch!(self, join_floats(level, escaped, others, out, streamed, ahead))
+        dispatch!(self, join_floats(level, escaped, others, out, fence.is_some(), ahead))
     }
 
     /// Sets each bit of `masks` to whether the byte at its place in `flags` is other than zero.

@@ -24,14 +24,17 @@ pub fn copy_values(to: &mut [u8], from: &[u8], tensor_len: u64) {
 pub struct Stream<'a> {
     to: &'a mut [u8],
     #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
-    streamed: bool,
+    fence: Option<Fence>,
 }
+
+/// Completes this thread's non-temporal stores when it is dropped.
+pub struct Fence;
 
 impl<'a> Stream<'a> {
     /// Borrows the memory to write, around the cache if `streamed`.
     #[inline]
     pub fn new(to: &'a mut [u8], streamed: bool) -> Self {
-        Self { to, streamed }
+        Self { to, fence: if streamed { Some(Fence) } else { None } }
     }
 
     /// Copies `from` to offset `at`.
@@ -46,7 +49,7 @@ impl<'a> Stream<'a> {
         let _ = distance;
         let to = &mut self.to[at..][..from.len()];
         #[cfg(target_arch = "x86_64")]
-        if self.streamed && from.len() >= 256 && is_x86_feature_detected!("avx") {
+        if self.fence.is_some() && from.len() >= 256 && is_x86_feature_detected!("avx") {
             // SAFETY: AVX was detected just above. Nothing can read `to` before `drop` fences.
             #[allow(unsafe_code)]
             return unsafe { stream_avx(to, from, distance) };
@@ -55,16 +58,14 @@ impl<'a> Stream<'a> {
     }
 }
 
-impl Drop for Stream<'_> {
+impl Drop for Fence {
     #[inline]
     fn drop(&mut self) {
         #[cfg(target_arch = "x86_64")]
-        if self.streamed {
-            // SAFETY: SSE is part of x86-64.
-            #[allow(unsafe_code, unused_unsafe)]
-            unsafe {
-                std::arch::x86_64::_mm_sfence();
-            }
+        #[allow(unsafe_code, unused_unsafe)]
+        // SAFETY: SSE is part of x86-64.
+        unsafe {
+            std::arch::x86_64::_mm_sfence();
         }
     }
 }

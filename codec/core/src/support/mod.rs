@@ -9,7 +9,7 @@ mod number;
 mod raw;
 mod schedule;
 
-pub use copy::{Stream, copy_values, is_streamed};
+pub use copy::{Fence, Stream, copy_values, is_streamed};
 pub use float8::Float8;
 pub use gather::Gather;
 pub use meshes::{

@@ -71,12 +71,10 @@ pub(crate) fn join_floats<const W: usize>(
         return join(level, escaped, others, out, ahead, |to, half| *to = cast(half));
     }
     // SAFETY: each `to` is 16 bytes of `out` at a multiple of 16 from its start, which is aligned to
-    // 16. Nothing else touches `out` before the fence below.
-    let count = join(level, escaped, others, out, ahead, |to, half| unsafe {
+    // 16. Nothing else touches `out` before the fence that `Isa::join_floats` demands.
+    join(level, escaped, others, out, ahead, |to, half| unsafe {
         _mm_stream_si128(to.as_mut_ptr().cast(), half)
-    });
-    _mm_sfence();
-    count
+    })
 }
 
 #[inline]

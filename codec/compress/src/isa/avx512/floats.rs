@@ -78,12 +78,10 @@ pub(crate) fn join_floats<const W: usize>(
         return join(level, escaped, others, out, ahead, |to, line| *to = cast(line));
     }
     // SAFETY: each `to` is 64 bytes of `out` at a multiple of 64 from its start, which is aligned to
-    // 64. Nothing else touches `out` before the fence below.
-    let count = join(level, escaped, others, out, ahead, |to, line| unsafe {
+    // 64. Nothing else touches `out` before the fence that `Isa::join_floats` demands.
+    join(level, escaped, others, out, ahead, |to, line| unsafe {
         _mm512_stream_si512(to.as_mut_ptr().cast(), line)
-    });
-    _mm_sfence();
-    count
+    })
 }
 
 #[inline]
