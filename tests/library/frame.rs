@@ -345,3 +345,20 @@ fn large_tensors_are_alike_on_several_threads() {
         }
     }
 }
+
+#[test]
+fn threads_share_the_checksum_of_a_large_raw_section() {
+    let sent = message("m", [("w", ramp(&[1_000_003]))]);
+    let bytes = encode(encoder(Compression::None, 64, false), &sent);
+    let mut damaged = bytes.to_vec();
+    damaged[3_000_000] ^= 1;
+    rayon::ThreadPoolBuilder::new().num_threads(3).build().unwrap().install(|| {
+        assert!(encode(encoder(Compression::None, 64, true), &sent) == bytes);
+        for lens in [[usize::MAX], [1_500_001]] {
+            let decode =
+                |bytes| decode_all(decoder(|options| options.parallel = true), cut(&bytes, &lens));
+            assert!(decode(bytes.clone()).unwrap() == [sent.clone()]);
+            assert_fails!(decode(damaged.clone().into()), Checksum { .. });
+        }
+    });
+}

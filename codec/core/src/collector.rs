@@ -11,11 +11,11 @@ use crate::{
 /// What a [`Collector`] yields when asked for variables as they arrive.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Item {
+pub enum Item<S = Buffer> {
     /// A message begins.
     MessageStart(Envelope),
     /// A whole, verified variable.
-    Variable(Name, Variable),
+    Variable(Name, Variable<S>),
     /// The message is complete.
     MessageEnd,
 }

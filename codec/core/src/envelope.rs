@@ -61,10 +61,15 @@ impl CallError {
 /// The failure to report when serving a request gave `error`.
 impl From<&crate::Error> for CallError {
     fn from(error: &crate::Error) -> Self {
-        use crate::ErrorKind::{Io, Misuse, OutOfMemory, UnknownMethod};
+        use crate::ErrorKind::*;
         let code = match error.kind() {
             UnknownMethod { .. } => Self::UNKNOWN_METHOD,
-            Io(_) | Misuse(_) | OutOfMemory { .. } => Self::INTERNAL,
+            Io(_)
+            | Misuse(_)
+            | OutOfMemory { .. }
+            | Device(_)
+            | UnknownDevice(_)
+            | PoolExhausted { .. } => Self::INTERNAL,
             _ => Self::BAD_REQUEST,
         };
         Self::new(code, error)

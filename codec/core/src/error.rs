@@ -116,6 +116,18 @@ pub enum ErrorKind {
     /// The peer answered with an error reply.
     #[error("the peer replied with {0}")]
     CallFailed(CallError),
+    /// No device has this ordinal.
+    #[error("there is no device {0}")]
+    UnknownDevice(u32),
+    /// A device's driver is absent, or a call to it failed.
+    #[error("{0}")]
+    Device(String),
+    /// Every pinned slot stayed in use for the whole timeout. Nothing is lost: drop some pieces, and
+    /// call again.
+    #[error(
+        "all {slot_count} pinned slots are still in use after {timeout:?}; drop pieces once they are sent"
+    )]
+    PoolExhausted { slot_count: usize, timeout: std::time::Duration },
     /// A call that the object's state does not allow, such as decoding after an error.
     #[error("{0}")]
     Misuse(&'static str),

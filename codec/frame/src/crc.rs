@@ -29,15 +29,36 @@ pub(crate) fn crc_of_values(seed: u32, bytes: &[u8], parallel: bool) -> u32 {
 }
 
 fn crc_in_shares(seed: u32, bytes: &[u8]) -> u32 {
-    let share = |share: &[u8]| Hasher::new_with_initial_len(crc(0, share), share.len() as u64);
-    let shares = threads::map(true, bytes.chunks(SHARE_LEN).collect(), share);
+    combine(seed, bytes.chunks(SHARE_LEN).collect(), |share| (crc(0, share), share.len()))
+}
+
+/// The CRC of all the shares in order. `work` gives the CRC and length of one, on any thread.
+fn combine<S: Send>(
+    seed: u32,
+    shares: Vec<S>,
+    work: impl Fn(S) -> (u32, usize) + Send + Sync,
+) -> u32 {
     let mut whole = Hasher::new_with_initial(seed);
-    shares.iter().for_each(|share| whole.combine(share));
+    for (crc, len) in threads::map(true, shares, work) {
+        whole.combine(&Hasher::new_with_initial_len(crc, len as u64));
+    }
     whole.finalize()
 }
 
 /// Copies `from` and gives its [`crc`], reading it from memory only once.
-pub(crate) fn copy_and_crc(seed: u32, to: &mut [u8], from: &[u8], streamed: bool) -> u32 {
+pub(crate) fn copy_and_crc(
+    seed: u32,
+    to: &mut [u8],
+    from: &[u8],
+    streamed: bool,
+    parallel: bool,
+) -> u32 {
+    if from.len() >= 2 * SHARE_LEN && threads::count(parallel) > 1 {
+        let shares = to.chunks_mut(SHARE_LEN).zip(from.chunks(SHARE_LEN)).collect();
+        return combine(seed, shares, |(to, from)| {
+            (copy_and_crc(0, to, from, streamed, false), from.len())
+        });
+    }
     /// Short enough that the stores of one block drain during the CRC of the next.
     const BLOCK_LEN: usize = 2 << 10;
     // Blocks that end on the destination's cache lines leave no line half written.

@@ -25,4 +25,5 @@ pub use varwire_core::*;
 #[doc(inline)]
 pub use {
     varwire_frame as frame, varwire_io as io, varwire_paddle as paddle, varwire_shard as shard,
+    varwire_staging as staging,
 };

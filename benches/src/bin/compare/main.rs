@@ -6,6 +6,7 @@ mod frame;
 mod paddle;
 mod peers;
 mod shard;
+mod staging;
 mod table;
 
 use anyhow::{Result, ensure};
@@ -35,5 +36,6 @@ fn main() -> Result<()> {
     frame::run(&mut table)?;
     compress::run(&mut table, args.chart.as_deref())?;
     shard::run(&mut table)?;
+    staging::run(&mut table)?;
     table.print(args.json)
 }

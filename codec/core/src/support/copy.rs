@@ -86,7 +86,7 @@ unsafe fn stream_avx(to: &mut [u8], from: &[u8], distance: usize) {
     to_head.copy_from_slice(from_head);
     for (to, from) in to_lines.iter_mut().zip(from_lines) {
         // The hardware's own prefetcher stops at the end of each page.
-        _mm_prefetch::<_MM_HINT_T0>(from.as_ptr().wrapping_add(distance).cast());
+        _mm_prefetch::<_MM_HINT_T1>(from.as_ptr().wrapping_add(distance).cast());
         for half in [0, 32] {
             // SAFETY: both halves lie within the 64-byte lines, and `to` is aligned to 64.
             unsafe {

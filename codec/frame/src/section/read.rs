@@ -153,7 +153,7 @@ impl SectionReader {
         if self.options.skip_checksums {
             copy_values(to, from, self.len);
         } else {
-            *crc = copy_and_crc(*crc, to, from, is_streamed(self.len));
+            *crc = copy_and_crc(*crc, to, from, is_streamed(self.len), self.options.parallel);
         }
         self.missing -= len as u64;
         input.advance(len);
