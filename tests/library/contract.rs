@@ -2,47 +2,10 @@
 
 use bytes::Buf;
 use proptest::prelude::*;
-use varwire::frame::{self, Compression};
-use varwire::paddle::{EncodeOptions, brpc};
 use varwire::{Bytes, Collector, Decoder, Encoder, Event, Item, Message, Pieces};
 use varwire_tests::strategies::{message_of, piece_lens, seeded, variable};
+use varwire_tests::wire::{Wire, wire};
 use varwire_tests::{assert_fails, cut, decode_all, encode, message, ramp};
-
-/// A format that holds whole envelopes, and any number of messages.
-#[derive(Clone, Copy, Debug)]
-pub enum Wire {
-    Brpc,
-    Frame(Compression),
-}
-
-impl Wire {
-    pub const ALL: &[Self] = &[
-        Self::Brpc,
-        Self::Frame(Compression::None),
-        Self::Frame(Compression::Lz4),
-        Self::Frame(Compression::Auto),
-    ];
-
-    pub fn encoder(self) -> Box<dyn Encoder> {
-        let mut options = EncodeOptions::default();
-        options.any_dtype = true;
-        match self {
-            Self::Brpc => Box::new(brpc::Encoder::with_options(options)),
-            Self::Frame(compression) => Box::new(crate::frame::encoder(compression, 1024, false)),
-        }
-    }
-
-    pub fn decoder(self) -> Box<dyn Decoder> {
-        match self {
-            Self::Brpc => Box::new(brpc::Decoder::new()),
-            Self::Frame(_) => Box::new(frame::Decoder::new()),
-        }
-    }
-}
-
-pub fn wire() -> impl Strategy<Value = Wire> {
-    proptest::sample::select(Wire::ALL)
-}
 
 fn two_variables() -> Message {
     message("m", [("a", ramp(&[30])), ("b", ramp(&[2, 2]))])

@@ -8,7 +8,7 @@ use varwire::{
 };
 use varwire_tests::{assert_fails, encode, message, ramp, schema, sharding, vector};
 
-use crate::contract::Wire;
+use varwire_tests::wire::Wire;
 
 #[track_caller]
 fn assert_invalid<T>(result: varwire::Result<T>, reason: &str) {

@@ -8,7 +8,7 @@ use varwire::{Event, Item, Message};
 use varwire_tests::strategies::{message_of, piece_lens, seeded, variable};
 use varwire_tests::{assert_fails, encode, message, ramp};
 
-use crate::contract::{Wire, wire};
+use varwire_tests::wire::{Wire, wire};
 
 /// Moves as many bytes at a time as `lens` say, and fails with `fault` where they say 0.
 struct Fitful<T> {

@@ -10,7 +10,7 @@ use varwire_tests::schema::{self, REQUEST, literal};
 use varwire_tests::strategies::{message_of, paddle_variable, piece_lens, seeded};
 use varwire_tests::*;
 
-use crate::contract::Wire;
+use varwire_tests::wire::Wire;
 
 fn any_peer() -> EncodeOptions {
     let mut options = EncodeOptions::default();

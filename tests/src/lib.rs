@@ -6,6 +6,7 @@ pub mod repair;
 pub mod schema;
 pub mod strategies;
 pub mod tensors;
+pub mod wire;
 
 use std::path::{Path, PathBuf};
 

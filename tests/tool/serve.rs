@@ -5,11 +5,11 @@ use std::net::{Shutdown, TcpListener, TcpStream};
 
 use varwire::io::Reader;
 use varwire::paddle::brpc;
-use varwire::{Decoder, Message, Variable, bf16};
+use varwire::{Decoder, Message, Variable, bf16, frame};
 use varwire_tests::schema::{REQUEST, brpc_frame};
 use varwire_tests::{message, ramp, vector_path};
 
-use crate::harness::{Folder, Server, brpc_bytes, run};
+use crate::harness::{Folder, Server, brpc_bytes, frame_bytes, run};
 
 fn exchange(mut socket: &TcpStream, request: &[u8]) -> Message {
     socket.write_all(request).unwrap();
@@ -145,4 +145,63 @@ fn send_gives_up() {
     let endpoint = silent.local_addr().unwrap().to_string();
     run(&["send", &endpoint, "--timeout", "0.2"]).fails("timed out after 200ms");
     run(&["send", "localhost"]).fails("the port is missing");
+}
+
+#[test]
+fn one_port_takes_both_wires_and_answers_in_kind() {
+    let (server, folder) = (Server::start(&[]), Folder::new());
+    let half = Variable::dense(&[5000], vec![bf16::ONE; 5000]).unwrap();
+    let file = folder
+        .write("in.vwf", &frame_bytes(&message("m", [("w", ramp(&[4])), ("half", half.clone())])));
+    let reply = server.send(&[
+        &file,
+        "--wire",
+        "frame",
+        "--compress",
+        "auto",
+        "--ask",
+        "half",
+        "--output",
+        "-",
+    ]);
+    assert_eq!(
+        frame::Decoder::new().decode(reply.ok().stdout.clone().into()).unwrap().get("half"),
+        Some(&half)
+    );
+    assert_eq!(get(&server.connect(), "w"), Some(ramp(&[4])));
+    server.send(&["--ask", "half"]).fails("Paddle cannot receive dtype bf16");
+    server.send(&["--wire", "frame", "--ask", "absent"]).fails("no such variable");
+    assert_eq!(server.send(&["--compress", "lz4"]).code, Some(2));
+
+    let (mut socket, mut damaged) =
+        (server.connect(), frame_bytes(&message("m", [("w", ramp(&[9]))])).to_vec());
+    let at = damaged.len() - 60;
+    damaged[at] ^= 1;
+    socket.write_all(&damaged).unwrap();
+    assert_refused(
+        Reader::new(&socket, frame::Decoder::new()).read_message().unwrap().unwrap(),
+        1003,
+        "checksum",
+    );
+    assert_eq!(get(&server.connect(), "w"), Some(ramp(&[4])));
+}
+
+#[test]
+fn a_brpc_body_over_64_mib_gets_a_warning() {
+    let (server, folder) = (Server::start(&[]), Folder::new());
+    for (count, wire, warns) in
+        [(16 << 20, "brpc", true), (16 << 20, "frame", false), ((16 << 20) - 100, "brpc", false)]
+    {
+        let file = folder.write(
+            "in.vwf",
+            &frame_bytes(&message(
+                "m",
+                [("w", Variable::dense(&[count], vec![0f32; count as usize]).unwrap())],
+            )),
+        );
+        assert_eq!(
+            server.send(&[&file, "--wire", wire]).ok().stderr.contains("above 64 MiB"),
+            warns
+        );
+    }
 }

@@ -21,6 +21,13 @@ pub trait Encoder {
     /// Ends the message. Fails if values are missing.
     fn finish(&mut self, out: &mut Pieces) -> Result<()>;
 
+    /// How many bytes of values are best written at a time, if the output is sent after each write:
+    /// few enough that what the encoder has read is still in the cache then.
+    #[doc(hidden)]
+    fn step_len(&self) -> usize {
+        usize::MAX
+    }
+
     /// Appends a whole message to `out`.
     #[inline]
     fn encode_into(&mut self, message: &Message, out: &mut Pieces) -> Result<()> {
@@ -40,20 +47,10 @@ pub trait Encoder {
     }
 }
 
+impl<E: Encoder + ?Sized> Encoder for &mut E {
+    crate::forward_encoder!(self => **self, **self);
+}
+
 impl<E: Encoder + ?Sized> Encoder for Box<E> {
-    fn start(&mut self, outline: Outline<'_>, out: &mut Pieces) -> Result<()> {
-        (**self).start(outline, out)
-    }
-
-    fn write(&mut self, values: &Buffer, out: &mut Pieces) -> Result<()> {
-        (**self).write(values, out)
-    }
-
-    fn finish(&mut self, out: &mut Pieces) -> Result<()> {
-        (**self).finish(out)
-    }
-
-    fn encode_into(&mut self, message: &Message, out: &mut Pieces) -> Result<()> {
-        (**self).encode_into(message, out)
-    }
+    crate::forward_encoder!(self => **self, **self);
 }

@@ -56,6 +56,25 @@ impl Pieces {
         self.sealed.push_back(buffer.to_bytes());
     }
 
+    /// Removes the first `len` bytes, or all if there are fewer, without a copy.
+    pub fn split_to(&mut self, len: usize) -> Self {
+        let mut front = Self::new();
+        while let room @ 1.. = len - front.sealed_len as usize {
+            if self.sealed.is_empty() {
+                self.seal();
+            }
+            let Some(first) = self.sealed.front_mut() else { break };
+            let piece = first.split_to(room.min(first.len()));
+            if first.is_empty() {
+                self.sealed.pop_front();
+            }
+            (self.sealed_len, front.sealed_len) =
+                (self.sealed_len - piece.len() as u64, front.sealed_len + piece.len() as u64);
+            front.sealed.push_back(piece);
+        }
+        front
+    }
+
     /// All the bytes in one piece, which takes a copy if there are several.
     #[inline]
     pub fn into_bytes(mut self) -> Result<Bytes> {

@@ -143,6 +143,10 @@ impl varwire_core::Encoder for Encoder {
         self.schedule.finish()
     }
 
+    fn step_len(&self) -> usize {
+        self.section.step_len()
+    }
+
     #[inline]
     fn encode_into(&mut self, message: &Message, out: &mut Pieces) -> Result<()> {
         self.schedule.reset();

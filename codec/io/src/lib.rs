@@ -1,4 +1,5 @@
-//! Reads and writes messages of any varwire format over [`std::io`].
+//! Reads and writes messages of any varwire format over [`std::io`], over tokio with the feature of that
+//! name, and through a [`Splitter`] over any transport that carries messages.
 //!
 //! ```
 //! use varwire_core::{Message, Variable};
@@ -17,9 +18,34 @@
 
 mod endpoint;
 mod inbox;
+mod outbox;
 mod reader;
+mod splitter;
+#[cfg(feature = "tokio")]
+pub mod tokio;
 mod writer;
 
 pub use endpoint::resolve;
 pub use reader::Reader;
+pub use splitter::Splitter;
 pub use writer::Writer;
+
+use std::{io, task::Poll};
+
+/// Calls again for as long as a signal interrupts the call.
+fn uninterrupted<T>(mut call: impl FnMut() -> Poll<io::Result<T>>) -> Poll<io::Result<T>> {
+    loop {
+        match call() {
+            Poll::Ready(Err(error)) if error.kind() == io::ErrorKind::Interrupted => {}
+            outcome => return outcome,
+        }
+    }
+}
+
+/// The outcome of blocking I/O, which shares its logic with the asynchronous kind.
+fn now<T>(outcome: Poll<T>) -> T {
+    match outcome {
+        Poll::Ready(outcome) => outcome,
+        Poll::Pending => unreachable!("blocking I/O is never pending"),
+    }
+}

@@ -1,15 +1,12 @@
 //! Encodes into a [`Write`].
 
-use std::io::{self, IoSlice, Write};
+use std::io::Write;
+use std::task::Poll;
 
-use bytes::Buf;
-use varwire_core::{Buffer, Encoder, Message, Outline, Pieces, Result};
+use varwire_core::{Buffer, Encoder, Message, Outline, Result};
 
-/// While a message is being streamed, output gathers up to this size before it is written.
-const BATCH_LEN: u64 = 64 << 10;
-
-/// Pieces in one vectored write.
-pub(crate) const MAX_SLICES: usize = 64;
+use crate::outbox::{BATCH_LEN, drain};
+use crate::{Splitter, now, uninterrupted};
 
 /// Encodes messages into a [`Write`] with vectored writes, so it needs no buffering of its own.
 ///
@@ -18,51 +15,42 @@ pub(crate) const MAX_SLICES: usize = 64;
 #[derive(Debug)]
 pub struct Writer<W, E> {
     sink: W,
-    encoder: E,
-    pending: Pieces,
+    queue: Splitter<E>,
 }
 
 impl<W: Write, E: Encoder> Writer<W, E> {
     /// Writes to `sink` in the format of `encoder`.
     pub fn new(sink: W, encoder: E) -> Self {
-        Self { sink, encoder, pending: Pieces::new() }
+        Self { sink, queue: Splitter::unbounded(encoder) }
     }
 
     /// Writes and flushes a whole message.
     pub fn write_message(&mut self, message: &Message) -> Result<()> {
-        self.encoder.encode_into(message, &mut self.pending)?;
+        self.queue.push(message)?;
         self.flush()
     }
 
     /// Begins a message whose values come piece by piece: see [`Encoder::start`].
     pub fn start(&mut self, outline: Outline<'_>) -> Result<()> {
-        self.encoder.start(outline, &mut self.pending)
+        self.queue.start(outline)
     }
 
     /// Writes the next values: see [`Encoder::write`].
     pub fn write_values(&mut self, values: &Buffer) -> Result<()> {
-        self.encoder.write(values, &mut self.pending)?;
-        if self.pending.byte_len() >= BATCH_LEN {
-            self.drain()?;
-        }
-        Ok(())
+        self.queue.push_values(values)?;
+        self.drain(BATCH_LEN)
     }
 
     /// Ends and flushes the message that was started.
     pub fn finish(&mut self) -> Result<()> {
-        self.encoder.finish(&mut self.pending)?;
+        self.queue.finish()?;
         self.flush()
     }
 
     /// Writes whatever is encoded but unwritten, and flushes the sink.
     pub fn flush(&mut self) -> Result<()> {
-        self.drain()?;
-        loop {
-            match self.sink.flush() {
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                result => return Ok(result?),
-            }
-        }
+        self.drain(1)?;
+        Ok(now(uninterrupted(|| Poll::Ready(self.sink.flush())))?)
     }
 
     /// The sink.
@@ -75,17 +63,7 @@ impl<W: Write, E: Encoder> Writer<W, E> {
         self.sink
     }
 
-    fn drain(&mut self) -> io::Result<()> {
-        while self.pending.has_remaining() {
-            let mut slices = [IoSlice::new(&[]); MAX_SLICES];
-            let count = self.pending.chunks_vectored(&mut slices);
-            match self.sink.write_vectored(&slices[..count]) {
-                Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
-                Ok(len) => self.pending.advance(len),
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) => return Err(error),
-            }
-        }
-        Ok(())
+    fn drain(&mut self, min_len: u64) -> Result<()> {
+        now(drain(&mut self.queue, min_len, |slices| Poll::Ready(self.sink.write_vectored(slices))))
     }
 }

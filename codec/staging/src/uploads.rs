@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use varwire_core::Result;
 use varwire_core::support::copy_values;
+use varwire_core::{ErrorKind, Result};
 
 use crate::{Device, Slot, Span, Staging};
 
@@ -35,6 +35,12 @@ impl<D: Device> Uploads<D> {
         let slot =
             self.slot.take().map_or_else(|| self.staging.pool().take(self.staging.timeout), Ok)?;
         let room = &mut self.slot.insert(slot).as_mut()[self.filled_len..];
+        if room.is_empty() {
+            return Err(ErrorKind::Misuse(
+                "the device called pinned memory idle, and then kept it",
+            )
+            .into());
+        }
         let len = max_len.min(room.len() as u64) as usize;
         Ok(&mut room[..len])
     }

@@ -21,6 +21,8 @@
 //! | use a file or a socket | [`io::Reader`], [`io::Writer`] |
 //! | write a transport | [`Encoder`], [`Decoder`], [`Collector`] |
 
+pub mod either;
+
 pub use varwire_core::*;
 #[doc(inline)]
 pub use {

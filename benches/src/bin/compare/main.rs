@@ -5,6 +5,8 @@ mod compress;
 mod frame;
 mod paddle;
 mod peers;
+mod rpc;
+mod scale;
 mod shard;
 mod staging;
 mod table;
@@ -23,6 +25,9 @@ struct Args {
     /// Draw delivered speed against link speed in this SVG file, from the `compress.bf16` rows
     #[arg(long, value_name = "FILE")]
     chart: Option<std::path::PathBuf>,
+    /// Be one of the servers of the `rpc` rows
+    #[arg(long, hide = true)]
+    serve: Option<String>,
     /// Run only the rows that start with this
     #[arg(default_value = "")]
     prefix: String,
@@ -31,11 +36,16 @@ struct Args {
 fn main() -> Result<()> {
     let args = Args::parse();
     ensure!(!cfg!(debug_assertions), "timings need an optimised build: pass --release to cargo");
+    if let Some(kind) = &args.serve {
+        return rpc::serve(kind);
+    }
     let mut table = Table::new(args.prefix);
     paddle::run(&mut table)?;
     frame::run(&mut table)?;
     compress::run(&mut table, args.chart.as_deref())?;
     shard::run(&mut table)?;
     staging::run(&mut table)?;
+    rpc::run(&mut table)?;
+    scale::run(&mut table)?;
     table.print(args.json)
 }

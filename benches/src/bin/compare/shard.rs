@@ -13,7 +13,10 @@ pub fn run(table: &mut Table) -> Result<()> {
         table.add_times("shard.columns", ours, "memcpy there and back", 2.0 * one_copy);
     }
     if table.wants("shard.plan_scaling") {
-        table.add_scaling("shard.plan_scaling", [shard::plan(1024)?, shard::plan(10_240)?]);
+        table.add_scaling(
+            "shard.plan_scaling",
+            vec![("one rank", [shard::plan(1024)?, shard::plan(10_240)?])],
+        );
     }
     Ok(())
 }

@@ -47,14 +47,16 @@ impl Table {
         self.add(row, theirs / ours, format!("varwire {}, {peer} {}", time(ours), time(theirs)));
     }
 
-    /// Adds a row of a job and one that is ten times its size. 1 means that time grows in proportion.
-    pub fn add_scaling(&mut self, row: &str, jobs: [Job<'_>; 2]) {
-        let [small, large] = race(jobs);
-        self.add(
-            row,
-            10.0 * small / large,
-            format!("{}, and {} at ten times the size", time(small), time(large)),
-        );
+    /// Adds a row of the worst of some cases, each a job and one that is ten times its size. 1 means
+    /// that time grows in proportion.
+    pub fn add_scaling(&mut self, row: &str, cases: Vec<(&str, [Job<'_>; 2])>) {
+        let (mut worst, mut details) = (f64::INFINITY, Vec::new());
+        for (name, jobs) in cases {
+            let [small, large] = race(jobs);
+            worst = worst.min(10.0 * small / large);
+            details.push(format!("{name} {} then {}", time(small), time(large)));
+        }
+        self.add(row, worst, details.join(", "));
     }
 
     pub fn print(&self, json: bool) -> Result<()> {

@@ -2,6 +2,7 @@
 
 mod copy;
 mod float8;
+mod forward;
 mod gather;
 mod limits;
 mod meshes;

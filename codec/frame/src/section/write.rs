@@ -11,6 +11,13 @@ use crate::{ALIGNMENT, EncodeOptions, chunk, padding_len, threads};
 /// Chunks are compressed into one slab in batches of about this size.
 const BATCH_LEN: usize = 4 << 20;
 
+/// About this much stays in a second-level cache.
+const CACHED_LEN: usize = 512 << 10;
+
+fn batch_len(chunk_len: usize, thread_count: usize) -> usize {
+    chunk_len * (BATCH_LEN / chunk_len).max(thread_count)
+}
+
 #[derive(Debug)]
 pub(crate) struct SectionWriter {
     pub(crate) options: EncodeOptions,
@@ -66,10 +73,19 @@ impl SectionWriter {
         Ok(())
     }
 
+    /// As [`Encoder::step_len`](varwire_core::Encoder::step_len).
+    pub(crate) fn step_len(&self) -> usize {
+        let chunk_len = (self.options.chunk_len as usize).max(1);
+        match threads::count(self.options.parallel) {
+            1 => CACHED_LEN.next_multiple_of(chunk_len),
+            thread_count => batch_len(chunk_len, thread_count),
+        }
+    }
+
     fn write_chunked(&mut self, values: &Buffer, out: &mut Pieces) -> Result<()> {
         let (chunk_len, thread_count) =
             (self.options.chunk_len as usize, threads::count(self.options.parallel));
-        let batch_len = chunk_len * (BATCH_LEN / chunk_len).max(thread_count);
+        let batch_len = batch_len(chunk_len, thread_count);
         let least_len = if thread_count > 1 { batch_len } else { chunk_len };
         let mut at = 0;
         while at < values.len() {

@@ -7,10 +7,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use varwire::io::{Reader, Writer, resolve};
-use varwire::paddle::brpc;
 use varwire::{Decoder, Encoder, Message, Name, Pieces};
 
-use crate::files::{Format, Input, ReadArgs, Sink, WriteOptions, check_distinct};
+use crate::files::{
+    Compress, Format, Input, ReadArgs, Reading, Sink, WriteOptions, check_distinct,
+};
 use crate::report::{Report, ReportArgs};
 use crate::timeout::{Timed, is_timeout, parse_seconds};
 
@@ -30,6 +31,12 @@ pub struct Args {
     /// Write the replies to this file instead of printing them, in the format of its extension
     #[arg(long, value_name = "FILE", conflicts_with_all = ["json", "stats", "values"])]
     output: Option<PathBuf>,
+    /// The format to speak: brpc for Paddle, or frame for varwire
+    #[arg(long, value_enum, default_value_t)]
+    wire: Wire,
+    /// How to compress frames
+    #[arg(long, value_name = "CODECS", value_enum, default_value_t, num_args = 0..=1, default_missing_value = "auto")]
+    compress: Compress,
     /// Send dtypes and shapes that Paddle cannot receive; never use it with a Paddle server
     #[arg(long)]
     any_dtype: bool,
@@ -42,13 +49,29 @@ pub struct Args {
     read: ReadArgs,
 }
 
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum Wire {
+    #[default]
+    Brpc,
+    Frame,
+}
+
 pub fn run(args: &Args) -> Result<()> {
-    let (format, limits) = (Format::Brpc, args.read.limits());
-    let mut encoder =
-        format.encoder(WriteOptions { limits, any_dtype: args.any_dtype, ..Default::default() });
+    let format = if matches!(args.wire, Wire::Frame) { Format::Frame } else { Format::Brpc };
+    args.compress.check(format)?;
+    let options = WriteOptions {
+        limits: args.read.limits(),
+        any_dtype: args.any_dtype,
+        compression: args.compress.into(),
+    };
+    let mut encoder = format.encoder(options);
     let requests = requests(args)?;
     // If any message would be refused, none is sent.
     requests.iter().try_for_each(|request| encoder.start(request.outline(), &mut Pieces::new()))?;
+
+    if format == Format::Brpc {
+        requests.iter().for_each(|request| options.warn_if_too_large_for_brpc(request));
+    }
 
     let mut saved =
         args.output.as_deref().map(|path| create_output(path, args, format)).transpose()?;
@@ -58,7 +81,7 @@ pub fn run(args: &Args) -> Result<()> {
     let timed = || Timed::new(&socket, args.timeout);
     let mut client = Client {
         writer: Writer::new(timed(), encoder),
-        reader: Reader::new(timed(), Box::new(brpc::Decoder::with_options(args.read.paddle()))),
+        reader: Reader::new(timed(), Reading::of_own(format, None, &args.read).decoder()?),
     };
     let calls = requests.iter().try_for_each(|request| {
         let reply = client.call(request).with_context(|| args.endpoint.clone())?;

@@ -4,10 +4,10 @@ use std::{fmt, path::Path};
 
 use varwire::frame::{self, Compression};
 use varwire::paddle::{self, brpc, saved};
-use varwire::{Encoder, Limits};
+use varwire::{Encoder, Limits, Message};
 
 use super::safetensors;
-use crate::text::Usage;
+use crate::text::{Usage, notice};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -26,6 +26,34 @@ pub struct WriteOptions {
     pub limits: Limits,
     pub any_dtype: bool,
     pub compression: Compression,
+}
+
+impl WriteOptions {
+    pub fn paddle(self) -> paddle::EncodeOptions {
+        let mut options = paddle::EncodeOptions::default();
+        (options.limits, options.any_dtype) = (self.limits, self.any_dtype);
+        options
+    }
+
+    pub fn frame(self) -> frame::EncodeOptions {
+        let mut options = frame::EncodeOptions::default();
+        (options.limits, options.compression) = (self.limits, self.compression);
+        options.parallel = self.compression != Compression::None && super::has_threads();
+        options
+    }
+
+    /// Warns of a message that a brpc peer would answer by closing the connection.
+    pub fn warn_if_too_large_for_brpc(self, message: &Message) {
+        let len = brpc::Encoder::with_options(self.paddle()).encoded_len(message.outline());
+        if let Ok(len) = len
+            && len > brpc::DEFAULT_PEER_MAX_LEN
+        {
+            notice(format_args!(
+                "warning: {:?} takes {len} bytes, and a brpc peer drops the connection above 64 MiB unless its max_body_size is raised",
+                message.envelope().name
+            ));
+        }
+    }
 }
 
 /// The values of `--compress`.
@@ -80,11 +108,7 @@ impl Format {
     }
 
     pub fn encoder(self, options: WriteOptions) -> Box<dyn Encoder> {
-        let (mut paddle, mut frame) =
-            (paddle::EncodeOptions::default(), frame::EncodeOptions::default());
-        (paddle.limits, paddle.any_dtype) = (options.limits, options.any_dtype);
-        (frame.limits, frame.compression) = (options.limits, options.compression);
-        frame.parallel = options.compression != Compression::None && super::has_threads();
+        let (paddle, frame) = (options.paddle(), options.frame());
         match self {
             Self::Brpc => Box::new(brpc::Encoder::with_options(paddle)),
             Self::Frame => Box::new(frame::Encoder::with_options(frame)),

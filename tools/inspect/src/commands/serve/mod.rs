@@ -8,18 +8,19 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::{thread, time::Duration};
 
 use anyhow::{Context, Result, bail};
+use varwire::either::{self, Wire};
 use varwire::io::{Reader, Writer, resolve};
-use varwire::paddle::brpc;
 use varwire::{Decoder, ErrorKind, Message};
 
-use crate::files::{Format, ReadArgs, WriteOptions, stdout};
+use crate::files::{ReadArgs, WriteOptions, stdout};
 use crate::text::notice;
 use crate::timeout::{Timed, is_timeout, parse_seconds};
 use store::Store;
 
 /// Run a peer for testing transports
 ///
-/// It keeps the variables that it is sent, and replies with those asked for. A message named `sum`
+/// It takes brpc and frames on one port, and answers in kind. It keeps the variables that it is sent,
+/// and replies with those asked for. A message named `sum`
 /// also adds its variables to `x0`.
 #[derive(clap::Args)]
 pub struct Args {
@@ -85,16 +86,18 @@ impl Server {
         socket.set_nodelay(true)?;
         socket.set_read_timeout(Some(self.args.timeout))?;
         socket.set_write_timeout(Some(self.args.timeout))?;
-        let mut options = self.args.read.paddle();
+        let (mut paddle, mut frame) = (self.args.read.paddle(), self.args.read.frame());
         let write = WriteOptions {
-            limits: options.limits,
+            limits: paddle.limits,
             any_dtype: self.args.any_dtype,
             ..Default::default()
         };
-        options.limits.max_values_len = options.limits.max_values_len.min(self.args.max_stored);
-        let mut reader = Reader::new(socket, brpc::Decoder::with_options(options));
-        let mut writer = Writer::new(socket, Format::Brpc.encoder(write));
-        let mut trial = Format::Brpc.encoder(write);
+        paddle.limits.max_values_len = paddle.limits.max_values_len.min(self.args.max_stored);
+        frame.limits = paddle.limits;
+        let decoder = either::Decoder::with_options(paddle, frame);
+        let [encoder, mut trial] =
+            [(); 2].map(|()| decoder.encoder_with_options(write.paddle(), write.frame()));
+        let (mut reader, mut writer) = (Reader::new(socket, decoder), Writer::new(socket, encoder));
         loop {
             let reply = match reader.read_message() {
                 Ok(None) => return Ok(()),
@@ -108,13 +111,16 @@ impl Server {
                     Message::error_reply(error.call_id(), &error)
                 }
                 Err(error) => {
-                    if error.call_id().is_some() {
+                    if error.call_id().is_some() || reader.decoder().wire() == Some(Wire::Frame) {
                         writer.write_message(&Message::error_reply(error.call_id(), &error))?;
                         self.linger(socket);
                     }
                     return Err(error.into());
                 }
             };
+            if reader.decoder().wire() == Some(Wire::Brpc) {
+                write.warn_if_too_large_for_brpc(&reply);
+            }
             writer.write_message(&reply)?;
         }
     }

@@ -1,0 +1,100 @@
+//! The codec traits, for a type that wraps a codec.
+
+/// The methods of a [`Decoder`] that forwards to the one at `$inner`, or at `$shared` to only read.
+/// `$look` sees the input first wherever a message can start.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! forward_decoder {
+    ($self:ident => $inner:expr) => {
+        $crate::forward_decoder!($self => $inner, $inner, |input| ());
+    };
+    ($self:ident => $inner:expr, $shared:expr, |$input:ident| $look:expr) => {
+        #[inline(always)]
+        fn next_event(&mut $self, $input: &mut $crate::Bytes) -> $crate::Result<Option<$crate::Event>> {
+            $look;
+            $inner.next_event($input)
+        }
+
+        #[inline]
+        fn fill(&mut $self, input: &mut $crate::Bytes, window: &mut [u8]) -> $crate::Result<usize> {
+            $inner.fill(input, window)
+        }
+
+        #[inline]
+        fn take_whole(&mut $self, input: &mut $crate::Bytes, out: &mut Vec<($crate::Name, $crate::Variable)>) {
+            $inner.take_whole(input, out)
+        }
+
+        #[inline(always)]
+        fn take_message(&mut $self, $input: &mut $crate::Bytes) -> $crate::Result<Option<$crate::Message>> {
+            $look;
+            $inner.take_message($input)
+        }
+
+        fn skip_values(&mut $self) {
+            $inner.skip_values()
+        }
+
+        fn missing_len(&$self) -> u64 {
+            $shared.missing_len()
+        }
+
+        #[inline]
+        fn raw_len(&$self) -> u64 {
+            $shared.raw_len()
+        }
+
+        fn accept_raw(&mut $self, values: &[u8]) -> $crate::Result<()> {
+            $inner.accept_raw(values)
+        }
+
+        #[inline]
+        fn finish(&mut $self) -> $crate::Result<Option<$crate::Event>> {
+            $inner.finish()
+        }
+
+        #[inline]
+        fn upcoming(&$self) -> Option<&[($crate::Name, $crate::Description)]> {
+            $shared.upcoming()
+        }
+
+        fn stored(&$self) -> Option<$crate::Stored> {
+            $shared.stored()
+        }
+
+        fn position(&$self) -> u64 {
+            $shared.position()
+        }
+
+        fn is_idle(&$self) -> bool {
+            $shared.is_idle()
+        }
+    };
+}
+
+/// The methods of an [`Encoder`] that forwards to the one at `$inner`, or at `$shared` to only read.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! forward_encoder {
+    ($self:ident => $inner:expr, $shared:expr) => {
+        fn start(&mut $self, outline: $crate::Outline<'_>, out: &mut $crate::Pieces) -> $crate::Result<()> {
+            $inner.start(outline, out)
+        }
+
+        fn write(&mut $self, values: &$crate::Buffer, out: &mut $crate::Pieces) -> $crate::Result<()> {
+            $inner.write(values, out)
+        }
+
+        fn finish(&mut $self, out: &mut $crate::Pieces) -> $crate::Result<()> {
+            $inner.finish(out)
+        }
+
+        fn step_len(&$self) -> usize {
+            $shared.step_len()
+        }
+
+        fn encode_into(&mut $self, message: &$crate::Message, out: &mut $crate::Pieces) -> $crate::Result<()> {
+            $inner.encode_into(message, out)
+        }
+    };
+}
