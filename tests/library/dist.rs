@@ -65,6 +65,9 @@ fn only_the_same_piece_can_be_added() {
         shard::shard_all(&ramp(&[4]), &sharding(&[2], &[Placement::shard(0)])).unwrap();
     let (first, second) = (pieces[0].clone(), pieces[1].clone());
     assert_fails!(pieces[1].add(&first), Unsupported(_));
+    let term = shard::shard(&ramp(&[4]), &sharding(&[2], &[Placement::Partial(Reduction::Max)]), 0)
+        .unwrap();
+    assert_fails!(term.check_add(&term), Unsupported(_));
     pieces[1].add(&second).unwrap();
     assert_eq!(*pieces[1].values::<f32>().unwrap(), [4.0, 6.0]);
 }

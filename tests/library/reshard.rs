@@ -148,3 +148,19 @@ fn a_transfer_tells_its_ranges_and_a_receiver_refuses_what_is_not_due() {
     }
     assert_eq!(receiver.finish().unwrap(), shard(&tensor, &columns, 0).unwrap());
 }
+
+#[test]
+fn more_replicas_than_targets_take_turns() {
+    let (from, to) = (
+        sharding(&[4], &[Placement::Replicate]),
+        Sharding::new(Mesh::new(&[1], vec![9], ["x"]).unwrap(), &[Placement::Replicate]).unwrap(),
+    );
+    for turn in [0, 1, 6, u64::MAX] {
+        let plan = |rank| Plan::in_turn(&ramp(&[2]), &from, &to, rank, turn).unwrap();
+        assert_eq!(
+            Vec::from_iter(plan(9).receives().map(|transfer| transfer.source())),
+            [turn % 4]
+        );
+        assert_eq!(Vec::from_iter((0..4).filter(|&rank| plan(rank).sends().len() > 0)), [turn % 4]);
+    }
+}

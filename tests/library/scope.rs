@@ -52,3 +52,12 @@ fn only_large_values_keep_their_input_alive() {
     assert!(input.is_unique());
     assert_eq!(*scope.get("small").unwrap(), rows);
 }
+
+#[test]
+fn an_error_reply_is_never_stored_as_success() {
+    let failure = varwire::CallError::new(1003, "no");
+    assert_fails!(
+        Scope::new().store(varwire::Message::error_reply(Some(1), failure)),
+        CallFailed(_)
+    );
+}

@@ -205,6 +205,7 @@ fn terms_are_reduced_in_mesh_order_and_in_wider_types() {
             .iter()
             .all(|terms| reduced(&[(2, Max)], terms).unwrap().is_nan())
     );
+    assert!(reduced(&[(2, Max)], &[[1.0, f32::NAN], [2.0, 0.0]]).unwrap()[1].is_nan());
     assert_eq!([Any, All].map(|how| reduced(&[(2, how)], &[false, true]).unwrap()), [true, false]);
     assert_fails!(reduced(&[(2, Any)], &[1, 2i32]), Unsupported(_));
 

@@ -30,10 +30,9 @@ fn options(change: impl FnOnce(&mut Options)) -> Options {
 
 #[tokio::test]
 async fn messages_of_any_size_pass_in_chunks_of_any_size() {
-    let (channel, _) = serve(
-        Server::new(echo).with_options(options(|all| all.encode.compression = Compression::Auto)),
-    )
-    .await;
+    let (channel, _) =
+        serve(Server::new(echo).options(options(|all| all.encode.compression = Compression::Auto)))
+            .await;
     // Three bytes hold one of data, and 4 MiB is the most that the server takes.
     for (max_chunk_len, count) in [(3, 100), (1000, 10_000), (4 << 20, 3 << 20)] {
         let sent = message(
@@ -78,10 +77,9 @@ async fn sixty_four_calls_each_get_their_own_reply() {
 
 #[tokio::test]
 async fn each_failure_ends_its_own_call_with_a_fitting_status() {
-    let (channel, _) = serve(
-        Server::new(echo).with_options(options(|all| all.decode.limits.max_values_len = 1000)),
-    )
-    .await;
+    let (channel, _) =
+        serve(Server::new(echo).options(options(|all| all.decode.limits.max_values_len = 1000)))
+            .await;
     let client = Client::new(channel.clone());
     for (name, code) in [
         ("forbidden", Code::PermissionDenied),
@@ -144,10 +142,9 @@ async fn a_sender_waits_for_a_receiver_that_does_not_read_and_then_goes_on() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs Python with grpcio-tools"]
 async fn a_python_client_exchanges_frames_and_is_told_what_is_wrong() {
-    let (_, address) = serve(
-        Server::new(echo).with_options(options(|all| all.encode.compression = Compression::Auto)),
-    )
-    .await;
+    let (_, address) =
+        serve(Server::new(echo).options(options(|all| all.encode.compression = Compression::Auto)))
+            .await;
     let (valid, invalid) = (expected("frame", "valid/"), expected("frame", "invalid/"));
     let mut python = std::process::Command::new("python3");
     python.arg("-B").arg(repo("format-spec/reference/grpc_client.py")).arg(address);
@@ -170,4 +167,16 @@ async fn a_python_client_exchanges_frames_and_is_told_what_is_wrong() {
             ),
         }
     }
+}
+
+#[tokio::test]
+async fn a_failure_after_the_reply_fails_the_call() {
+    let late = Server::streaming(|mut sender: Sender, _| async move {
+        sender.write_message(&Message::new("reply")).await.unwrap();
+        Err(Status::aborted("not committed"))
+    });
+    assert_eq!(
+        Client::new(serve(late).await.0).call(&Message::new("m")).await.unwrap_err().code(),
+        Code::Aborted
+    );
 }

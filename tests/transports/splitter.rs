@@ -78,3 +78,23 @@ fn a_stranger_is_neither_wire() {
     assert_fails!(decoder.next_event(&mut Bytes::from_static(b"GET /")), Malformed(text) if text.contains("neither"));
     assert_fails!(decoder.next_event(&mut good), Misuse(_));
 }
+
+#[test]
+fn no_message_can_start_inside_an_unfinished_one() {
+    for wire in Wire::ALL {
+        let (sent, mut splitter) =
+            (message("m", [("w", ramp(&[2]))]), Splitter::new(wire.encoder(), 7).unwrap());
+        splitter.start(sent.outline()).unwrap();
+        splitter.push_values(&vec![0f32].into()).unwrap();
+        assert_fails!(splitter.finish(), LengthMismatch { .. });
+        assert_fails!(splitter.push(&sent), Misuse(_));
+        assert_fails!(splitter.start(sent.outline()), Misuse(_));
+        splitter.push_values(&vec![1f32].into()).unwrap();
+        splitter.finish().unwrap();
+        splitter.push(&sent).unwrap();
+        assert_eq!(
+            decode_all(wire.decoder(), splitter.map(Result::unwrap)).unwrap(),
+            [sent.clone(), sent]
+        );
+    }
+}

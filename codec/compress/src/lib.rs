@@ -1,5 +1,6 @@
 //! The chunk codecs of the varwire frame, as `format-spec/codecs.md` specifies them: bytes in, and
-//! bytes out. Most programs want `varwire::frame`, which calls these and adds checksums.
+//! bytes out. Use `varwire::frame`, which calls these and adds checksums. Only [`Compression`] is
+//! covered by the compatibility promise.
 //!
 //! ```
 //! use varwire_compress::{Compression, compress, decompress};

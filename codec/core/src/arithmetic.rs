@@ -1,7 +1,7 @@
 //! What a parameter server does with what it receives: adding, and merging rows.
 
 use crate::support::{Number, check_shape};
-use crate::{DType, Error, ErrorKind, Result, Variable, with_number};
+use crate::{DType, Error, ErrorKind, Placement, Reduction, Result, Variable, with_number};
 
 impl Variable {
     /// Adds `term` to these values, in place unless they are shared. Nothing changes on an error.
@@ -37,6 +37,13 @@ impl Variable {
         if (self.dist().is_some() || term.dist().is_some()) && self.dist() != term.dist() {
             return Err(ErrorKind::Unsupported(
                 "adding tensors that are not the same piece".into(),
+            )
+            .into());
+        }
+        let is_linear = |how: &Placement| !matches!(how, Placement::Partial(how) if !matches!(how, Reduction::Sum | Reduction::Avg));
+        if self.dist().is_some_and(|dist| !dist.sharding().placements().iter().all(is_linear)) {
+            return Err(ErrorKind::Unsupported(
+                "adding terms of a reduction other than sum or avg".into(),
             )
             .into());
         }

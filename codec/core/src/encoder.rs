@@ -22,10 +22,10 @@ pub trait Encoder {
     fn finish(&mut self, out: &mut Pieces) -> Result<()>;
 
     /// How many bytes of values are best written at a time, if the output is sent after each write:
-    /// few enough that what the encoder has read is still in the cache then.
+    /// few enough to stay in the cache on the way through the encoder and the kernel.
     #[doc(hidden)]
     fn step_len(&self) -> usize {
-        usize::MAX
+        256 << 10
     }
 
     /// Appends a whole message to `out`.

@@ -18,7 +18,8 @@ pub struct Envelope {
     pub call_id: Option<u64>,
     /// Whether this answers a request.
     pub is_reply: bool,
-    /// Why the call failed, in an error reply.
+    /// Why the call failed, in an error reply. [`Message::error_reply`](crate::Message::error_reply)
+    /// makes one that every wire can carry.
     pub error: Option<CallError>,
 }
 

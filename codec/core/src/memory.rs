@@ -9,6 +9,7 @@ use crate::{ErrorKind, Result};
 /// A cache line, and the widest vector register.
 const ALIGNMENT: usize = 64;
 const HUGE_PAGE_LEN: usize = 2 << 20;
+pub(crate) const MIN_HUGE_LEN: usize = 2 * HUGE_PAGE_LEN;
 
 /// Memory that a [`Buffer`](crate::Buffer) owns.
 pub(crate) trait Block: Any + Send + Sync {
@@ -43,13 +44,13 @@ impl Aligned {
     pub(crate) fn zeroed(len: u64) -> Result<Self> {
         let out_of_memory = || ErrorKind::OutOfMemory { len };
         let len = usize::try_from(len).map_err(|_| out_of_memory())?;
-        let huge = len >= 2 * HUGE_PAGE_LEN;
+        let huge = len >= MIN_HUGE_LEN;
         let alignment = if huge { HUGE_PAGE_LEN } else { ALIGNMENT };
-        let mut memory: Vec<u8> = bytemuck::try_zeroed_vec(len.saturating_add(alignment))
+        let memory: Vec<u8> = bytemuck::try_zeroed_vec(len.saturating_add(alignment))
             .map_err(|()| out_of_memory())?;
         let start = memory.as_ptr().addr().wrapping_neg() % alignment;
         if huge {
-            ask_for_huge_pages(&mut memory[start..][..len - len % HUGE_PAGE_LEN]);
+            ask_for_huge_pages(&memory);
         }
         Ok(Self { memory, start, len })
     }
@@ -74,14 +75,22 @@ impl Block for Aligned {
     }
 }
 
+/// Asks for the whole huge pages within a vector's capacity, which must be [`MIN_HUGE_LEN`] or more.
 /// Faulting in 4 KiB pages costs several times more than filling them.
 #[cfg(target_os = "linux")]
 #[allow(unsafe_code)]
-fn ask_for_huge_pages(pages: &mut [u8]) {
-    // SAFETY: the range is ours, and this advice changes neither its contents nor its mapping.
+pub(crate) fn ask_for_huge_pages<T>(vec: &Vec<T>) {
+    let skipped_len = vec.as_ptr().addr().wrapping_neg() % HUGE_PAGE_LEN;
+    let (start, len) = (
+        vec.as_ptr().wrapping_byte_add(skipped_len),
+        vec.capacity() * size_of::<T>() - skipped_len,
+    );
+    // SAFETY: the range is the vector's, and this advice changes neither its contents nor its mapping.
     // A refusal only costs speed, so the result is ignored.
-    unsafe { libc::madvise(pages.as_mut_ptr().cast(), pages.len(), libc::MADV_HUGEPAGE) };
+    unsafe {
+        libc::madvise(start.cast_mut().cast(), len - len % HUGE_PAGE_LEN, libc::MADV_HUGEPAGE)
+    };
 }
 
 #[cfg(not(target_os = "linux"))]
-fn ask_for_huge_pages(_: &mut [u8]) {}
+pub(crate) fn ask_for_huge_pages<T>(_: &Vec<T>) {}

@@ -95,8 +95,13 @@ impl<S: Clone> Scope<S> {
 }
 
 impl<S: Storage> Scope<S> {
-    /// Takes a message as a server does: variables that do not exist are created.
+    /// Takes a message as a server does: variables that do not exist are created. An error reply is an
+    /// error.
     pub fn store(&mut self, message: Message<S>) -> Result<Envelope> {
+        if let Some(failure) = &message.envelope().error {
+            let error = Error::from(ErrorKind::CallFailed(failure.clone()));
+            return Err(error.in_call(message.envelope().call_id));
+        }
         let (envelope, mut variables) = message.into_parts();
         let total_len = variables.iter().fold(0u64, |sum, (_, v)| sum.saturating_add(v.byte_len()));
         let mean_len = total_len / variables.len().max(1) as u64;
@@ -108,13 +113,10 @@ impl<S: Storage> Scope<S> {
         Ok(envelope)
     }
 
-    /// Takes a message as a client does: every name must be inserted or declared already, and an
-    /// error reply is an error.
+    /// Takes a message as a client does: as [`store`](Self::store), but every name must be inserted
+    /// or declared already. Each variable is replaced whole, so its dtype and shape can change, and
+    /// one that the message lacks stays as it was.
     pub fn fill(&mut self, message: Message<S>) -> Result<Envelope> {
-        if let Some(failure) = &message.envelope().error {
-            let error = Error::from(ErrorKind::CallFailed(failure.clone()));
-            return Err(error.in_call(message.envelope().call_id));
-        }
         match message.variables().iter().find(|(name, _)| !self.variables.contains_key(name)) {
             Some((name, _)) => Err(unknown(name)),
             None => self.store(message),

@@ -55,7 +55,7 @@ where
         Ok((sender, receiver(response.try_flatten_stream(), &self.options)))
     }
 
-    /// Sends one message, and returns the one that answers it.
+    /// Sends one message, and returns the one that answers it, which can be an error reply.
     pub async fn call(&self, request: &Message) -> Result<Message, Status> {
         let (mut sender, mut receiver) = self.open()?;
         let send = async move {
@@ -68,6 +68,10 @@ where
         let ((), reply) = future::try_join(send, receiver.read_message())
             .await
             .map_err(|error| status(&error))?;
-        reply.ok_or_else(|| Status::internal("the call ended without a reply"))
+        // The status comes last, and can still be a failure.
+        match (reply, receiver.read_event().await.map_err(|error| status(&error))?) {
+            (Some(reply), None) => Ok(reply),
+            _ => Err(Status::internal("the call did not have exactly one reply")),
+        }
     }
 }

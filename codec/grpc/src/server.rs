@@ -62,7 +62,7 @@ impl Server {
     }
 
     /// The same with these settings.
-    pub fn with_options(self, options: Options) -> Self {
+    pub fn options(self, options: Options) -> Self {
         Self { options, ..self }
     }
 }

@@ -36,6 +36,8 @@ pub struct Splitter<E> {
     /// What is left to encode of a whole message. None is empty.
     values: VecDeque<Buffer>,
     out: Pieces,
+    /// The caller has started a message, and has yet to finish it.
+    is_open: bool,
     /// The output ends inside a message that will never be completed.
     is_broken: bool,
 }
@@ -55,28 +57,32 @@ impl<E: Encoder> Splitter<E> {
             max_len: usize::MAX,
             values: VecDeque::new(),
             out: Pieces::new(),
+            is_open: false,
             is_broken: false,
         }
     }
 
-    /// Queues a whole message after any earlier ones. If the encoder refuses it, nothing is queued.
+    /// Queues a whole message. If the encoder refuses it, nothing is queued. Whatever is left of the
+    /// message before it is encoded now, so take the pieces in between.
     pub fn push(&mut self, message: &Message) -> Result<()> {
         let values = message.variables().iter().map(|(_, variable)| variable.storage());
         if values.clone().map(|values| values.len()).fold(0, usize::saturating_add)
             <= self.encoder.step_len()
         {
-            self.encode(u64::MAX)?;
+            self.close_earlier()?;
             return self.encoder.encode_into(message, &mut self.out);
         }
-        self.start(message.outline())?;
+        self.close_earlier()?;
+        self.encoder.start(message.outline(), &mut self.out)?;
         self.values.extend(values.filter(|values| !values.is_empty()).cloned());
         Ok(())
     }
 
-    /// Begins a message whose values come piece by piece: see [`Encoder::start`].
+    /// Begins a message whose values come piece by piece: see [`Encoder::start`]. No other message is
+    /// taken until it is finished.
     pub fn start(&mut self, outline: Outline<'_>) -> Result<()> {
-        self.encode(u64::MAX)?;
-        self.encoder.start(outline, &mut self.out)
+        self.close_earlier()?;
+        self.encoder.start(outline, &mut self.out).inspect(|()| self.is_open = true)
     }
 
     /// Queues the next values of the message that was started: see [`Encoder::write`].
@@ -88,7 +94,7 @@ impl<E: Encoder> Splitter<E> {
     /// Ends the message that was started.
     pub fn finish(&mut self) -> Result<()> {
         self.encode(u64::MAX)?;
-        self.encoder.finish(&mut self.out)
+        self.encoder.finish(&mut self.out).inspect(|()| self.is_open = false)
     }
 
     /// The next piece, still in parts, for a transport that takes a [`Buf`](bytes::Buf). The iterator
@@ -97,6 +103,17 @@ impl<E: Encoder> Splitter<E> {
         let max_len = self.max_len;
         Ok(Some(self.encode(max_len as u64)?.split_to(max_len))
             .filter(|piece| piece.byte_len() > 0))
+    }
+
+    /// A peer would take a new message for the rest of an unfinished one's values.
+    fn close_earlier(&mut self) -> Result<()> {
+        if self.is_open {
+            return Err(ErrorKind::Misuse(
+                "the last message is unfinished; finish it, or close the connection",
+            )
+            .into());
+        }
+        self.encode(u64::MAX).map(drop)
     }
 
     /// The output, with at least `len` bytes in it if so many are queued.

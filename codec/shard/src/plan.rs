@@ -11,8 +11,10 @@ use crate::shard::{check_plain, filler};
 
 /// One rank's part in moving a tensor from one sharding to another.
 ///
-/// Each rank makes its own plan, in time that grows only with what it sends and receives, and the
-/// plans agree. Each element reaches each target that needs it exactly once, or once for each term
+/// Each rank makes its own plan, in time that grows with the ranks whose pieces meet its own, and the
+/// plans of one release agree.
+///
+/// Each element reaches each target that needs it exactly once, or once for each term
 /// if the source is partial. What a rank holds already stays there, and replicas take turns to send.
 /// A process id that is in both meshes is one rank.
 ///
@@ -59,8 +61,20 @@ impl Plan {
     /// The plan of `rank` for the global tensor that `tensor` describes. The rank must be in at
     /// least one of the meshes.
     pub fn new(tensor: &Description, from: &Sharding, to: &Sharding, rank: u64) -> Result<Self> {
+        Self::in_turn(tensor, from, to, rank, 0)
+    }
+
+    /// The plan in which the replica `turn` sends first. Where there are more replicas than targets,
+    /// give each tensor of a model its index as the turn, on every rank, so that all of them send.
+    pub fn in_turn(
+        tensor: &Description,
+        from: &Sharding,
+        to: &Sharding,
+        rank: u64,
+        turn: u64,
+    ) -> Result<Self> {
         check_plain(tensor)?;
-        let route = Route::new(Grid::new(tensor, from)?, Grid::new(tensor, to)?);
+        let route = Route::new(Grid::new(tensor, from)?, Grid::new(tensor, to)?, turn);
         let piece = |sharding: &Sharding| {
             sharding.mesh().position(rank).map(|_| tensor.piece(sharding, rank)).transpose()
         };

@@ -7,7 +7,7 @@ use varwire_core::{Buffer, ErrorKind, Result, Variable};
 
 use crate::reduce::fill;
 use crate::region::Side;
-use crate::shard::filler;
+use crate::shard::{check_plain, filler};
 use crate::{Plan, Transfer};
 
 /// A rank's new piece while its regions arrive, in any order: see [`Plan::receiver`].
@@ -53,10 +53,13 @@ impl Receiver {
     }
 
     /// Takes the region that `source` cut for this rank. An error changes nothing.
+    ///
+    /// A region carries only its dtype and shape, so the transport must get its name and source right.
     pub fn accept(&mut self, source: u64, region: &Variable) -> Result<()> {
         let at = self.plan.sources.binary_search(&source).ok();
         let at = at.filter(|&at| !self.has_arrived[at]).ok_or(ErrorKind::UnexpectedRank(source))?;
         let transfer = self.plan.receive(source);
+        check_plain(region)?;
         check_dtype(region.dtype(), self.piece.variable.dtype())?;
         check_shape(region.shape(), &transfer.shape())?;
         self.piece.take(&self.plan, transfer, region)?;

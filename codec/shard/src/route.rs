@@ -52,12 +52,17 @@ impl Grid {
 
     /// The cells of `other` that share elements with the piece at `position` here.
     fn cells_met(&self, position: u64, other: &Self) -> Result<Vec<u64>> {
-        let mut cells = vec![0];
+        let (mut cells, rank_count) = (vec![0], other.sharding.mesh().process_ids().len());
         for (own, other) in self.splits.iter().zip(&other.splits) {
             let mut offsets = Vec::new();
             for mut range in own.holding(position).ranges() {
                 while range.start < range.end {
                     let owner = other.owner(range.start);
+                    // A split factor meets the same cells over and over.
+                    if offsets.len() > 2 * rank_count {
+                        offsets.sort_unstable();
+                        offsets.dedup();
+                    }
                     try_reserve(&mut offsets, 1)?;
                     offsets.push(owner.offset);
                     range.start += owner.run;
@@ -80,10 +85,12 @@ pub(crate) struct Route {
     to: Grid,
     /// What the replicas, and the terms that get the values, add to the position of a target cell.
     copies: Vec<u64>,
+    /// The replica that goes first.
+    turn: u64,
 }
 
 impl Route {
-    pub(crate) fn new(from: Grid, to: Grid) -> Self {
+    pub(crate) fn new(from: Grid, to: Grid, turn: u64) -> Self {
         let terms = (0..to.terms.count()).filter(|&term| to.reducer.filler(term).is_none());
         let replicas = |term| {
             (0..to.replicas.count())
@@ -93,7 +100,7 @@ impl Route {
         let mut copies: Vec<_> =
             terms.map(|term| to.terms.offset(term)).flat_map(replicas).collect();
         copies.sort_unstable();
-        Self { from, to, copies }
+        Self { turn: turn % from.replicas.count(), from, to, copies }
     }
 
     /// The other ranks that `source`, whose piece is not empty, sends to.
@@ -176,6 +183,8 @@ impl Route {
             turn * (low.abs_diff(high) + 1)
                 + other.owner(other.holding(target).run_at(0).start).cell
         });
-        first + replicas.offset((turn * self.copies.len() as u64 + copy) % replicas.count())
+        first
+            + replicas
+                .offset((turn * self.copies.len() as u64 + copy + self.turn) % replicas.count())
     }
 }

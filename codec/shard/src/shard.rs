@@ -89,7 +89,7 @@ pub(crate) fn check_plain(tensor: &Description) -> Result<()> {
     if tensor.is_plain() {
         Ok(())
     } else {
-        Err(unsupported("a global tensor with LoD, row ids or a distribution"))
+        Err(unsupported("a global tensor or a region with LoD, row ids or a distribution"))
     }
 }
 

@@ -22,8 +22,12 @@ pub(crate) trait Wide: Copy + PartialOrd {
     /// `other` if it is `wanted` against this one, or if it is a NaN.
     #[inline]
     fn pick(self, other: Self, wanted: std::cmp::Ordering) -> Self {
-        let is_nan = other.partial_cmp(&other).is_none();
-        if is_nan || other.partial_cmp(&self) == Some(wanted) { other } else { self }
+        let is_nan = |value: &Self| value.partial_cmp(value).is_none();
+        if is_nan(&other) || !is_nan(&self) && other.partial_cmp(&self) == Some(wanted) {
+            other
+        } else {
+            self
+        }
     }
 }
 

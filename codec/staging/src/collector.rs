@@ -11,13 +11,14 @@ use varwire_io::Reader;
 
 use crate::uploads::Uploads;
 use crate::values::Repr;
-use crate::{Device, Event as _, Span, Staging, Values};
+use crate::{Device, Span, Staging, Values};
 
 /// Gathers a decoder's events into variables on one device, as [`varwire_core::Collector`] does on
 /// the host. Values are checked or decompressed straight into pinned slots.
 ///
 /// A variable is yielded only when it is verified and its copies have finished. A call that ran out
-/// of slots, or whose reader timed out, can be made again.
+/// of slots, or whose reader timed out, can be made again. Once it has failed or is dropped, it
+/// writes nothing more. It holds no slot between pushes, but one while a reader blocks inside a message.
 #[derive(Debug)]
 pub struct Collector<D: Device> {
     uploads: Uploads<D>,
@@ -171,7 +172,8 @@ impl<D: Device> Collector<D> {
             if is_urgent && !self.items.is_empty() && !(progressed && S::IS_AT_HAND) {
                 self.guard(Self::settle)?;
             } else if !progressed {
-                return Ok(None);
+                // A peer that pauses must not hold a slot.
+                return self.guard(|this| this.uploads.flush().map(|_| None));
             }
         }
         self.ready_count -= 1;
@@ -219,13 +221,14 @@ impl<D: Device> Collector<D> {
         match self.lent.remove(name) {
             Some(span) if span.len == expected => Ok(span),
             Some(span) => Err(ErrorKind::LengthMismatch { expected, found: span.len }.into()),
-            None => Staging::allocate(&self.uploads.device, expected),
+            None => self.uploads.staging.allocate(&self.uploads.device, expected),
         }
     }
 
     /// Waits until everything verified is on the device.
     fn settle(&mut self) -> Result<()> {
-        self.uploads.flush()?.map(|latest| latest.is_done(true)).transpose()?;
+        self.uploads.flush()?;
+        self.uploads.wait()?;
         self.ready_count = self.items.len();
         Ok(())
     }
@@ -242,6 +245,12 @@ impl<D: Device> Collector<D> {
                 self.uploads.abandon();
             }
         })
+    }
+}
+
+impl<D: Device> Drop for Collector<D> {
+    fn drop(&mut self) {
+        self.uploads.abandon();
     }
 }
 

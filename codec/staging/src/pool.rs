@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use varwire_core::{Bytes, ErrorKind, Result};
 
@@ -49,25 +49,44 @@ impl<D: Device> Pool<D> {
 
     /// A slot, or `None` if taking one would block.
     pub fn try_take(&self) -> Result<Option<Slot<D>>> {
-        let mut free = self.free();
-        for at in 0..free.len() {
-            if free[at].is_idle(false)? {
-                return Ok(Some(Slot { pinned: free.remove(at), pool: self.clone() }));
-            }
-        }
-        Ok(None)
+        self.idle_slots().next().transpose()
     }
 
-    /// A slot. Fails with [`ErrorKind::PoolExhausted`] if none comes back within `timeout`.
+    /// A slot. Fails with [`ErrorKind::PoolExhausted`] if none comes free within `timeout`.
     pub fn take(&self, timeout: Duration) -> Result<Slot<D>> {
-        let waited =
-            self.0.returned.wait_timeout_while(self.free(), timeout, |free| free.is_empty());
-        let pinned = waited.unwrap_or_else(PoisonError::into_inner).0.pop_front();
-        let pinned =
-            pinned.ok_or(ErrorKind::PoolExhausted { slot_count: self.0.slot_count, timeout })?;
-        let mut slot = Slot { pinned: Some(pinned), pool: self.clone() };
-        slot.pinned().is_idle(true)?;
-        Ok(slot)
+        /// Waiting on a copy has no timeout, so slots that are back but busy are polled.
+        const POLL_PERIOD: Duration = Duration::from_micros(50);
+        let start = Instant::now();
+        loop {
+            if let Some(slot) = self.try_take()? {
+                return Ok(slot);
+            }
+            let left = timeout
+                .checked_sub(start.elapsed())
+                .ok_or(ErrorKind::PoolExhausted { slot_count: self.0.slot_count, timeout })?;
+            let free = self.free();
+            if free.is_empty() {
+                drop(self.0.returned.wait_timeout(free, left));
+            } else {
+                drop(free);
+                std::thread::sleep(POLL_PERIOD);
+            }
+        }
+    }
+
+    /// Lets go of the memory that finished copies still keep alive.
+    pub(crate) fn sweep(&self) -> Result<()> {
+        self.idle_slots().try_for_each(|slot| slot.map(drop))
+    }
+
+    /// Looks at each slot that is back, outside the lock: finding its copy over can free memory.
+    fn idle_slots(&self) -> impl Iterator<Item = Result<Slot<D>>> {
+        let count = self.free().len();
+        (0..count).filter_map(|_| {
+            let pinned = self.free().pop_front()?;
+            let mut slot = Slot { pinned: Some(pinned), pool: self.clone() };
+            slot.pinned().is_idle(false).map(|is_idle| is_idle.then_some(slot)).transpose()
+        })
     }
 
     pub(crate) fn slot_count(&self) -> usize {

@@ -88,7 +88,8 @@ impl<D: Device> Staging<D> {
         }
     }
 
-    pub(crate) fn allocate(device: &D, len: u64) -> Result<Span<D>> {
+    pub(crate) fn allocate(&self, device: &D, len: u64) -> Result<Span<D>> {
+        self.pool.sweep()?;
         Ok(Span { memory: Arc::new(device.allocate(len)?), offset: 0, len, ready: None })
     }
 
@@ -97,7 +98,7 @@ impl<D: Device> Staging<D> {
         let Place::Device(ordinal) = place else { return self.pack_on_host(parts).map(Into::into) };
         let device = self.device(ordinal)?;
         let (mut whole, mut uploads) =
-            (Self::allocate(device, end_of(parts))?, Uploads::new(self, device));
+            (self.allocate(device, end_of(parts))?, Uploads::new(self, device));
         // Writing the gaps too makes a slot of neighbours one copy.
         let mut host_end = None;
         for &(at, values) in parts {

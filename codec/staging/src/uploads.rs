@@ -5,11 +5,11 @@ use std::sync::Arc;
 use varwire_core::support::copy_values;
 use varwire_core::{ErrorKind, Result};
 
-use crate::{Device, Slot, Span, Staging};
+use crate::{Device, Event, Slot, Span, Staging};
 
 #[derive(Debug)]
 pub(crate) struct Uploads<D: Device> {
-    staging: Staging<D>,
+    pub(crate) staging: Staging<D>,
     pub(crate) device: D,
     slot: Option<Slot<D>>,
     filled_len: usize,
@@ -79,9 +79,19 @@ impl<D: Device> Uploads<D> {
         Ok(())
     }
 
-    /// Drops whatever has not started.
+    /// Waits for all that has started.
+    pub(crate) fn wait(&mut self) -> Result<()> {
+        let Some(latest) = &self.latest else { return Ok(()) };
+        latest.is_done(true)?;
+        self.latest = None;
+        self.staging.pool().sweep()
+    }
+
+    /// Drops whatever has not started, and waits for the rest, so that no write comes later.
     pub(crate) fn abandon(&mut self) {
         (self.slot, self.filled_len, self.parts) = (None, 0, Vec::new());
+        // A device that fails to say has stopped, and there is nobody to tell.
+        let _ = self.wait();
     }
 
     /// Starts whatever has not started, and returns the end of all uploads so far.

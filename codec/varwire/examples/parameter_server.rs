@@ -70,7 +70,8 @@ async fn main() -> Result<()> {
         Variable::dense(&[2, 2], vec![2f32, 4.0, 1.0, 1.0])?.with_rows(4, vec![3, 0])?,
     );
     let step = worker.message("descend", &["emb@GRAD"], &["emb"])?;
-    worker.store(
+    worker.declare("emb");
+    worker.fill(
         call(TcpStream::connect(address).await?, brpc::Encoder::new(), brpc::Decoder::new(), &step)
             .await?,
     )?;

@@ -64,8 +64,8 @@ fn serve(rank: u64) -> Result<()> {
             .read_message()?
             .expect("a message");
         let source = message.envelope().name.parse().expect("a rank");
-        for (receiver, (_, region)) in receivers.iter_mut().zip(message.variables()) {
-            receiver.accept(source, region)?;
+        for (receiver, (name, _)) in receivers.iter_mut().zip(MODEL) {
+            receiver.accept(source, message.get(name).expect("a region"))?;
         }
     }
     for (receiver, (name, shape)) in receivers.into_iter().zip(MODEL) {

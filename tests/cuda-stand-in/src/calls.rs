@@ -104,8 +104,9 @@ exports! {
     }
     fn cuStreamSynchronize(stream: usize) { return Ok(Some(driver.stream(stream)?.mark())) }
     fn cuStreamQuery(stream: usize) {
-        driver.stream(stream)?;
-        return Err(NOT_READY);
+        if !driver.stream(stream)?.is_idle() {
+            return Err(NOT_READY);
+        }
     }
     fn cuStreamWaitEvent(stream: usize, event: usize, flags: u32) {
         let mark = recorded(driver, event)?;

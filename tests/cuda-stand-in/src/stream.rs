@@ -12,17 +12,29 @@ pub type Mark = Arc<OnceLock<()>>;
 pub struct Stream {
     pub device: usize,
     queue: Sender<Box<dyn FnOnce() + Send>>,
+    /// Each unfinished job holds a clone.
+    pending: Arc<()>,
 }
 
 impl Stream {
     pub fn new(device: usize) -> Self {
         let (queue, jobs) = channel::<Box<dyn FnOnce() + Send>>();
         std::thread::spawn(move || jobs.into_iter().for_each(|job| job()));
-        Self { device, queue }
+        Self { device, queue, pending: Arc::default() }
     }
 
     pub fn run(&self, job: impl FnOnce() + Send + 'static) {
-        self.queue.send(Box::new(job)).unwrap();
+        let pending = self.pending.clone();
+        self.queue
+            .send(Box::new(move || {
+                job();
+                drop(pending);
+            }))
+            .unwrap();
+    }
+
+    pub fn is_idle(&self) -> bool {
+        Arc::strong_count(&self.pending) == 1
     }
 
     pub fn mark(&self) -> Mark {

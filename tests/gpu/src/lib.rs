@@ -7,8 +7,6 @@ pub mod framework;
 pub mod rows;
 pub mod wire;
 
-use std::time::Duration;
-
 use varwire::staging::{Cuda, Device, Options, Place, Staging, Values};
 use varwire::{DType, Description, Lod, Mesh, Message, Placement, Result, Sharding, Variable};
 
@@ -28,6 +26,7 @@ pub fn cases<D: Device>() -> Vec<Case<D>> {
         wire::only_verified_variables_are_yielded,
         wire::keeping_every_piece_times_out_and_loses_nothing,
         wire::abandoned_transfers_give_their_slots_back,
+        wire::paused_peers_hold_no_slot,
         wire::threads_share_one_pool,
         broadcast::every_target_gets_the_variable,
         broadcast::a_bad_broadcast_changes_nothing,
@@ -45,11 +44,10 @@ pub fn cuda_cases() -> Vec<Case<Cuda>> {
 /// The size of a slot in the tests: small and odd, so that tensors span many.
 pub const SLOT_LEN: usize = 20_011;
 
-/// Staging with `slot_count` such slots, and a short timeout.
+/// Staging with `slot_count` such slots.
 pub fn staging<D: Device>(devices: &[D], slot_count: usize) -> Result<Staging<D>> {
     let mut options = Options::default();
-    (options.slot_count, options.slot_len, options.timeout) =
-        (slot_count, SLOT_LEN, Duration::from_millis(50));
+    (options.slot_count, options.slot_len) = (slot_count, SLOT_LEN);
     Staging::with_options(devices.to_vec(), options)
 }
 

@@ -1,7 +1,7 @@
 //! Encoding from devices and decoding to them. The host's codecs give the expected bytes.
 #![allow(missing_docs, reason = "each name says what is tested")]
 
-use std::task::Poll;
+use std::{task::Poll, time::Duration};
 
 use varwire::frame::{self, Compression};
 use varwire::io::Reader;
@@ -134,9 +134,14 @@ pub fn only_verified_variables_are_yielded<D: Device>(devices: &[D]) -> Result<(
 }
 
 pub fn keeping_every_piece_times_out_and_loses_nothing<D: Device>(devices: &[D]) -> Result<()> {
-    let (staging, sent) = (staging(devices, 3)?, sample()?);
-    let (mut pieces, mut kept) =
-        (staging.encode(&upload(&staging, &sent, &[FIRST])?, frame::Encoder::new())?, Vec::new());
+    let (sent, mut options) = (sample()?, Options::default());
+    (options.slot_count, options.slot_len, options.timeout) =
+        (3, SLOT_LEN, Duration::from_millis(50));
+    let (placed, staging) = (
+        upload(&staging(devices, 2)?, &sent, &[FIRST])?,
+        Staging::with_options(devices.to_vec(), options)?,
+    );
+    let (mut pieces, mut kept) = (staging.encode(&placed, frame::Encoder::new())?, Vec::new());
     refused!(
         pieces.try_for_each(|piece| piece.map(|piece| kept.push(piece))),
         PoolExhausted { slot_count: 3, .. }
@@ -164,16 +169,34 @@ pub fn abandoned_transfers_give_their_slots_back<D: Device>(devices: &[D]) -> Re
             staging.collector(0)?.next_message(&mut frame::Decoder::new(), &mut start)?.is_none()
         );
     }
-    let slots: Result<Vec<_>> = (0..4).map(|_| staging.pool().take(Default::default())).collect();
+    let slots: Result<Vec<_>> =
+        (0..4).map(|_| staging.pool().take(Duration::from_secs(30))).collect();
     assert!(slots?.iter().all(|slot| slot.as_ref().len() == SLOT_LEN));
     assert!(download(&staging, &upload(&staging, &sent, &[FIRST])?)? == sent);
     Ok(())
 }
 
+pub fn paused_peers_hold_no_slot<D: Device>(devices: &[D]) -> Result<()> {
+    let (staging, sent, mut peers) = (staging(devices, 1)?, sample()?, Vec::new());
+    for _ in 0..3 {
+        let (mut collector, mut decoder, mut rest) =
+            (staging.collector(0)?, frame::Decoder::new(), frame_of(&sent)?);
+        assert!(collector.next_message(&mut decoder, &mut rest.split_to(30_000))?.is_none());
+        peers.push((collector, decoder, rest));
+    }
+    for (mut collector, mut decoder, mut rest) in peers {
+        assert!(
+            download(
+                &staging,
+                &collector.next_message(&mut decoder, &mut rest)?.expect("a message")
+            )? == sent
+        );
+    }
+    Ok(())
+}
+
 pub fn threads_share_one_pool<D: Device>(devices: &[D]) -> Result<()> {
-    let mut options = Options::default();
-    (options.slot_count, options.slot_len) = (3, SLOT_LEN);
-    let staging = Staging::with_options(devices.to_vec(), options)?;
+    let staging = staging(devices, 3)?;
     let trip = |seed: u64| {
         let (ordinal, sent) = (
             devices[seed as usize % devices.len()].ordinal(),

@@ -117,7 +117,7 @@ fn an_error_at_any_call_is_reported_and_never_frees_or_reuses_memory_early() {
                     reported_count += 1;
                 }
                 Ok(()) => assert!(
-                    can_leak || function.contains("Synchronize"),
+                    can_leak || function.contains("Synchronize") || function.contains("Query"),
                     "{function} failed unnoticed"
                 ),
             }
@@ -273,4 +273,49 @@ fn without_a_driver_the_binary_says_so() {
                 || text.contains("cuInit failed")),
         "{text}"
     );
+}
+
+#[test]
+fn a_dropped_collector_writes_nothing_later_and_keeps_no_memory() {
+    checked(|devices, _| {
+        let (staging, sent) =
+            (staging(devices, 4)?, Message::new("m").with("w", tensor(&[20_000], 0)?)?);
+        let framework = Arc::new(Framework::new(&[0; 80_000]));
+        let _key = framework.stall(Duration::from_millis(100));
+        let lent = foreign::borrow(
+            &devices[0],
+            &framework,
+            framework.address,
+            80_000,
+            Producer::Stream(framework.stream),
+        )?;
+        let mut collector = staging.collector(0)?;
+        collector.lend("w", lent)?;
+        let mut start = frame::Encoder::new().encode(&sent)?.into_bytes()?.split_to(50_000);
+        assert!(collector.next_message(&mut frame::Decoder::new(), &mut start)?.is_none());
+        drop(collector);
+        assert_eq!(Arc::strong_count(&framework), 1, "a copy in flight would hold it");
+        Ok(())
+    });
+}
+
+#[test]
+fn taking_a_slot_times_out_behind_a_stalled_producer() {
+    checked(|devices, _| {
+        let (staging, framework) = (staging(devices, 1)?, Arc::new(Framework::new(&[0; 400])));
+        let key = framework.stall(Duration::from_secs(60));
+        let late = foreign::borrow(
+            &devices[0],
+            &framework,
+            framework.address,
+            400,
+            Producer::Stream(framework.stream),
+        )?;
+        let message = Message::from(Envelope::default())
+            .with("w", Variable::new(Description::new(DType::F32, &[100])?, late)?)?;
+        staging.encode(&message, frame::Encoder::new())?.next();
+        refused!(staging.pool().take(Duration::from_millis(5)), PoolExhausted { .. });
+        drop(key);
+        staging.pool().take(Duration::from_secs(60)).map(drop)
+    });
 }

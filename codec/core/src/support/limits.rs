@@ -1,6 +1,6 @@
 //! Checks against [`Limits`], the same for readers and writers.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, hash::BuildHasher};
 
 use crate::{Description, Error, ErrorKind, Limits, Name, Outline, Result};
 
@@ -76,7 +76,17 @@ pub(crate) fn find_repeat<T>(entries: &[(Name, T)]) -> Result<Option<usize>> {
         let is_repeat = |&at: &usize| entries[..at].iter().any(|(name, _)| *name == entries[at].0);
         return Ok((1..entries.len()).find(is_repeat));
     }
-    let mut seen = HashSet::with_hasher(foldhash::fast::RandomState::default());
+    let hasher = foldhash::fast::RandomState::default();
+    // A set this large misses the cache at every step, and sorted hashes nearly always settle it.
+    if entries.len() > 1 << 16 {
+        let mut hashes = super::try_with_capacity(entries.len())?;
+        hashes.extend(entries.iter().map(|(name, _)| hasher.hash_one(name)));
+        hashes.sort_unstable();
+        if hashes.is_sorted_by(|a, b| a < b) {
+            return Ok(None);
+        }
+    }
+    let mut seen = HashSet::with_hasher(hasher);
     let len = (entries.len() * size_of::<&str>()) as u64;
     seen.try_reserve(entries.len()).map_err(|_| ErrorKind::OutOfMemory { len })?;
     Ok(entries.iter().position(|(name, _)| !seen.insert(name.as_str())))

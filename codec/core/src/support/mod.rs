@@ -24,6 +24,7 @@ pub use number::Number;
 pub use raw::{Framing, RawDecoder};
 pub use schedule::Schedule;
 
+use crate::memory::{MIN_HUGE_LEN, ask_for_huge_pages};
 use crate::pieces::{MAX_MERGED_LEN, MIN_SHARED_LEN};
 use crate::{
     Bytes, Description, Envelope, Error, ErrorKind, Message, Name, Pieces, Result, Variable,
@@ -103,10 +104,18 @@ pub fn push_short<const N: usize>(out: &mut Pieces, bytes: &[u8; N], len: usize)
 /// `Vec::reserve` for sizes that come from input.
 #[inline]
 pub fn try_reserve<T>(vec: &mut Vec<T>, additional: usize) -> Result<()> {
-    vec.try_reserve(additional).map_err(|_| {
-        let count = (vec.len() as u64).saturating_add(additional as u64);
-        ErrorKind::OutOfMemory { len: count.saturating_mul(size_of::<T>() as u64) }.into()
-    })
+    if vec.capacity() - vec.len() >= additional { Ok(()) } else { grow(vec, additional) }
+}
+
+fn grow<T>(vec: &mut Vec<T>, additional: usize) -> Result<()> {
+    let len =
+        (vec.len() as u64).saturating_add(additional as u64).saturating_mul(size_of::<T>() as u64);
+    vec.try_reserve(additional).map_err(|_| ErrorKind::OutOfMemory { len })?;
+    // Only for its first size: the advice splits a mapping, which can then no longer grow in place.
+    if vec.is_empty() && len >= MIN_HUGE_LEN as u64 {
+        ask_for_huge_pages(vec);
+    }
+    Ok(())
 }
 
 /// `Vec::with_capacity` for sizes that come from input.

@@ -55,6 +55,7 @@ impl Parameter {
 
 /// Whether variables of these names are in the order of a file: by name, bytewise, or numbered from
 /// 0 as a [`Decoder`] numbers them.
+#[doc(hidden)]
 pub fn is_ordered<'a>(names: impl Iterator<Item = &'a Name> + Clone) -> bool {
     names.clone().is_sorted()
         || names.zip(0u64..).all(|(name, number)| **name == number.to_string())

@@ -132,10 +132,20 @@ impl State {
             }
         })?;
         if is_done {
-            // Dropped outside the lock, since that can run another framework's code.
-            let _cargo = self.cargo().take();
+            self.unload();
         }
         Ok(is_done)
+    }
+
+    /// Lets go of the memory of this finished work, and of all that it waited for. That happens outside
+    /// the locks, since it can run another framework's code.
+    fn unload(&self) {
+        let mut unloaded = Vec::from_iter(self.cargo().take());
+        while let Some(cargo) = unloaded.pop().filter(|_| self.event.get().is_some()) {
+            unloaded.extend(
+                cargo.spans.iter().filter_map(|span| span.ready.as_ref()?.0.cargo().take()),
+            );
+        }
     }
 
     fn cargo(&self) -> MutexGuard<'_, Option<Cargo>> {
