@@ -192,3 +192,47 @@ fn a_recycled_buffer_is_filled_again() {
         }
     }
 }
+
+#[test]
+fn odd_bools_keep_their_bytes_and_have_no_typed_view() {
+    let bools = varwire::Variable::new(
+        varwire::Description::new(varwire::DType::Bool, &[3]).unwrap(),
+        vec![0u8, 1, 2].into(),
+    );
+    let sent = message("m", [("mask", bools.unwrap())]);
+    for wire in Wire::ALL {
+        let received = wire.decoder().decode(encode(wire.encoder(), &sent)).unwrap();
+        assert_eq!(received.variables()[0].1.bytes(), [0, 1, 2]);
+        assert_fails!(
+            received.variables()[0].1.values::<bool>(),
+            InvalidBool { index: 2, byte: 2 }
+        );
+    }
+}
+
+#[test]
+#[ignore = "takes long"]
+fn the_default_reader_accepts_as_many_variables_as_the_default_writer_allows() {
+    let (empty, mut sent) = (ramp(&[0]), Message::new("m"));
+    (0..1 << 20).for_each(|at| sent.push(format!("{at:x}"), empty.clone()).unwrap());
+    for wire in &Wire::ALL[..2] {
+        assert!(wire.decoder().decode(encode(wire.encoder(), &sent)).unwrap() == sent);
+    }
+    sent.push("one more", empty).unwrap();
+    for wire in Wire::ALL {
+        assert_fails!(wire.encoder().encode(&sent), OverLimit { limit: "max_variables", .. });
+    }
+}
+
+#[test]
+fn a_repeated_name_is_found_among_very_many() {
+    let mut variables =
+        Vec::from_iter((0..70_000).map(|at| (format!("w{at}").into(), ramp(&[0]).into_parts().0)));
+    assert!(varwire::Outline::new(&Default::default(), &variables).is_ok());
+    variables.push(variables[12_345].clone());
+    assert_eq!(
+        assert_fails!(varwire::Outline::new(&Default::default(), &variables), RepeatedName)
+            .variable(),
+        Some("w12345")
+    );
+}

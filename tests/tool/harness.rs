@@ -17,6 +17,13 @@ pub fn tool(args: &[&str]) -> Command {
     command
 }
 
+/// The tool under the shell's `setup`, such as a `ulimit`.
+pub fn confined(setup: &str, args: &[&str]) -> Command {
+    let mut command = Command::new("sh");
+    command.args(["-c", &format!("{setup}; exec \"$0\" \"$@\""), VARWIRE]).args(args);
+    command
+}
+
 #[derive(Debug)]
 pub struct Outcome {
     pub code: Option<i32>,

@@ -2,9 +2,11 @@
 
 mod convert;
 mod diff;
+mod faults;
 mod harness;
 mod huge;
 mod inspect;
+mod limits;
 mod real_paddle;
 mod serve;
 mod shard;

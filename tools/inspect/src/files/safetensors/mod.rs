@@ -1,10 +1,11 @@
-//! The safetensors format as an encoder and a decoder, so that it streams like the others. The
-//! `safetensors` crate parses and validates the header.
+//! The safetensors format as an encoder and a decoder, so that it streams like the others.
 
-use safetensors::tensor::{Dtype, Metadata, TensorInfo};
+mod header;
+
+use safetensors::tensor::{Dtype, TensorInfo};
 use serde::ser::{SerializeMap, Serializer};
 use varwire::support::{
-    Framing, Gather, RawDecoder, Schedule, check_outline, malformed, unrepresentable, unsupported,
+    Framing, Gather, RawDecoder, Schedule, check_outline, unrepresentable, unsupported,
 };
 use varwire::{
     Buffer, Bytes, DType, Description, Envelope, Error, ErrorKind, Event, Limits, Name, Outline,
@@ -50,19 +51,13 @@ struct Tensors {
 
 impl Tensors {
     fn read_header(&mut self, header: &[u8]) -> Result<Envelope> {
-        let metadata: Metadata = serde_json::from_slice(header).map_err(|error| {
-            malformed(format_args!("invalid safetensors header: {:.300}", error.to_string()))
-        })?;
-        let mut tensors: Vec<_> = metadata.tensors().into_iter().collect();
-        tensors.sort_by(|(a_name, a), (b_name, b)| {
-            (a.data_offsets, a_name).cmp(&(b.data_offsets, b_name))
-        });
+        let header::Header { metadata, tensors } = header::parse(header, &self.limits)?;
         let variables = tensors.iter().map(|(name, info)| {
             Ok((name.into(), describe(info).map_err(|e| e.in_variable(name))?))
         });
         let (variables, mut envelope) =
             (variables.collect::<Result<Vec<_>>>()?, Envelope::default());
-        envelope.metadata.extend(metadata.metadata().clone().unwrap_or_default());
+        envelope.metadata = metadata;
         check_outline(Outline::new(&envelope, &variables)?, &self.limits)?;
         self.upcoming = Some(variables.into_iter());
         Ok(envelope)
