@@ -19,13 +19,15 @@ use crate::{BoxError, Options, PATH, Receiver, SERVICE, Sender, status};
 
 type BoxFuture<T> = Pin<Box<dyn Future<Output = T> + Send>>;
 
+type Handler = dyn Fn(Sender, Receiver) -> BoxFuture<Result<(), BoxError>> + Send + Sync;
+
 /// The service, for a tonic server. Each call runs as a task of its own.
 ///
 /// A handler can fail with a [`Status`], with a varwire error, which gets the [`status`] that fits,
 /// or with any other error. That ends its call alone.
 #[derive(Clone)]
 pub struct Server {
-    handler: Arc<dyn Fn(Sender, Receiver) -> BoxFuture<Result<(), BoxError>> + Send + Sync>,
+    handler: Arc<Handler>,
     options: Options,
 }
 

@@ -112,9 +112,8 @@ extern "C" fn stand_in_settle() {
 unsafe extern "C" fn stand_in_control(request: *const c_char) -> *const c_char {
     thread_local!(static ANSWER: std::cell::RefCell<CString> = Default::default());
     // SAFETY: `control` passes a C string.
-    if let Some(settings) =
-        serde_json::from_slice(unsafe { CStr::from_ptr(request) }.to_bytes()).unwrap()
-    {
+    let request = unsafe { CStr::from_ptr(request) };
+    if let Some(settings) = serde_json::from_slice(request.to_bytes()).unwrap() {
         driver::reset(settings);
     }
     ANSWER.set(CString::new(serde_json::to_vec(&driver::lock().report()).unwrap()).unwrap());

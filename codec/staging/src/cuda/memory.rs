@@ -144,23 +144,21 @@ impl crate::Pinned for Pinned {
 
 impl AsRef<[u8]> for Pinned {
     fn as_ref(&self) -> &[u8] {
-        // SAFETY: the bytes are initialised, no copy is in flight, and starting one takes `&mut self`.
         if self.flight.is_some() {
-            &[]
-        } else {
-            unsafe { std::slice::from_raw_parts(self.block.start, self.block.len) }
+            return &[];
         }
+        // SAFETY: the bytes are initialised, no copy is in flight, and starting one takes `&mut self`.
+        unsafe { std::slice::from_raw_parts(self.block.start, self.block.len) }
     }
 }
 
 impl AsMut<[u8]> for Pinned {
     fn as_mut(&mut self) -> &mut [u8] {
-        // SAFETY: as in `as_ref`, and `self` is the only way to the bytes.
         if self.flight.is_some() {
-            &mut []
-        } else {
-            unsafe { std::slice::from_raw_parts_mut(self.block.start, self.block.len) }
+            return &mut [];
         }
+        // SAFETY: as in `as_ref`, and `self` is the only way to the bytes.
+        unsafe { std::slice::from_raw_parts_mut(self.block.start, self.block.len) }
     }
 }
 

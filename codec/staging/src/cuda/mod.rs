@@ -78,8 +78,8 @@ impl Cuda {
         let memory = Arc::new(Memory::borrow(&self.context, address, len, Box::new(owner))?);
         let ready = match producer {
             Producer::Finished => None,
-            // SAFETY: the caller vouches for the stream.
             Producer::Stream(stream) => {
+                // SAFETY: the caller vouches for the stream.
                 Some(unsafe { Flight::after(&self.copies, stream as sys::CUstream) }?)
             }
             // Their event may be recorded again or destroyed, so one of ours follows it. A stream of

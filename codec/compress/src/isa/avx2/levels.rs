@@ -88,7 +88,7 @@ fn classify<const WIDTH: usize>(
     let columns = count.div_ceil(8);
     for vector in 0..columns.div_ceil(32).min(MAX_VECTORS) {
         let mut packed = [_mm256_setzero_si256(); 4];
-        for row in 0..8 {
+        for (row, masks) in masks.iter_mut().enumerate() {
             let symbols = cast(*symbols.vector::<32>(row * columns + 32 * vector));
             let slots =
                 _mm256_and_si256(_mm256_srlv_epi32(symbols, slot_shift), _mm256_set1_epi8(15));
@@ -97,7 +97,7 @@ fn classify<const WIDTH: usize>(
                 _mm256_andnot_si256(is_known, highest),
                 _mm256_shuffle_epi8(slot_codes, slots),
             );
-            masks[row][vector] = _mm256_movemask_epi8(_mm256_cmpeq_epi8(codes, highest)) as u32;
+            masks[vector] = _mm256_movemask_epi8(_mm256_cmpeq_epi8(codes, highest)) as u32;
 
             let mut put = |plane: usize, bits, shift: usize| {
                 packed[plane] = _mm256_or_si256(

@@ -5,7 +5,7 @@ mod header;
 use safetensors::tensor::{Dtype, TensorInfo};
 use serde::ser::{SerializeMap, Serializer};
 use varwire::support::{
-    Framing, Gather, RawDecoder, Schedule, check_outline, unrepresentable, unsupported,
+    Framing, Gather, RawDecoder, Schedule, check_outline, malformed, unrepresentable, unsupported,
 };
 use varwire::{
     Buffer, Bytes, DType, Description, Envelope, Error, ErrorKind, Event, Limits, Name, Outline,
