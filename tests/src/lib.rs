@@ -166,3 +166,10 @@ macro_rules! assert_fails {
         error
     }};
 }
+
+/// The Rust in the manual, as doctests.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../docs/staging.md")]
+#[doc = include_str!("../../docs/transports.md")]
+struct Manual;

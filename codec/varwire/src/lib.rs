@@ -1,4 +1,5 @@
-//! Tensors on the wire: dense and LoD tensors and selected rows, in PaddlePaddle's format.
+//! Tensors on the wire: dense and LoD tensors, selected rows and dist tensors, in PaddlePaddle's
+//! format or in a checksummed, compressible frame.
 //!
 //! ```
 //! use varwire::paddle::brpc;
@@ -18,8 +19,14 @@
 //! |---|---|
 //! | hold tensors | [`Variable`], [`Message`], [`Scope`] |
 //! | talk to Paddle | [`paddle::brpc`] |
+//! | talk to varwire, or store tensors | [`frame`] |
+//! | serve both on one port | [`either`] |
 //! | use a file or a socket | [`io::Reader`], [`io::Writer`] |
-//! | write a transport | [`Encoder`], [`Decoder`], [`Collector`] |
+//! | write a transport | [`Encoder`], [`Decoder`], [`Collector`], [`io::Splitter`] |
+//! | spread tensors over ranks | [`Sharding`], [`shard`] |
+//! | send from a GPU, or receive to one | [`staging`] |
+//!
+//! The features `tokio`, `cuda`, `rayon` and `program` are all off by default.
 
 pub mod either;
 
