@@ -8,7 +8,7 @@ use arrow_array::{ArrayRef, Float32Array, RecordBatch};
 use arrow_ipc::reader::{StreamDecoder, StreamReader};
 use arrow_ipc::writer::StreamWriter;
 use safetensors::tensor::{Dtype, SafeTensors, TensorView};
-use varwire::Message;
+use varwire::{Buffer, Message};
 use varwire_benches::{Job, frame, job, memcpy, workloads};
 
 use crate::table::{Table, race};
@@ -27,7 +27,9 @@ pub fn run(table: &mut Table) -> Result<()> {
             continue;
         }
         let message = workloads::message("huge")?;
-        let values = message.variables()[0].1.storage().clone();
+        // In huge pages, as our frame is.
+        let mut values = Buffer::zeroed(message.variables()[0].1.byte_len())?;
+        values.make_mut()?.copy_from_slice(message.variables()[0].1.bytes());
         let (peer, theirs) = match name {
             "verify" => ("crc32fast", job(move || anyhow::Ok(crc32fast::hash(black_box(&values))))),
             "copy" => ("memcpy", memcpy(values)?),

@@ -70,6 +70,16 @@ impl Drop for Fence {
     }
 }
 
+/// Starts to fetch the line at any address into the second-level cache.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+#[allow(unsafe_code, unused_unsafe)]
+pub fn prefetch(address: usize) {
+    use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+    // SAFETY: SSE is part of x86-64, and a prefetch never faults.
+    unsafe { _mm_prefetch::<_MM_HINT_T1>(std::ptr::without_provenance(address)) }
+}
+
 /// `to.copy_from_slice(from)`, for at least 64 bytes.
 ///
 /// # Safety
@@ -86,7 +96,7 @@ unsafe fn stream_avx(to: &mut [u8], from: &[u8], distance: usize) {
     to_head.copy_from_slice(from_head);
     for (to, from) in to_lines.iter_mut().zip(from_lines) {
         // The hardware's own prefetcher stops at the end of each page.
-        _mm_prefetch::<_MM_HINT_T1>(from.as_ptr().wrapping_add(distance).cast());
+        prefetch(from.as_ptr().addr().wrapping_add(distance));
         for half in [0, 32] {
             // SAFETY: both halves lie within the 64-byte lines, and `to` is aligned to 64.
             unsafe {

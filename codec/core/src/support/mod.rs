@@ -10,6 +10,8 @@ mod number;
 mod raw;
 mod schedule;
 
+#[cfg(target_arch = "x86_64")]
+pub use copy::prefetch;
 pub use copy::{Fence, Stream, copy_values, is_streamed};
 pub use float8::Float8;
 pub use gather::Gather;

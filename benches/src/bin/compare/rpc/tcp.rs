@@ -1,5 +1,5 @@
-//! `rpc.tcp`: 256 MiB one way on one socket, as a checked frame and as bare bytes. Both end up in
-//! memory that has been used before.
+//! `rpc.tcp`: 256 MiB one way on one socket, as a checked frame and as bare bytes in whichever
+//! size of write is faster. Both end up in memory that has been used before.
 
 use std::cell::RefCell;
 
@@ -24,23 +24,28 @@ pub fn run(table: &mut Table) -> Result<()> {
         (runtime.block_on(TcpStream::connect(&server.address))?, message.variables()[0].1.bytes());
     socket.set_nodelay(true)?;
     let writer = RefCell::new(Writer::new(socket, frame::Encoder::new()));
-    let send = |flags: u8| {
+    let send = |flags: u8, write_len: usize| {
         let mut writer = writer.borrow_mut();
         runtime.block_on(async {
             writer.get_mut().write_u8(flags).await?;
             match flags & FRAMED {
-                0 => writer.get_mut().write_all(values).await?,
+                0 => {
+                    for part in values.chunks(write_len) {
+                        writer.get_mut().write_all(part).await?
+                    }
+                }
                 _ => writer.write_message(&message).await?,
             }
             anyhow::Ok(writer.get_mut().read_u32().await?)
         })
     };
     ensure!(
-        [send(CHECKED)?, send(CHECKED | FRAMED)?] == [crc32fast::hash(values); 2],
+        [send(CHECKED, usize::MAX)?, send(CHECKED | FRAMED, 0)?] == [crc32fast::hash(values); 2],
         "the values changed"
     );
-    let [ours, theirs] = race([job(|| send(FRAMED)), job(|| send(0))]);
-    table.add_times("rpc.tcp", ours, "bare bytes", theirs);
+    let [ours, whole, in_steps] =
+        race([job(|| send(FRAMED, 0)), job(|| send(0, usize::MAX)), job(|| send(0, 256 << 10))]);
+    table.add_times("rpc.tcp", ours, "bare bytes", whole.min(in_steps));
     Ok(())
 }
 

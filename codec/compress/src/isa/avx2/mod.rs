@@ -29,7 +29,7 @@ pub(crate) fn nonzero_masks(flags: &[[u8; 64]], masks: &mut [u64]) {
 #[target_feature(enable = "avx2")]
 pub(super) fn step(ahead: &mut Ahead) {
     for start in ahead.starts {
-        _mm_prefetch::<_MM_HINT_T1>(std::ptr::without_provenance(start.wrapping_add(ahead.offset)));
+        varwire_core::support::prefetch(start.wrapping_add(ahead.offset));
     }
     ahead.offset += ahead.step_len;
 }
