@@ -81,13 +81,13 @@ fn a_combined_file_is_named_by_its_program_or_else_numbered() {
 
 #[test]
 fn files_published_by_other_projects_open() {
-    let folder = std::env::var_os("VARWIRE_PUBLIC_VECTORS")
-        .map_or(repo("../shared/vectors/public"), Into::into);
-    let Ok(meanings) = std::fs::read(folder.join("expected.json")) else {
+    let Some(folder) = std::env::var_os("VARWIRE_PUBLIC_VECTORS").map(std::path::PathBuf::from)
+    else {
         return skipped(
             "set VARWIRE_PUBLIC_VECTORS to a folder of published files and their expected.json",
         );
     };
+    let meanings = std::fs::read(folder.join("expected.json")).unwrap();
     for (path, meaning) in serde_json::from_slice::<serde_json::Map<_, _>>(&meanings).unwrap() {
         let report =
             run(&["inspect", folder.join(&path).to_str().unwrap(), "--json", "--roundtrip"]).json();
