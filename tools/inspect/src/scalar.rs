@@ -25,11 +25,6 @@ impl Scalar {
     }
 }
 
-/// The size of one element of `dtype`.
-pub fn element_len(dtype: DType) -> usize {
-    dtype.bits() as usize / 8
-}
-
 /// Visits the numbers in `bytes`, which are whole elements. A bool is the integer that it stores.
 #[inline]
 pub fn for_each(dtype: DType, bytes: &[u8], mut visit: impl FnMut(Scalar)) {

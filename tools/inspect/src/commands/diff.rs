@@ -4,6 +4,7 @@ use std::{fmt::Debug, io::Write, path::Path, path::PathBuf};
 
 use anyhow::Result;
 use varwire::paddle::saved;
+use varwire::support::element_len;
 use varwire::{Envelope, Message, Variable};
 
 use crate::files::{Format, Input, ReadArgs, Reading, stdout};
@@ -159,7 +160,7 @@ impl Differences {
     }
 
     fn values(&mut self, name: &str, a: &Variable, b: &Variable) {
-        let (dtype, len) = (a.dtype(), scalar::element_len(a.dtype()));
+        let (dtype, len) = (a.dtype(), element_len(a.dtype()));
         let pairs = (0..).zip(a.bytes().chunks(len).zip(b.bytes().chunks(len)));
         let mut unequal = pairs.filter(|(_, (left, right))| left != right);
         let Some((position, (left, right))) = unequal.next() else { return };

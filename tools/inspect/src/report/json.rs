@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::json;
+use varwire::support::element_len;
 use varwire::{DType, Kind, Layout, Name, Placement};
 
 use super::{MessageReport, Report, VariableReport, held_ranges, kind_name, stats::Stats};
@@ -125,7 +126,7 @@ impl Serialize for VariableReport {
             map.serialize_entry("stats", stats)?;
         }
         if let Some(values) = &self.values {
-            let elements = values.chunks(scalar::element_len(dtype));
+            let elements = values.chunks(element_len(dtype));
             map.serialize_entry("values", &Array(elements.map(|bytes| Element(dtype, bytes))))?;
         }
         map.end()

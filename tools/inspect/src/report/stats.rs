@@ -1,6 +1,7 @@
 //! Statistics of values that arrive in pieces.
 
 use varwire::DType;
+use varwire::support::element_len;
 
 use crate::scalar::{self, Scalar};
 
@@ -35,7 +36,7 @@ impl Stats {
     }
 
     pub fn add(&mut self, mut data: &[u8]) {
-        let element_len = scalar::element_len(self.dtype);
+        let element_len = element_len(self.dtype);
         let mut partial = std::mem::take(&mut self.partial);
         if !partial.is_empty() {
             let end;
