@@ -1,11 +1,12 @@
 //! The codecs, by id.
 
+use varwire_core::support::Stream;
 use varwire_core::{DType, ErrorKind, Result};
 
 use crate::cursor::{Fault, Sink, Source};
 use crate::{Workspace, fields, integers, lz4, sparse};
 
-/// How one chunk is stored. The discriminant is its id in a frame.
+/// How one chunk is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 #[repr(u8)]
@@ -25,19 +26,32 @@ pub enum Codec {
 }
 
 impl Codec {
-    /// Every codec of this release, in the order of their ids.
+    /// Every codec of this release.
     pub const ALL: &'static [Self] =
         &[Self::None, Self::Lz4, Self::Lz4Planes, Self::Fields, Self::Sparse, Self::Integers];
+
+    /// Its id in a frame, which is the discriminant that it is declared with.
+    #[inline]
+    pub fn id(self) -> u8 {
+        self as u8
+    }
 
     /// The codec with this id.
     pub fn from_id(id: u8) -> Result<Self> {
         let unknown = || ErrorKind::UnknownCode { what: "codec", code: id.into() }.into();
-        Self::ALL.get(usize::from(id)).copied().ok_or_else(unknown)
+        Self::ALL.iter().copied().find(|codec| codec.id() == id).ok_or_else(unknown)
     }
 
     /// Its name in the specification.
     pub fn name(self) -> &'static str {
-        ["none", "lz4", "lz4-planes", "fields", "sparse", "integers"][self as usize]
+        match self {
+            Self::None => "none",
+            Self::Lz4 => "lz4",
+            Self::Lz4Planes => "lz4-planes",
+            Self::Fields => "fields",
+            Self::Sparse => "sparse",
+            Self::Integers => "integers",
+        }
     }
 
     /// The payload's length, or `None` if it does not fit in `out`.
@@ -74,7 +88,7 @@ impl Codec {
         match self {
             Self::None => {
                 let data = source.take(out.len())?;
-                varwire_core::support::Stream::new(out, streamed).write(0, data);
+                Stream::scope(out, streamed, |out| out.write(0, data));
             }
             Self::Lz4 => lz4::decode(source.take_rest(), out)?,
             Self::Lz4Planes => lz4::decode_planes(work, &mut source, out)?,

@@ -96,7 +96,7 @@ fn decode_as<const W: usize, const N: usize, L: Layout<W, N>>(
     let (isa, payload_len) = (work.isa, source.0.len());
     check_width(W, out.len())?;
     // One for the whole chunk: a fence after each block took a twentieth of the time.
-    let fence = if streamed { Some(Fence) } else { None };
+    let _fence = if streamed { Some(Fence) } else { None };
     for elements in out.as_chunks_mut::<W>().0.chunks_mut(BLOCK_COUNT) {
         let (count, before, mut fields) = (elements.len(), source.0, [&[][..]; N]);
         let (first, (first_block, other_blocks)) =
@@ -114,28 +114,26 @@ fn decode_as<const W: usize, const N: usize, L: Layout<W, N>>(
                 1 + (before.len() - source.0.len()) * 32 / count,
             );
             let ahead = Ahead::new([next, next.wrapping_add(step_len / 2)], step_len);
-            level.check(isa.join_floats(
-                level,
-                escaped,
-                &fields[1..],
-                elements,
-                fence.as_ref(),
-                ahead,
-            ))?;
+            // SAFETY: this function holds the fence, and touches these elements no more.
+            #[allow(unsafe_code)]
+            let taken =
+                unsafe { isa.join_floats(level, escaped, &fields[1..], elements, streamed, ahead) };
+            level.check(taken)?;
             continue;
         }
         fields[0] = first.decode(isa, &mut work.symbols, &mut first_block[0])?;
-        let (mut out, mut tile) =
-            (Stream::new(elements.as_flattened_mut(), streamed), [0; TILE_LEN]);
-        for at in (0..count).step_by(TILE_LEN / W) {
-            let (tile, fields) =
-                (&mut tile[..TILE_LEN.min((count - at) * W)], fields.map(|field| &field[at..]));
-            isa.vectorize(
-                #[inline(always)]
-                || join::<W, N, L>(fields, tile.as_chunks_mut().0),
-            );
-            out.write(at * W, tile);
-        }
+        let mut tile = [0; TILE_LEN];
+        Stream::scope(elements.as_flattened_mut(), streamed, |out| {
+            for at in (0..count).step_by(TILE_LEN / W) {
+                let tile = &mut tile[..TILE_LEN.min((count - at) * W)];
+                let fields = fields.map(|field| &field[at..]);
+                isa.vectorize(
+                    #[inline(always)]
+                    || join::<W, N, L>(fields, tile.as_chunks_mut().0),
+                );
+                out.write(at * W, tile);
+            }
+        });
     }
     Ok(())
 }

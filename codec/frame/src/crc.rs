@@ -63,13 +63,15 @@ pub(crate) fn copy_and_crc(
     const BLOCK_LEN: usize = 2 << 10;
     // Blocks that end on the destination's cache lines leave no line half written.
     let (head, rest) = from.split_at((to.as_ptr().addr().wrapping_neg() % 64).min(from.len()));
-    let (mut hasher, mut to, mut at) =
-        (Hasher::new_with_initial(seed), Stream::new(to, streamed), 0);
-    for block in std::iter::once(head).chain(rest.chunks(BLOCK_LEN)) {
-        to.write(at, block);
-        hasher.update(block);
-        at += block.len();
-    }
+    let mut hasher = Hasher::new_with_initial(seed);
+    Stream::scope(to, streamed, |to| {
+        let mut at = 0;
+        for block in std::iter::once(head).chain(rest.chunks(BLOCK_LEN)) {
+            to.write(at, block);
+            hasher.update(block);
+            at += block.len();
+        }
+    });
     hasher.finalize()
 }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use varwire_core::support::{Stream, element_len, is_streamed, slice, try_reserve};
+use varwire_core::support::{Stream, copy_values, element_len, is_streamed, slice, try_reserve};
 use varwire_core::{Buffer, Description, Dist, Result};
 
 /// Indices of one dim that are consecutive in both tensors.
@@ -98,17 +98,15 @@ impl Region {
             strides = [0, 1].map(|side| strides[side] * lens[side] as usize);
         }
         if dims.is_empty() {
-            return Stream::new(to, is_streamed(from.len() as u64)).write(0, from);
+            return copy_values(&mut to[..from.len()], from, from.len() as u64);
         }
         let streamed = is_streamed(to.len() as u64);
-        let mut copier = Copier {
-            from,
-            to: Stream::new(to, streamed),
-            sides: [from_place.1, to_place.1],
-            due: ([0; 2], 0),
-        };
-        copier.walk(&dims, [0; 2]);
-        copier.replace([0; 2], 0);
+        Stream::scope(to, streamed, |to| {
+            let sides = [from_place.1, to_place.1];
+            let mut copier = Copier { from, to, sides, due: ([0; 2], 0) };
+            copier.walk(&dims, [0; 2]);
+            copier.replace([0; 2], 0);
+        });
     }
 }
 
@@ -128,15 +126,15 @@ struct Dim<'a> {
     strides: [usize; 2],
 }
 
-struct Copier<'a> {
+struct Copier<'a, 'to> {
     from: &'a [u8],
-    to: Stream<'a>,
+    to: &'a mut Stream<'to>,
     sides: [Side; 2],
     /// A copy waits until the next is known, so that it can fetch that one's source meanwhile.
     due: ([usize; 2], usize),
 }
 
-impl Copier<'_> {
+impl Copier<'_, '_> {
     fn walk(&mut self, dims: &[Dim<'_>], origin: [usize; 2]) {
         let ([Dim { runs, strides }, inner @ ..], mut packed) = (dims, 0) else { return };
         for run in *runs {

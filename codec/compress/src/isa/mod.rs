@@ -11,8 +11,6 @@ mod scalar;
 
 pub(crate) use ahead::Ahead;
 
-use varwire_core::support::Fence;
-
 use crate::symbols::{Block, Level, Table};
 
 /// A set of instructions that this CPU is known to have. Every set gives the same bytes.
@@ -112,18 +110,22 @@ impl Isa {
     }
 
     /// [`decode_level`](Self::decode_level) of the exponents of bf16 or f32 elements, joined with
-    /// their other fields on the way to `out`. With a `fence` that bypasses the cache, and `out` must
-    /// then be left alone until the fence is dropped.
-    pub(crate) fn join_floats<const W: usize>(
+    /// their other fields on the way to `out`.
+    ///
+    /// # Safety
+    /// If `streamed`, the stores bypass the cache, and this thread must drop a `Fence` before
+    /// anything else touches `out`.
+    #[allow(unsafe_code)]
+    pub(crate) unsafe fn join_floats<const W: usize>(
         self,
         level: &Level,
         escaped: &Block,
         others: &[&[u8]],
         out: &mut [[u8; W]],
-        fence: Option<&Fence>,
+        streamed: bool,
         ahead: Ahead,
     ) -> usize {
-        dispatch!(self, join_floats(level, escaped, others, out, fence.is_some(), ahead))
+        dispatch!(self, join_floats(level, escaped, others, out, streamed, ahead))
     }
 
     /// Sets each bit of `masks` to whether the byte at its place in `flags` is other than zero.

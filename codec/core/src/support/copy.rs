@@ -3,6 +3,8 @@
 //! An ordinary store first reads the line that it overwrites. For a tensor too large to stay in the
 //! cache, that read is wasted, and non-temporal stores skip it.
 
+use std::marker::PhantomData;
+
 /// Tensors of at least this size would mostly leave the cache before anything reads them.
 const MIN_STREAMED_LEN: u64 = 8 << 20;
 
@@ -15,29 +17,46 @@ pub fn is_streamed(len: u64) -> bool {
 /// Copies part of a tensor of `tensor_len` bytes, in the way that suits that size.
 #[inline]
 pub fn copy_values(to: &mut [u8], from: &[u8], tensor_len: u64) {
-    Stream::new(to, is_streamed(tensor_len)).write(0, from);
+    Stream::scope(to, is_streamed(tensor_len), |to| to.write(0, from));
 }
 
-/// Write-only access to memory. Non-temporal stores are fenced when it is dropped.
+/// Write-only access to memory, lent by [`Stream::scope`].
 ///
-/// It must not be leaked, and no byte may be written twice.
+/// Nothing may touch memory between a non-temporal store and a fence on the same thread. Safe code
+/// can leak any value that it owns, so the fence belongs to the scope, and a stream cannot leave it:
+///
+/// ```compile_fail
+/// let mut memory = [0; 512];
+/// let stream = varwire_core::support::Stream::scope(&mut memory, true, |stream| stream);
+/// ```
+///
+/// Nor can it move to another thread:
+///
+/// ```compile_fail
+/// varwire_core::support::Stream::scope(&mut [0; 512], true, |stream| {
+///     std::thread::scope(|threads| drop(threads.spawn(|| stream.write(0, &[1; 512]))));
+/// });
+/// ```
 pub struct Stream<'a> {
     to: &'a mut [u8],
-    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
-    fence: Option<Fence>,
+    streamed: bool,
+    /// Stores below this offset may still await their fence.
+    unfenced_end: usize,
+    one_thread: PhantomData<*const ()>,
 }
 
 /// Completes this thread's non-temporal stores when it is dropped.
 pub struct Fence;
 
-impl<'a> Stream<'a> {
-    /// Borrows the memory to write, around the cache if `streamed`.
+impl Stream<'_> {
+    /// Lends `work` a stream that writes to `to`, around the cache if `streamed`.
     #[inline]
-    pub fn new(to: &'a mut [u8], streamed: bool) -> Self {
-        Self { to, fence: if streamed { Some(Fence) } else { None } }
+    pub fn scope<T>(to: &mut [u8], streamed: bool, work: impl FnOnce(&mut Stream<'_>) -> T) -> T {
+        let _fence = if streamed { Some(Fence) } else { None };
+        work(&mut Stream { to, streamed, unfenced_end: 0, one_thread: PhantomData })
     }
 
-    /// Copies `from` to offset `at`.
+    /// Copies `from` to offset `at`. It is fastest when the offsets rise from call to call.
     #[inline]
     pub fn write(&mut self, at: usize, from: &[u8]) {
         self.write_fetching(at, from, 4096);
@@ -47,10 +66,16 @@ impl<'a> Stream<'a> {
     #[inline]
     pub fn write_fetching(&mut self, at: usize, from: &[u8], distance: usize) {
         let _ = distance;
+        if self.streamed && at < self.unfenced_end {
+            // This write may cover bytes that an earlier one stored.
+            drop(Fence);
+        }
         let to = &mut self.to[at..][..from.len()];
+        self.unfenced_end = at + from.len();
         #[cfg(target_arch = "x86_64")]
-        if self.fence.is_some() && from.len() >= 256 && is_x86_feature_detected!("avx") {
-            // SAFETY: AVX was detected just above. Nothing can read `to` before `drop` fences.
+        if self.streamed && from.len() >= 256 && is_x86_feature_detected!("avx") {
+            // SAFETY: AVX was detected just above. A later write to these bytes fences first, and
+            // nothing else can reach them until `scope` has fenced on this thread.
             #[allow(unsafe_code)]
             return unsafe { stream_avx(to, from, distance) };
         }
@@ -118,7 +143,7 @@ mod tests {
         for at in 0..65 {
             for len in (0..600).step_by(7).chain(255..322) {
                 let (mut streamed, mut plain) = ([0xAA; 700], [0xAA; 700]);
-                Stream::new(&mut streamed, true).write(at, &source[3..][..len]);
+                Stream::scope(&mut streamed, true, |to| to.write(at, &source[3..][..len]));
                 plain[at..][..len].copy_from_slice(&source[3..][..len]);
                 assert_eq!(streamed, plain, "{len} bytes at {at}");
             }

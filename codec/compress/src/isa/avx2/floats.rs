@@ -57,9 +57,11 @@ pub(crate) fn split_floats<const W: usize>(
     32 * groups.len()
 }
 
+/// # Safety
+/// As for `Isa::join_floats`.
 #[target_feature(enable = "avx2,popcnt")]
 #[allow(unsafe_code)]
-pub(crate) fn join_floats<const W: usize>(
+pub(crate) unsafe fn join_floats<const W: usize>(
     level: &Level,
     escaped: &Block,
     others: &[&[u8]],

@@ -61,9 +61,11 @@ pub(crate) fn split_floats<const W: usize>(
     64 * groups.len()
 }
 
+/// # Safety
+/// As for `Isa::join_floats`.
 #[target_feature(enable = "avx512bw,avx512vbmi2,popcnt")]
 #[allow(unsafe_code)]
-pub(crate) fn join_floats<const W: usize>(
+pub(crate) unsafe fn join_floats<const W: usize>(
     level: &Level,
     escaped: &Block,
     others: &[&[u8]],
@@ -72,7 +74,8 @@ pub(crate) fn join_floats<const W: usize>(
     ahead: Ahead,
 ) -> usize {
     if !level.count.is_multiple_of(8 * 64) || streamed && !out.as_ptr().addr().is_multiple_of(64) {
-        return avx2::join_floats(level, escaped, others, out, streamed, ahead);
+        // SAFETY: it asks for the same fence as this function does.
+        return unsafe { avx2::join_floats(level, escaped, others, out, streamed, ahead) };
     }
     if !streamed {
         return join(level, escaped, others, out, ahead, |to, line| *to = cast(line));
