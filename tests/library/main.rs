@@ -1,5 +1,6 @@
 //! Tests of the libraries, through the public API.
 
+mod bounds;
 mod compress;
 mod contract;
 mod dist;

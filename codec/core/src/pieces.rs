@@ -12,9 +12,14 @@ pub(crate) const MIN_SHARED_LEN: usize = 4 << 10;
 /// Merged bytes are cut off as a piece at about this size, so that they are never reallocated far.
 pub(crate) const MAX_MERGED_LEN: usize = 1 << 20;
 
+/// The most that one write is offered. macOS refuses a vectored write of 2 GiB, and on Windows an
+/// `IoSlice` of over 4 GiB panics.
+const MAX_WRITE_LEN: usize = 1 << 30;
+
 /// A queue of encoded bytes, in pieces for a vectored write.
 ///
 /// Drain it as an [`Iterator`] of [`Bytes`], or as a [`Buf`]. It can be filled again afterwards.
+/// As a `Buf` it offers at most 1 GiB at a time, which every platform takes in one write.
 #[derive(Clone, Debug, Default)]
 pub struct Pieces {
     sealed: VecDeque<Bytes>,
@@ -134,13 +139,24 @@ impl Buf for Pieces {
     }
 
     fn chunk(&self) -> &[u8] {
-        self.sealed.front().map_or(&self.merged, |piece| piece)
+        let first: &[u8] = self.sealed.front().map_or(&self.merged, |piece| piece);
+        &first[..first.len().min(MAX_WRITE_LEN)]
     }
 
     fn chunks_vectored<'a>(&'a self, slots: &mut [IoSlice<'a>]) -> usize {
-        let merged = Some(&self.merged[..]).filter(|merged| !merged.is_empty());
-        let pieces = self.sealed.iter().map(|piece| &piece[..]).chain(merged);
-        slots.iter_mut().zip(pieces).map(|(slot, piece)| *slot = IoSlice::new(piece)).count()
+        let pieces = self.sealed.iter().map(|piece| &piece[..]).chain([&self.merged[..]]);
+        let mut room = MAX_WRITE_LEN;
+        let mut count = 0;
+        for (slot, piece) in slots.iter_mut().zip(pieces) {
+            let len = piece.len().min(room);
+            if len == 0 {
+                break;
+            }
+            *slot = IoSlice::new(&piece[..len]);
+            room -= len;
+            count += 1;
+        }
+        count
     }
 
     fn advance(&mut self, mut len: usize) {
