@@ -42,7 +42,7 @@ pub(crate) fn encode(
             Some(len) => (codec, len),
             None => (Codec::None, Codec::None.encode(work, dtype, listed, room)?),
         };
-        *id = codec as u8;
+        *id = codec.id();
         sink.claim(1 + len).map(drop)
     })
 }

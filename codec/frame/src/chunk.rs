@@ -30,7 +30,7 @@ pub(crate) fn encode(
         compressed.map_or((Codec::None, data), |(codec, len)| (codec, &slot[..len]));
     let mut header = [0; HEADER_LEN];
     let mut fields = &mut header[..];
-    [codec as u32, payload.len() as u32, data.len() as u32]
+    [codec.id().into(), payload.len() as u32, data.len() as u32]
         .into_iter()
         .for_each(|field| fields.put_u32_le(field));
     let chunk_crc = crc(crc(seed, &header[..CRC_OFFSET]), payload);
@@ -79,7 +79,7 @@ impl Chunk {
 
     /// Whether the payload is the data.
     pub(crate) fn is_plain(&self) -> bool {
-        self.codec_id() == Codec::None as u8 && self.stored_len == self.decoded_len
+        self.codec_id() == Codec::None.id() && self.stored_len == self.decoded_len
     }
 
     pub(crate) fn verify(&self, payload: &[u8]) -> Result<()> {

@@ -141,12 +141,23 @@ impl Sharding {
 
 impl fmt::Display for Reduction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(["sum", "max", "min", "prod", "avg", "any", "all"][*self as usize])
+        f.pad(match self {
+            Self::Sum => "sum",
+            Self::Max => "max",
+            Self::Min => "min",
+            Self::Prod => "prod",
+            Self::Avg => "avg",
+            Self::Any => "any",
+            Self::All => "all",
+        })
     }
 }
 
 impl fmt::Display for SplitRule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(["ceil", "balanced"][*self as usize])
+        f.pad(match self {
+            Self::Ceil => "ceil",
+            Self::Balanced => "balanced",
+        })
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use foldhash::fast::FixedState;
 
-use super::try_reserve;
+use super::{WireCode, try_reserve};
 use crate::dist::invalid;
 use crate::{
     Description, ErrorKind, Limits, Mesh, Outline, Placement, Reduction, Result, Sharding,
@@ -78,7 +78,7 @@ impl Meshes {
         if sharding.placements() != dist.placements {
             return Err(invalid("the orders of the axes on one dim are not 0, 1, 2 and so on"));
         }
-        let rule = decode("split rule", &[SplitRule::Ceil, SplitRule::Balanced], dist.split_rule)?;
+        let rule = SplitRule::from_code(dist.split_rule)?;
         local.with_dist(&sharding.with_split_rule(rule), &dist.global_shape, dist.rank)
     }
 }
@@ -97,17 +97,22 @@ pub struct DistFields {
 /// A placement's kind, dim, order, split factor and reduction, with the codes that both wires use.
 pub type PlacementFields = [u64; 5];
 
-/// What those are when they are absent.
-pub const DEFAULT_PLACEMENT: PlacementFields = [0, 0, 0, 1, 0];
+/// The kinds of placement.
+const REPLICATE: u64 = 0;
+const SHARD: u64 = 1;
+const PARTIAL: u64 = 2;
+
+/// What a placement's fields are when they are absent.
+pub const DEFAULT_PLACEMENT: PlacementFields = [REPLICATE, 0, 0, 1, 0];
 
 /// The fields of a placement.
 pub fn placement_fields(placement: Placement) -> PlacementFields {
     match placement {
         Placement::Replicate => DEFAULT_PLACEMENT,
         Placement::Shard { dim, order, split_factor } => {
-            [1, dim.into(), order.into(), split_factor, 0]
+            [SHARD, dim.into(), order.into(), split_factor, 0]
         }
-        Placement::Partial(reduction) => [2, 0, 0, 1, reduction as u64],
+        Placement::Partial(reduction) => [PARTIAL, 0, 0, 1, reduction.code().into()],
     }
 }
 
@@ -115,24 +120,14 @@ pub fn placement_fields(placement: Placement) -> PlacementFields {
 pub fn placement_of(
     [kind, dim, order, split_factor, reduction]: PlacementFields,
 ) -> Result<Placement> {
-    use Reduction::*;
     let narrow = |value| {
         u32::try_from(value)
             .map_err(|_| invalid(format_args!("no tensor has a dim or order {value}")))
     };
-    Ok(match decode("placement kind", &[0, 1, 2], kind)? {
-        0 => Placement::Replicate,
-        1 => Placement::Shard { dim: narrow(dim)?, order: narrow(order)?, split_factor },
-        _ => Placement::Partial(decode(
-            "reduction",
-            &[Sum, Max, Min, Prod, Avg, Any, All],
-            reduction,
-        )?),
-    })
-}
-
-/// The value whose code is its position in `known`.
-pub fn decode<T: Copy>(what: &'static str, known: &[T], code: u64) -> Result<T> {
-    let value = usize::try_from(code).ok().and_then(|code| known.get(code));
-    value.copied().ok_or_else(|| ErrorKind::UnknownCode { what, code: code as i64 }.into())
+    match kind {
+        REPLICATE => Ok(Placement::Replicate),
+        SHARD => Ok(Placement::Shard { dim: narrow(dim)?, order: narrow(order)?, split_factor }),
+        PARTIAL => Ok(Placement::Partial(Reduction::from_code(reduction)?)),
+        _ => Err(ErrorKind::UnknownCode { what: "placement kind", code: kind as i64 }.into()),
+    }
 }

@@ -1,5 +1,6 @@
 //! Parts that the varwire crates share. They are not public API, and change in any release.
 
+mod codes;
 mod copy;
 mod float8;
 mod forward;
@@ -10,13 +11,14 @@ mod number;
 mod raw;
 mod schedule;
 
+pub use codes::WireCode;
 #[cfg(target_arch = "x86_64")]
 pub use copy::prefetch;
 pub use copy::{Fence, Stream, copy_values, is_streamed};
 pub use float8::Float8;
 pub use gather::Gather;
 pub use meshes::{
-    DEFAULT_PLACEMENT, DistFields, Meshes, PlacementFields, decode, placement_fields, placement_of,
+    DEFAULT_PLACEMENT, DistFields, Meshes, PlacementFields, placement_fields, placement_of,
 };
 
 pub use crate::dist::{Holding, Split};

@@ -1,6 +1,6 @@
 //! The header's enums, to and from the model's.
 
-use varwire_core::support::unrepresentable;
+use varwire_core::support::{WireCode, unrepresentable};
 use varwire_core::{DType, Error, ErrorKind, Layout, Result};
 
 use crate::flat::{Slot, Table};
@@ -45,8 +45,19 @@ coded! {
     DType "dtype", default 12: 1 Bool, 2 U8, 3 U16, 4 U32, 5 U64, 6 I8, 7 I16, 8 I32, 9 I64, 10 F16,
     11 BF16, 12 F32, 13 F64, 14 C64, 15 C128, 16 F8E4M3, 17 F8E5M2
 }
-coded!(Layout "layout", default 2: 0 Undefined, 1 Nhwc, 2 Nchw, 3 Ncdhw, 4 Ndhwc);
 coded!(Encoding "encoding", default 0: 0 Raw, 1 Chunks);
+
+impl Coded for Layout {
+    #[inline(always)]
+    fn read(table: &Table<'_>, id: usize) -> Result<Self> {
+        Self::from_code(table.u8(id, Self::Nchw.code())?.into())
+    }
+
+    #[inline(always)]
+    fn slot(self) -> Result<Slot> {
+        Ok(Slot::of(self.code()))
+    }
+}
 
 #[cold]
 pub(super) fn unknown(what: &'static str, code: u8) -> Error {

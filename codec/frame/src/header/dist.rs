@@ -1,7 +1,8 @@
 //! The tables `Mesh`, `Dist` and `Placement`. Their field ids are the positions used here.
 
 use varwire_core::support::{
-    DEFAULT_PLACEMENT, DistFields, Meshes, placement_fields, placement_of, try_with_capacity,
+    DEFAULT_PLACEMENT, DistFields, Meshes, WireCode, placement_fields, placement_of,
+    try_with_capacity,
 };
 use varwire_core::{Description, Dist, Limits, Mesh, Result, check_limit};
 
@@ -64,7 +65,7 @@ pub(super) fn read(
 
 pub(super) fn write(builder: &mut Builder, link: Link, dist: &Dist, meshes: &Meshes) -> Result<()> {
     let sharding = dist.sharding();
-    let (mesh, rule) = (meshes.position(sharding.mesh()) as u32, sharding.split_rule() as u8);
+    let (mesh, rule) = (meshes.position(sharding.mesh()) as u32, sharding.split_rule().code());
     let [_, placements, _, global_shape, _] = builder.table(
         link,
         [Slot::of(mesh), Slot::OFFSET, Slot::of(rule), Slot::OFFSET, Slot::of(dist.rank())],

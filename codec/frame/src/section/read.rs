@@ -196,7 +196,7 @@ impl SectionReader {
     pub(crate) fn stored(&self) -> Stored {
         let (len, codecs) =
             if self.chunks_len == 0 { (self.len, 1) } else { (self.chunks_len, self.codecs) };
-        let used = Codec::ALL.iter().filter(|&&codec| codecs >> codec as u8 & 1 == 1);
+        let used = Codec::ALL.iter().filter(|codec| codecs >> codec.id() & 1 == 1);
         stored(len, used.map(|codec| codec.name()).collect())
     }
 

@@ -1,7 +1,7 @@
 //! The fields that varwire adds for dist tensors, which stock Paddle passes over.
 
 use varwire_core::support::{
-    DEFAULT_PLACEMENT, DistFields, Meshes, decode, non_negative, placement_fields, placement_of,
+    DEFAULT_PLACEMENT, DistFields, Meshes, WireCode, non_negative, placement_fields, placement_of,
     try_reserve,
 };
 use varwire_core::{Description, Dist, Layout, Limits, Mesh, Placement, Result, check_limit};
@@ -22,10 +22,6 @@ const SPLIT_RULE: u32 = 3;
 const GLOBAL_SHAPE: u32 = 4;
 const RANK: u32 = 5;
 const LAYOUT: u32 = 6;
-
-/// In the order of Paddle's codes.
-const LAYOUTS: [Layout; 5] =
-    [Layout::Undefined, Layout::Nhwc, Layout::Nchw, Layout::Ncdhw, Layout::Ndhwc];
 
 pub(super) fn read_mesh(message: &Field<'_>, meshes: &mut Meshes, limits: &Limits) -> Result<()> {
     let (mut fields, mut shape, mut ids, mut names) =
@@ -74,7 +70,7 @@ pub(super) fn read(
             SPLIT_RULE => dist.split_rule = field.int64()? as u64,
             GLOBAL_SHAPE => read_dims(&field, &mut dist.global_shape, limits)?,
             RANK => dist.rank = non_negative("rank", field.int64()?)?,
-            LAYOUT => layout = decode("layout", &LAYOUTS, field.int64()? as u64)?,
+            LAYOUT => layout = Layout::from_code(field.int64()? as u64)?,
             _ => {}
         }
     }
@@ -97,10 +93,10 @@ pub(super) fn fields(
             Ok(())
         })?;
     }
-    sink.integer(SPLIT_RULE, sharding.split_rule() as u64);
+    sink.integer(SPLIT_RULE, sharding.split_rule().code().into());
     sink.integers(GLOBAL_SHAPE, dist.global_shape());
     sink.integer(RANK, dist.rank());
-    sink.integer(LAYOUT, layout as u64);
+    sink.integer(LAYOUT, layout.code().into());
     Ok(())
 }
 
