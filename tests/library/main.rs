@@ -1,6 +1,8 @@
 //! Tests of the libraries, through the public API.
 
 mod bounds;
+mod brpc_calls;
+mod budget;
 mod compress;
 mod contract;
 mod dist;

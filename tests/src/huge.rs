@@ -35,7 +35,16 @@ pub fn write(sink: impl Write, compression: Compression) -> u32 {
 
 /// The most resident memory that a Linux process has had.
 pub fn peak_memory(process: u32) -> u64 {
+    status_len(process, "VmHWM:")
+}
+
+/// The resident memory that a Linux process has now.
+pub fn resident_memory(process: u32) -> u64 {
+    status_len(process, "VmRSS:")
+}
+
+fn status_len(process: u32, field: &str) -> u64 {
     let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
     1024 * line.trim().trim_end_matches(" kB").parse::<u64>().unwrap()
 }

@@ -33,6 +33,8 @@ pub use choose::Compression;
 pub use codec::Codec;
 #[doc(hidden)]
 pub use isa::Isa;
+#[doc(hidden)]
+pub use workspace::{check_workspace, free_workspace};
 
 use varwire_core::support::malformed;
 use varwire_core::{DType, Result};
@@ -87,6 +89,8 @@ impl Isa {
         out: &mut [u8],
         streamed: bool,
     ) -> Result<()> {
+        // The sparse codec borrows up to two chunks, and a codec within it one.
+        workspace::check_growth(3 * out.len().min(MAX_CHUNK_LEN))?;
         let decoded = Workspace::with(self, |work| codec.decode(work, payload, out, streamed));
         decoded.map_err(|fault| match fault {
             Fault::Invalid(rule) => {

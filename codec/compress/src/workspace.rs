@@ -2,6 +2,9 @@
 
 use std::cell::Cell;
 
+use varwire_core::Result;
+use varwire_core::support::check_headroom;
+
 use crate::Isa;
 use crate::symbols::{Block, Scratch};
 
@@ -13,9 +16,37 @@ pub(crate) struct Workspace {
     spare: Vec<Vec<u8>>,
 }
 
+thread_local! {
+    static KEPT: Cell<Option<Box<Workspace>>> = const { Cell::new(None) };
+    /// The size that this thread's workspace is known to have memory for.
+    static CHECKED_LEN: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Fails unless this thread's workspace can grow to compress chunks of `chunk_len` bytes.
+pub fn check_workspace(chunk_len: usize) -> Result<()> {
+    // A trial's output, and within it up to three loans of one or two chunks.
+    check_growth(6 * chunk_len)
+}
+
+/// Fails unless this thread's workspace can lend `len` bytes in all.
+pub(crate) fn check_growth(len: usize) -> Result<()> {
+    if len > CHECKED_LEN.get() {
+        const BLOCKS_LEN: usize = 200 << 10;
+        check_headroom((len + BLOCKS_LEN) as u64)?;
+        CHECKED_LEN.set(len);
+    }
+    Ok(())
+}
+
+/// Frees this thread's workspace, which takes up to six times the longest chunk that it has seen.
+pub fn free_workspace() {
+    CHECKED_LEN.set(0);
+    // A thread that is ending has freed it already.
+    let _ = KEPT.try_with(Cell::take);
+}
+
 impl Workspace {
     pub(crate) fn with<T>(isa: Isa, work: impl FnOnce(&mut Self) -> T) -> T {
-        thread_local!(static KEPT: Cell<Option<Box<Workspace>>> = const { Cell::new(None) });
         let fresh = || Self { isa, symbols: Scratch::new(), fields: Vec::new(), spare: Vec::new() };
         let kept = KEPT.try_with(Cell::take).ok().flatten();
         let mut workspace = kept.unwrap_or_else(|| Box::new(fresh()));
@@ -33,6 +64,7 @@ impl Workspace {
         work: impl FnOnce(&mut Self, &mut [u8]) -> T,
     ) -> T {
         let mut bytes = self.spare.pop().unwrap_or_default();
+        bytes.reserve_exact(len.saturating_sub(bytes.len()));
         bytes.resize(bytes.len().max(len), 0);
         let result = work(self, &mut bytes[..len]);
         self.spare.push(bytes);

@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 
+use crate::spares::Spares;
 use crate::support::{try_reserve, try_with_capacity, until_error};
 use crate::{
     Buffer, Decoder, Description, Envelope, Error, ErrorKind, Event, Message, Name, Result,
@@ -30,7 +31,7 @@ pub struct Collector<D> {
     envelope: Option<Envelope>,
     variables: Vec<(Name, Variable)>,
     current: Option<Partial>,
-    spares: Vec<Buffer>,
+    spares: Spares,
 }
 
 /// An [`Item`] whose contents stay in the collector, since moving them takes time.
@@ -53,12 +54,18 @@ impl<D: Decoder> Collector<D> {
     /// Collects from `decoder`, which must not be inside a variable.
     #[inline]
     pub fn new(decoder: D) -> Self {
-        Self { decoder, envelope: None, variables: Vec::new(), current: None, spares: Vec::new() }
+        Self {
+            decoder,
+            envelope: None,
+            variables: Vec::new(),
+            current: None,
+            spares: Spares::default(),
+        }
     }
 
     /// The next item, or `None` when all of `input` is consumed and more is needed.
     pub fn next_item(&mut self, input: &mut Bytes) -> Result<Option<Item>> {
-        Ok(match self.step(input)? {
+        Ok(match self.step(input).map_err(|error| self.forget(error))? {
             Step::Dry => None,
             Step::Started => self.envelope.take().map(Item::MessageStart),
             Step::Variable => self.variables.pop().map(|(name, found)| Item::Variable(name, found)),
@@ -72,7 +79,8 @@ impl<D: Decoder> Collector<D> {
         if let Some(message) = self.decoder.take_message(input)? {
             return Ok(Some(message));
         }
-        Ok(self.collect_message(input)?.then(|| self.take_message()))
+        let is_complete = self.collect_message(input).map_err(|error| self.forget(error))?;
+        Ok(is_complete.then(|| self.take_message()))
     }
 
     /// Yields items until `input` runs dry. Nothing follows an error.
@@ -95,31 +103,35 @@ impl<D: Decoder> Collector<D> {
 
     /// Offers a buffer for later values. Filling used memory is several times faster than filling
     /// fresh pages. A slice of some input is simply dropped.
+    ///
+    /// The latest buffer is always kept. Older ones are freed once they add up to more than 64 MiB
+    /// and more than the largest message so far.
     pub fn recycle(&mut self, buffer: Buffer) {
         if buffer.is_owned() {
-            self.spares.push(buffer);
+            self.spares.keep(buffer);
         }
     }
 
     /// The memory where the next input bytes belong, if they are raw values. Read into its start,
     /// then call [`advance`](Self::advance). All earlier input must have been consumed.
     pub fn window(&mut self) -> Result<&mut [u8]> {
-        match &mut self.current {
-            Some(current) if self.decoder.raw_len() > 0 => {
-                let window = current.window(&self.decoder, &mut self.spares)?;
-                let len = self.decoder.raw_len().min(window.len() as u64);
-                Ok(&mut window[..len as usize])
-            }
-            _ => Ok(&mut []),
+        let raw_len = self.decoder.raw_len();
+        let Some(current) = self.current.as_mut().filter(|_| raw_len > 0) else {
+            return Ok(&mut []);
+        };
+        if let Err(error) = current.allocate(&mut self.decoder, &mut self.spares) {
+            return Err(self.forget(error));
         }
+        let window = self.current.as_mut().map_or(Ok(&mut [][..]), Partial::window)?;
+        let len = raw_len.min(window.len() as u64);
+        Ok(&mut window[..len as usize])
     }
 
     /// Says that `len` bytes of input were read into the [`window`](Self::window).
     pub fn advance(&mut self, len: usize) -> Result<()> {
         let beyond = || ErrorKind::Misuse("advanced beyond the window");
         let current = self.current.as_mut().ok_or_else(beyond)?;
-        let window = current.window(&self.decoder, &mut self.spares)?;
-        self.decoder.accept_raw(window.get(..len).ok_or_else(beyond)?)?;
+        self.decoder.accept_raw(current.window()?.get(..len).ok_or_else(beyond)?)?;
         current.filled_len += len as u64;
         Ok(())
     }
@@ -132,6 +144,24 @@ impl<D: Decoder> Collector<D> {
     /// The decoder, for taking some variables as events. Do so only between items.
     pub fn decoder_mut(&mut self) -> &mut D {
         &mut self.decoder
+    }
+
+    /// As [`Decoder::refuse`].
+    #[doc(hidden)]
+    pub fn refuse(&mut self, error: Error) -> Error {
+        let error = self.decoder.refuse(error);
+        self.forget(error)
+    }
+
+    /// Frees what has arrived of the current message, if the decoder passes over it after `error`.
+    #[cold]
+    fn forget(&mut self, error: Error) -> Error {
+        if error.is_recoverable() {
+            self.envelope = None;
+            self.variables = Vec::new();
+            self.current = None;
+        }
+        error
     }
 
     /// As [`Decoder::decode`].
@@ -154,8 +184,9 @@ impl<D: Decoder> Collector<D> {
             match self.step(input)? {
                 Step::Dry => return Ok(false),
                 Step::Started => {
+                    let count = self.decoder.upcoming().map_or(0, <[_]>::len);
                     self.variables =
-                        try_with_capacity(self.decoder.upcoming().map_or(0, <[_]>::len))?;
+                        try_with_capacity(count).map_err(|error| self.decoder.refuse(error))?;
                 }
                 Step::Variable => {}
                 Step::Ended if self.envelope.is_none() => return Err(out_of_step()),
@@ -177,6 +208,7 @@ impl<D: Decoder> Collector<D> {
                 None => return Ok(Step::Dry),
                 Some(Event::MessageStart(envelope)) => {
                     self.envelope = Some(envelope);
+                    self.spares.start_message();
                     return Ok(Step::Started);
                 }
                 Some(Event::VariableStart(name, description)) => {
@@ -210,45 +242,43 @@ impl Partial {
         &mut self,
         decoder: &mut impl Decoder,
         input: &mut Bytes,
-        spares: &mut Vec<Buffer>,
+        spares: &mut Spares,
     ) -> Result<bool> {
         let len = self.description.byte_len();
         if self.filled_len == len || input.is_empty() {
             return Ok(self.filled_len == len);
         }
-        if decoder.raw_len() == len && input.len() as u64 >= len {
+        // A slice keeps all of its input alive, which a budget would not have counted.
+        let may_slice = !decoder.throttle().is_some_and(|throttle| throttle.is_metering());
+        if may_slice && decoder.raw_len() == len && input.len() as u64 >= len {
             let Some(Event::Data(values)) = decoder.next_event(input)? else {
                 return Err(out_of_step());
             };
             (self.values, self.filled_len) = (Some(values.into()), len);
         } else {
-            let window = self.window(decoder, spares)?;
-            self.filled_len += decoder.fill(input, window)? as u64;
+            self.allocate(decoder, spares)?;
+            self.filled_len += decoder.fill(input, self.window()?)? as u64;
         }
         Ok(self.filled_len == len)
     }
 
-    /// The part of the values that has not arrived yet.
-    fn window(&mut self, decoder: &impl Decoder, spares: &mut Vec<Buffer>) -> Result<&mut [u8]> {
-        let values = match self.values.take() {
-            Some(values) => values,
-            None => allocate(self.description.byte_len(), spares)
-                .map_err(|error| error.in_variable(&self.name).at(decoder.position()))?,
-        };
-        Ok(&mut self.values.insert(values).make_mut()?[self.filled_len as usize..])
+    /// Gets the memory for the values, unless it is there already.
+    fn allocate(&mut self, decoder: &mut impl Decoder, spares: &mut Spares) -> Result<()> {
+        if self.values.is_none() {
+            let values = spares.take(self.description.byte_len());
+            let refuse = |error: Error| decoder.refuse(error.in_variable(&self.name));
+            self.values = Some(values.map_err(refuse)?);
+        }
+        Ok(())
     }
-}
 
-fn allocate(len: u64, spares: &mut Vec<Buffer>) -> Result<Buffer> {
-    let fits = |spare: &mut Buffer| usize::try_from(len).is_ok_and(|len| spare.refit(len));
-    if let Some(index) = spares.iter_mut().position(fits) {
-        return Ok(spares.remove(index));
+    /// The part of the values that has not arrived yet. It is empty until they are allocated.
+    fn window(&mut self) -> Result<&mut [u8]> {
+        match &mut self.values {
+            Some(values) => Ok(&mut values.make_mut()?[self.filled_len as usize..]),
+            None => Ok(&mut []),
+        }
     }
-    // A miss frees the oldest spare that is not far larger, so that misfits do not pile up.
-    if let Some(index) = spares.iter().position(|spare| spare.len() as u64 / 4 <= len) {
-        spares.remove(index);
-    }
-    Buffer::zeroed(len)
 }
 
 fn out_of_step() -> Error {

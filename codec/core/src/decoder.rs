@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use crate::support::until_error;
+use crate::support::{Throttle, until_error};
 use crate::{Collector, Description, Envelope, Error, ErrorKind, Message, Name, Result, Variable};
 
 /// One step of decoding.
@@ -18,7 +18,8 @@ pub enum Event {
     VariableStart(Name, Description),
     /// The next values, cut anywhere. **They count as verified only at `VariableEnd`.**
     Data(Bytes),
-    /// The variable is complete, and has passed every check that the format has.
+    /// The variable is complete, and has passed every check that the format has for it. A checksum
+    /// of a whole message, as brpc can send, is checked before the last of these.
     VariableEnd,
     /// The message is complete.
     MessageEnd,
@@ -46,8 +47,9 @@ pub struct Stored {
 /// | read them from the source straight into your memory | [`raw_len`](Self::raw_len), [`accept_raw`](Self::accept_raw) |
 /// | ignore them | [`skip_values`](Self::skip_values) |
 ///
-/// After an error every call fails, and lent memory holds unspecified bytes. The one exception is
-/// [`UnknownMethod`](crate::ErrorKind::UnknownMethod). For whole variables and messages, use a [`Collector`].
+/// After an error every call fails, and lent memory holds unspecified bytes. The exception is an
+/// error that [is recoverable](Error::is_recoverable): it ends its message, and the next event is
+/// the `MessageStart` of the next. For whole variables and messages, use a [`Collector`].
 pub trait Decoder {
     /// The next event, or `None` when all of `input` is consumed and more is needed.
     fn next_event(&mut self, input: &mut Bytes) -> Result<Option<Event>>;
@@ -102,6 +104,20 @@ pub trait Decoder {
     #[inline(always)]
     fn take_message(&mut self, _input: &mut Bytes) -> Result<Option<Message>> {
         Ok(None)
+    }
+
+    /// What a reader pauses this decoder with, if it can be paused.
+    #[doc(hidden)]
+    #[inline]
+    fn throttle(&mut self) -> Option<&mut Throttle> {
+        None
+    }
+
+    /// Says that the caller cannot take the current message because of `error`, and gives that back
+    /// with the call's id. It is then recoverable if the decoder passes over the message.
+    #[doc(hidden)]
+    fn refuse(&mut self, error: Error) -> Error {
+        error.at(self.position())
     }
 
     /// Yields events until `input` runs dry. Nothing follows an error.

@@ -17,6 +17,7 @@ struct Details {
     offset: Option<u64>,
     variable: Option<Box<str>>,
     call_id: Option<u64>,
+    is_recoverable: bool,
 }
 
 /// The cause of an [`Error`].
@@ -50,7 +51,7 @@ pub enum ErrorKind {
     UnknownCode { what: &'static str, code: i64 },
     /// The request calls a method that does not carry variables.
     ///
-    /// This is the one error after which a decoder goes on, with the next message.
+    /// A decoder goes on after it, with the next message.
     #[error("unknown method {method:?} of service {service:?}")]
     UnknownMethod { service: String, method: String },
     /// The input or the operation is valid, but varwire does not support it.
@@ -134,6 +135,9 @@ pub enum ErrorKind {
     /// A reader or writer failed.
     #[error("{0}")]
     Io(io::Error),
+    /// A call needs more memory than a server's budget could ever give it.
+    #[error("the call needs {len} bytes of memory, and the budget gives one at most {max}")]
+    OverBudget { len: u64, max: u64 },
 }
 
 fn abridged(ranks: &[u64]) -> String {
@@ -164,6 +168,17 @@ impl Error {
     /// The call id of the message at fault, so that a server can address an error reply.
     pub fn call_id(&self) -> Option<u64> {
         self.0.call_id
+    }
+
+    /// Whether only one call has failed, and the decoder goes on with the next message. A server can
+    /// then send an error reply and keep the connection.
+    pub fn is_recoverable(&self) -> bool {
+        self.0.is_recoverable
+    }
+
+    pub(crate) fn recovered(mut self) -> Self {
+        self.0.is_recoverable = true;
+        self
     }
 
     /// Sets the offset, unless a more exact one is there already.
@@ -206,7 +221,13 @@ impl std::error::Error for Error {}
 impl From<ErrorKind> for Error {
     #[cold]
     fn from(kind: ErrorKind) -> Self {
-        Self(Box::new(Details { kind, offset: None, variable: None, call_id: None }))
+        Self(Box::new(Details {
+            kind,
+            offset: None,
+            variable: None,
+            call_id: None,
+            is_recoverable: false,
+        }))
     }
 }
 

@@ -36,6 +36,7 @@ mod outline;
 mod pieces;
 mod rows;
 mod scope;
+mod spares;
 mod variable;
 
 #[doc(hidden)]

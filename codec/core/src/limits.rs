@@ -24,6 +24,10 @@ pub struct Limits {
     pub max_name_len: u64,
     /// Bytes of decoded values in a message. 64 GiB.
     pub max_values_len: u64,
+    /// Bytes of LoD offsets and row ids in a message, which even a streaming reader holds whole.
+    /// The default of `u64::MAX` leaves them to `max_values_len`, whatever that is set to, and on
+    /// Paddle's wire to `max_header_len`.
+    pub max_index_len: u64,
 }
 
 impl Default for Limits {
@@ -37,6 +41,7 @@ impl Default for Limits {
             max_mesh_ranks: 1 << 20,
             max_name_len: 4 << 10,
             max_values_len: 64 << 30,
+            max_index_len: u64::MAX,
         }
     }
 }

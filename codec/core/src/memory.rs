@@ -4,6 +4,7 @@ use std::any::Any;
 
 use bytemuck::Pod;
 
+use crate::support::{ITEM_LEN, left_headroom, trying};
 use crate::{ErrorKind, Result};
 
 /// A cache line, and the widest vector register.
@@ -46,11 +47,13 @@ impl Aligned {
         let len = usize::try_from(len).map_err(|_| out_of_memory())?;
         let huge = len >= MIN_HUGE_LEN;
         let alignment = if huge { HUGE_PAGE_LEN } else { ALIGNMENT };
-        let memory: Vec<u8> = bytemuck::try_zeroed_vec(len.saturating_add(alignment))
-            .map_err(|()| out_of_memory())?;
+        let memory = trying(|| bytemuck::try_zeroed_vec::<u8>(len.saturating_add(alignment)));
+        let memory = memory.ok().filter(|_| left_headroom(len as u64 + ITEM_LEN));
+        let memory = memory.ok_or_else(out_of_memory)?;
         let start = memory.as_ptr().addr().wrapping_neg() % alignment;
         if huge {
-            ask_for_huge_pages(&memory);
+            // A huge page that reached past the values would be resident for nothing.
+            ask_for_huge_pages(memory[start..].as_ptr(), len);
         }
         Ok(Self { memory, start, len })
     }
@@ -75,22 +78,18 @@ impl Block for Aligned {
     }
 }
 
-/// Asks for the whole huge pages within a vector's capacity, which must be [`MIN_HUGE_LEN`] or more.
-/// Faulting in 4 KiB pages costs several times more than filling them.
+/// Asks for the whole huge pages within `len` bytes from `start`, which must be [`MIN_HUGE_LEN`] or
+/// more. Faulting in 4 KiB pages costs several times more than filling them.
 #[cfg(target_os = "linux")]
 #[allow(unsafe_code)]
-pub(crate) fn ask_for_huge_pages<T>(vec: &Vec<T>) {
-    let skipped_len = vec.as_ptr().addr().wrapping_neg() % HUGE_PAGE_LEN;
-    let (start, len) = (
-        vec.as_ptr().wrapping_byte_add(skipped_len),
-        vec.capacity() * size_of::<T>() - skipped_len,
-    );
-    // SAFETY: the range is the vector's, and this advice changes neither its contents nor its mapping.
+pub(crate) fn ask_for_huge_pages(start: *const u8, len: usize) {
+    let skipped_len = start.addr().wrapping_neg() % HUGE_PAGE_LEN;
+    let first_page = start.wrapping_add(skipped_len).cast_mut();
+    let pages_len = (len - skipped_len) / HUGE_PAGE_LEN * HUGE_PAGE_LEN;
+    // SAFETY: this advice changes neither the contents nor the mapping of any range.
     // A refusal only costs speed, so the result is ignored.
-    unsafe {
-        libc::madvise(start.cast_mut().cast(), len - len % HUGE_PAGE_LEN, libc::MADV_HUGEPAGE)
-    };
+    unsafe { libc::madvise(first_page.cast(), pages_len, libc::MADV_HUGEPAGE) };
 }
 
 #[cfg(not(target_os = "linux"))]
-pub(crate) fn ask_for_huge_pages<T>(_: &Vec<T>) {}
+pub(crate) fn ask_for_huge_pages(_: *const u8, _: usize) {}

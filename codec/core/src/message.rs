@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, fmt, sync::OnceLock};
 
+use crate::support::{ITEM_LEN, check_headroom, try_reserve, trying};
 use crate::{Buffer, CallError, Envelope, Error, ErrorKind, Name, Result, Variable};
 
 /// Up to this many variables, comparing names beats hashing them.
@@ -68,7 +69,11 @@ impl<S> Message<S> {
         if self.get(&name).is_some() {
             return Err(Error::from(ErrorKind::RepeatedName).in_variable(&name));
         }
+        check_headroom(ITEM_LEN + name.len() as u64)?;
+        try_reserve(&mut self.variables, 1)?;
         if let Some(index) = self.index.get_mut() {
+            let len = (2 * index.len() * size_of::<(Name, usize)>()) as u64;
+            trying(|| index.try_reserve(1)).map_err(|_| ErrorKind::OutOfMemory { len })?;
             index.insert(name.clone(), self.variables.len());
         }
         self.variables.push((name, variable));

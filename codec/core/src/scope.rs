@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::support::check_headroom;
 use crate::{Buffer, Envelope, Error, ErrorKind, Message, Name, Result, Storage, Variable};
 
 /// Received values up to this size are always copied out of the input.
@@ -109,6 +110,8 @@ impl<S: Storage> Scope<S> {
             let small_len = SMALL_LEN.max(mean_len / SMALL_RATIO);
             variable.detach(small_len).map_err(|error| error.in_variable(name))?;
         }
+        // The nodes of a B-tree can be half empty.
+        check_headroom(2 * (variables.len() * size_of::<(Name, Variable<S>)>()) as u64)?;
         self.variables.extend(variables.into_iter().map(|(name, variable)| (name, Some(variable))));
         Ok(envelope)
     }

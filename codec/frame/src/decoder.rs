@@ -2,7 +2,8 @@
 
 use bytes::Bytes;
 use varwire_core::support::{
-    already_failed, beyond_raw, finished_early, join_message, split_variable, try_with_capacity,
+    Throttle, already_failed, beyond_raw, finished_early, join_message, split_variable,
+    try_with_capacity,
 };
 use varwire_core::{Description, Envelope, Error, Event, Message, Name, Result, Stored};
 
@@ -35,6 +36,8 @@ pub struct Decoder {
 enum State {
     #[default]
     Front,
+    /// The header is read, and the sections wait for their memory.
+    Admission,
     Indexes {
         done: usize,
     },
@@ -61,7 +64,7 @@ impl Decoder {
     #[inline(always)]
     fn step(&mut self, input: &mut Bytes, input_end: u64) -> Result<Option<Event>> {
         match self.state {
-            State::Front | State::Indexes { .. } => {
+            State::Front | State::Admission | State::Indexes { .. } => {
                 if !self.read_outline(input, input_end)? {
                     return Ok(None);
                 }
@@ -73,6 +76,9 @@ impl Decoder {
                 let (chunked, position) = (self.is_next_chunked(), input_end - input.len() as u64);
                 let Some((name, description)) = self.upcoming.next() else {
                     (self.state, self.frame_start, self.call_id) = (State::Front, position, None);
+                    if self.section.throttle.is_metering() {
+                        self.free_memory();
+                    }
                     return Ok(Some(Event::MessageEnd));
                 };
                 self.section.begin(description.byte_len(), chunked, position);
@@ -100,12 +106,22 @@ impl Decoder {
                 input,
                 self.frame_start,
                 limits,
+                &mut self.section.throttle,
                 &mut self.envelope,
                 &mut self.contents,
             );
             self.call_id = self.envelope.call_id;
             let Some(seeds) = front? else { return Ok(false) };
             (self.section.seeds, self.section.chunk_len) = (seeds, self.contents.chunk_len);
+            self.state = State::Admission;
+        }
+        if self.state == State::Admission {
+            let throttle = &mut self.section.throttle;
+            if throttle.is_metering()
+                && !throttle.admits_rest(&self.contents.variables, self.contents.working_len())
+            {
+                return Ok(false);
+            }
             self.state = State::Indexes { done: 0 };
         }
         while let State::Indexes { done } = self.state
@@ -146,6 +162,18 @@ impl Decoder {
         Ok(Some(join_message(std::mem::take(&mut self.envelope), variables)))
     }
 
+    /// Frees what is otherwise kept for the next frame, since no budget counts it any longer.
+    #[cold]
+    fn free_memory(&mut self) {
+        if self.contents.chunk_len > 0 {
+            varwire_compress::free_workspace();
+        }
+        self.front = FrontReader::default();
+        self.contents = Contents::default();
+        self.upcoming = Vec::new().into_iter();
+        self.section.close();
+    }
+
     #[inline]
     fn is_next_chunked(&self) -> bool {
         let chunked = &self.contents.chunked;
@@ -162,7 +190,7 @@ impl Decoder {
             _ => error,
         };
         self.state = State::Failed;
-        self.section.close();
+        self.free_memory();
         error.at(self.position).in_call(self.call_id)
     }
 }
@@ -190,13 +218,22 @@ impl varwire_core::Decoder for Decoder {
 
     #[inline(always)]
     fn take_message(&mut self, input: &mut Bytes) -> Result<Option<Message>> {
-        if self.state != State::Front {
+        if self.state != State::Front || self.section.throttle.is_metering() {
             return Ok(None);
         }
         let input_end = self.position + input.len() as u64;
         let message = self.read_whole(input, input_end);
         self.position = input_end - input.len() as u64;
         message.map_err(|error| self.fail(error))
+    }
+
+    #[inline]
+    fn throttle(&mut self) -> Option<&mut Throttle> {
+        Some(&mut self.section.throttle)
+    }
+
+    fn refuse(&mut self, error: Error) -> Error {
+        error.at(self.position).in_call(self.call_id)
     }
 
     fn skip_values(&mut self) {

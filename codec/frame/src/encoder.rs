@@ -1,13 +1,14 @@
 //! Writes frames.
 
 use varwire_core::support::{
-    Schedule, check_indexed_outline, index_len, merged_len, try_with_capacity,
+    ITEM_LEN, Schedule, Values, check_headroom, check_indexed_outline, check_merged_headroom,
+    index_len, merged_len, try_reserve, try_with_capacity,
 };
 use varwire_core::{Buffer, DType, Description, ErrorKind, Message, Outline, Pieces, Result};
 
 use crate::flat::Builder;
 use crate::section::{SectionWriter, is_chunked, trailer_len};
-use crate::{Compression, EncodeOptions, chunk, front, header};
+use crate::{ALIGNMENT, Compression, EncodeOptions, chunk, front, header};
 
 /// Encodes messages as frames. Equal messages and options give equal bytes.
 ///
@@ -46,7 +47,12 @@ impl Encoder {
 
     /// Writes everything before the first variable's values.
     #[inline]
-    fn write_front(&mut self, outline: Outline<'_>, out: &mut Pieces) -> Result<()> {
+    fn write_front(
+        &mut self,
+        outline: Outline<'_>,
+        values: Values,
+        out: &mut Pieces,
+    ) -> Result<()> {
         let options = &self.section.options;
         if !chunk::is_valid_len(options.chunk_len) {
             return Err(
@@ -65,6 +71,11 @@ impl Encoder {
                 .variables()
                 .try_for_each(|(_, found)| list_index(found, options, &mut indexes))?;
         }
+        let mut front_len = self.header.bytes().len() as u64;
+        for (section, _) in &indexes {
+            front_len += merged_len(section.len() as u64) + ALIGNMENT as u64;
+        }
+        check_merged_headroom(front_len + values.copied_now(copied_len))?;
         self.section.seeds =
             front::write(self.header.bytes(), copied_len, &mut self.last_prefix, out);
         for (section, chunked) in indexes {
@@ -106,7 +117,9 @@ fn list_index(
     out: &mut Vec<(Buffer, bool)>,
 ) -> Result<()> {
     let chunked = is_chunked(index_len(description), options);
+    try_reserve(out, description.lod().levels().len() + 1)?;
     for level in description.lod().levels() {
+        check_headroom(ITEM_LEN + 8 * level.len().min(512) as u64)?;
         let mut offsets = try_with_capacity(level.len())?;
         offsets.extend_from_slice(level);
         out.push((offsets.into(), chunked));
@@ -123,7 +136,7 @@ impl Default for Encoder {
 
 impl varwire_core::Encoder for Encoder {
     fn start(&mut self, outline: Outline<'_>, out: &mut Pieces) -> Result<()> {
-        self.all_or_nothing(out, |encoder, out| encoder.write_front(outline, out))?;
+        self.all_or_nothing(out, |encoder, out| encoder.write_front(outline, Values::Later, out))?;
         let entries = outline
             .variables()
             .map(|(name, found)| (name.clone(), found.byte_len(), found.dtype()));
@@ -151,7 +164,7 @@ impl varwire_core::Encoder for Encoder {
     fn encode_into(&mut self, message: &Message, out: &mut Pieces) -> Result<()> {
         self.schedule.reset();
         self.all_or_nothing(out, |encoder, out| {
-            encoder.write_front(message.outline(), out)?;
+            encoder.write_front(message.outline(), Values::AtOnce, out)?;
             message.variables().iter().try_for_each(|(_, variable)| {
                 Self::begin_values(&mut encoder.section, variable.byte_len(), variable.dtype());
                 encoder.section.write(variable.storage(), out)

@@ -1,7 +1,7 @@
 //! The front of a frame: the prefix, the header and its padding.
 
 use bytes::{Buf, Bytes};
-use varwire_core::support::{Gather, malformed, push_short, reserve};
+use varwire_core::support::{Gather, Throttle, malformed, push_short, reserve};
 use varwire_core::{Envelope, Error, ErrorKind, Limits, Pieces, Result, check_limit};
 
 use crate::crc::{self, Seeds, crc};
@@ -72,6 +72,7 @@ impl FrontReader {
         input: &mut Bytes,
         start: u64,
         limits: &Limits,
+        throttle: &mut Throttle,
         envelope: &mut Envelope,
         contents: &mut Contents,
     ) -> Result<Option<Seeds>> {
@@ -84,6 +85,9 @@ impl FrontReader {
                 None => return check_magic(self.gather.held(), start).map(|()| None),
             },
         };
+        if throttle.is_metering() && !self.is_admitted(prefix, input, limits, throttle)? {
+            return Ok(None);
+        }
         let read = |padded: &[u8]| {
             let (header, padding) = padded.split_at(prefix.header_len);
             let (computed, offset) = (crc(prefix.prefix_crc, header), start + PREFIX_LEN as u64);
@@ -101,6 +105,23 @@ impl FrontReader {
         };
         self.prefix = None;
         result.map(|()| Some(Seeds::new(prefix.header_crc)))
+    }
+
+    /// Whether the header has arrived, and there is memory to parse it.
+    fn is_admitted(
+        &mut self,
+        prefix: Prefix,
+        input: &mut Bytes,
+        limits: &Limits,
+        throttle: &mut Throttle,
+    ) -> Result<bool> {
+        let len = prefix.padded_len();
+        if !throttle.admits_front(len as u64) {
+            return Ok(false);
+        }
+        let Some(padded) = self.gather.peek(input, len)? else { return Ok(false) };
+        let parsed_len = header::parsed_len(&padded[..prefix.header_len], limits);
+        Ok(throttle.admits_front(len as u64 + parsed_len))
     }
 
     /// Whether no byte of a front has arrived.

@@ -1,7 +1,7 @@
 //! The index sections of a variable: its LoD levels or its row ids.
 
 use bytes::Bytes;
-use varwire_core::support::offsets_of;
+use varwire_core::support::{ITEM_LEN, check_headroom, offsets_of};
 use varwire_core::{Buffer, Description, Lod, Result};
 
 use crate::section::SectionReader;
@@ -40,6 +40,8 @@ impl IndexReader {
                 reader.begin(len, index.chunked, input_end - input.len() as u64);
             }
             let Some(section) = reader.collect(input)? else { return Ok(false) };
+            // A short LoD level is copied without being tried.
+            check_headroom(ITEM_LEN + len.min(4096))?;
             self.sections.push(section);
         }
         let (plain, mut sections) = (description.clone(), self.sections.drain(..));

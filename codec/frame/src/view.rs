@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use bytes::Bytes;
-use varwire_core::support::finished_early;
+use varwire_core::support::{ITEM_LEN, Throttle, check_headroom, finished_early};
 use varwire_core::{Envelope, Error, ErrorKind, Name, Result, Variable};
 
 use crate::DecodeOptions;
@@ -49,7 +49,10 @@ impl View {
         let (mut envelope, mut contents, mut front) =
             (Envelope::default(), Contents::default(), FrontReader::default());
         let (mut rest, end) = (bytes.clone(), bytes.len() as u64);
-        let seeds = front.read(&mut rest, 0, &options.limits, &mut envelope, &mut contents)?;
+        let throttle = &mut Throttle::default();
+        let seeds =
+            front.read(&mut rest, 0, &options.limits, throttle, &mut envelope, &mut contents)?;
+        check_headroom(contents.variables.len() as u64 * ITEM_LEN)?;
         let mut reader =
             reader(options, &contents, seeds.ok_or_else(|| front.truncated().at(end))?);
 

@@ -16,6 +16,8 @@
 //! # Ok::<(), varwire_core::Error>(())
 //! ```
 
+mod blocking;
+mod budget;
 mod endpoint;
 mod inbox;
 mod outbox;
@@ -23,8 +25,10 @@ mod reader;
 mod splitter;
 #[cfg(feature = "tokio")]
 pub mod tokio;
+mod turn;
 mod writer;
 
+pub use budget::{Budget, Share};
 pub use endpoint::resolve;
 pub use reader::Reader;
 pub use splitter::Splitter;
@@ -39,13 +43,5 @@ fn uninterrupted<T>(mut call: impl FnMut() -> Poll<io::Result<T>>) -> Poll<io::R
             Poll::Ready(Err(error)) if error.kind() == io::ErrorKind::Interrupted => {}
             outcome => return outcome,
         }
-    }
-}
-
-/// The outcome of blocking I/O, which shares its logic with the asynchronous kind.
-fn now<T>(outcome: Poll<T>) -> T {
-    match outcome {
-        Poll::Ready(outcome) => outcome,
-        Poll::Pending => unreachable!("blocking I/O is never pending"),
     }
 }

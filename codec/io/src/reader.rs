@@ -1,12 +1,14 @@
 //! Decodes from a [`Read`].
 
-use std::io::Read;
-use std::task::Poll;
+use std::io::{self, Read};
+use std::task::{Context, Poll};
 
 use varwire_core::{Buffer, Decoder, Event, Item, Message, Result};
 
+use crate::blocking::{block_on, now};
 use crate::inbox::{Inbox, Source};
-use crate::now;
+use crate::turn::Turn;
+use crate::{Budget, Share};
 
 /// Decodes messages from a [`Read`], which needs no buffering of its own. Large raw values are
 /// read straight into their tensor.
@@ -15,36 +17,51 @@ use crate::now;
 /// inside one. An I/O error loses nothing, so a call that timed out can be made again.
 #[derive(Debug)]
 pub struct Reader<R, D> {
-    source: R,
-    inbox: Inbox<D>,
+    inbox: Inbox<Blocking<R>, D>,
 }
 
 impl<R: Read, D: Decoder> Reader<R, D> {
     /// Reads `source` in the format of `decoder`.
     pub fn new(source: R, decoder: D) -> Self {
-        Self { source, inbox: Inbox::new(decoder) }
+        Self { inbox: Inbox::new(Blocking(source), decoder, Turn::ENDLESS) }
     }
 
     /// The next whole message.
     pub fn read_message(&mut self) -> Result<Option<Message>> {
-        now(self.inbox.message(source(&mut self.source)))
+        now(|task| self.inbox.message(task))
+    }
+
+    /// The next whole message, with the share of `budget` that covers its memory. While the budget
+    /// is short this waits, and reads nothing. Between messages, the reader keeps only its buffer of
+    /// 128 KiB. After a timeout, go on with this method and the same budget.
+    ///
+    /// # Errors
+    /// Also fails if the message needs more than [`Budget::max_share_len`], or if the format is
+    /// neither the frame nor brpc.
+    pub fn read_message_within(&mut self, budget: &Budget) -> Result<Option<(Message, Share)>> {
+        block_on(|task| self.inbox.message_within(task, budget))
+    }
+
+    /// How much of a budget the unfinished message holds. Dropping the reader gives it back.
+    pub fn claimed_len(&self) -> u64 {
+        self.inbox.claimed_len()
     }
 
     /// The next message start, whole verified variable or message end.
     pub fn read_item(&mut self) -> Result<Option<Item>> {
-        now(self.inbox.item(source(&mut self.source)))
+        now(|task| self.inbox.item(task))
     }
 
     /// The next event. Reading by events takes little memory, whatever the size of a tensor.
     pub fn read_event(&mut self) -> Result<Option<Event>> {
-        now(self.inbox.event(source(&mut self.source)))
+        now(|task| self.inbox.event(task))
     }
 
     /// After [`Event::VariableStart`], writes the variable's next values to the start of `window`
     /// and returns how many bytes that is. As with [`Read::read`] that may be fewer than fit; it
     /// is 0 only if the window is empty or the values have ended.
     pub fn read_values(&mut self, window: &mut [u8]) -> Result<usize> {
-        now(self.inbox.values(source(&mut self.source), window))
+        now(|task| self.inbox.values(task, window))
     }
 
     /// After [`Event::VariableStart`], drops the rest of the variable's values unchecked.
@@ -64,10 +81,15 @@ impl<R: Read, D: Decoder> Reader<R, D> {
 
     /// The source.
     pub fn get_mut(&mut self) -> &mut R {
-        &mut self.source
+        &mut self.inbox.source.0
     }
 }
 
-fn source(source: &mut impl Read) -> impl Source {
-    |window: &mut [u8]| Poll::Ready(source.read(window))
+#[derive(Debug)]
+struct Blocking<R>(R);
+
+impl<R: Read> Source for Blocking<R> {
+    fn read(&mut self, _: &mut Context<'_>, window: &mut [u8]) -> Poll<io::Result<usize>> {
+        Poll::Ready(self.0.read(window))
+    }
 }

@@ -2,8 +2,10 @@
 
 use std::collections::VecDeque;
 
-use varwire_core::support::slice;
+use varwire_core::support::{check_headroom, slice};
 use varwire_core::{Buffer, Bytes, Encoder, ErrorKind, Message, Outline, Pieces, Result};
+
+use crate::turn::TURN_LEN;
 
 /// Cuts encoded messages into pieces of at most a given size, for a transport that carries messages:
 /// gRPC, a queue, a WebSocket. The receiver pushes the pieces into a decoder, in order.
@@ -33,11 +35,12 @@ use varwire_core::{Buffer, Bytes, Encoder, ErrorKind, Message, Outline, Pieces, 
 pub struct Splitter<E> {
     encoder: E,
     max_len: usize,
-    /// What is left to encode of a whole message. None is empty.
+    /// The values that are left to encode. None is empty.
     values: VecDeque<Buffer>,
     out: Pieces,
-    /// The caller has started a message, and has yet to finish it.
-    is_open: bool,
+    /// While a message that the caller has started is unfinished: how many bytes each of its
+    /// variables still lacks, leaving out those that lack none.
+    missing_lens: Option<VecDeque<u64>>,
     /// The output ends inside a message that will never be completed.
     is_broken: bool,
 }
@@ -57,7 +60,7 @@ impl<E: Encoder> Splitter<E> {
             max_len: usize::MAX,
             values: VecDeque::new(),
             out: Pieces::new(),
-            is_open: false,
+            missing_lens: None,
             is_broken: false,
         }
     }
@@ -73,6 +76,7 @@ impl<E: Encoder> Splitter<E> {
             return self.encoder.encode_into(message, &mut self.out);
         }
         self.close_earlier()?;
+        check_headroom((values.len() * size_of::<Buffer>()) as u64)?;
         self.encoder.start(message.outline(), &mut self.out)?;
         self.values.extend(values.filter(|values| !values.is_empty()).cloned());
         Ok(())
@@ -82,19 +86,50 @@ impl<E: Encoder> Splitter<E> {
     /// taken until it is finished.
     pub fn start(&mut self, outline: Outline<'_>) -> Result<()> {
         self.close_earlier()?;
-        self.encoder.start(outline, &mut self.out).inspect(|()| self.is_open = true)
+        self.encoder.start(outline, &mut self.out)?;
+        let lens = outline.variables().map(|(_, description)| description.byte_len());
+        self.missing_lens = Some(lens.filter(|&len| len > 0).collect());
+        Ok(())
     }
 
     /// Queues the next values of the message that was started: see [`Encoder::write`].
     pub fn push_values(&mut self, values: &Buffer) -> Result<()> {
         self.encode(u64::MAX)?;
-        self.encoder.write(values, &mut self.out)
+        let len = values.len() as u64;
+        let Some(missing_lens) = self.missing_lens.as_mut() else {
+            // No message is open, and the encoder says so.
+            return self.encoder.write(values, &mut self.out);
+        };
+        let is_due = missing_lens.front().is_some_and(|&missing_len| len <= missing_len);
+        if is_due && values.len() > self.encoder.step_len() {
+            self.values.push_back(values.clone());
+        } else {
+            // It is little work, or the encoder refuses it before it appends anything.
+            self.encoder.write(values, &mut self.out)?;
+        }
+        if let Some(missing_len) = missing_lens.front_mut() {
+            *missing_len = missing_len.saturating_sub(len);
+            if *missing_len == 0 {
+                missing_lens.pop_front();
+            }
+        }
+        Ok(())
     }
 
     /// Ends the message that was started.
     pub fn finish(&mut self) -> Result<()> {
         self.encode(u64::MAX)?;
-        self.encoder.finish(&mut self.out).inspect(|()| self.is_open = false)
+        self.encoder.finish(&mut self.out)?;
+        self.missing_lens = None;
+        Ok(())
+    }
+
+    /// Encodes up to 2 MiB of values, and returns whether the next piece can now be taken without
+    /// more work. One piece can stand for gigabytes of compressed values, so an async transport
+    /// calls this, and yields to other tasks for as long as it returns false.
+    pub fn prepare(&mut self) -> Result<bool> {
+        let mut work_len = TURN_LEN;
+        self.encode_within(self.max_len as u64, &mut work_len)
     }
 
     /// The next piece, still in parts, for a transport that takes a [`Buf`](bytes::Buf). The iterator
@@ -107,7 +142,7 @@ impl<E: Encoder> Splitter<E> {
 
     /// A peer would take a new message for the rest of an unfinished one's values.
     fn close_earlier(&mut self) -> Result<()> {
-        if self.is_open {
+        if self.missing_lens.is_some() {
             return Err(ErrorKind::Misuse(
                 "the last message is unfinished; finish it, or close the connection",
             )
@@ -117,24 +152,45 @@ impl<E: Encoder> Splitter<E> {
     }
 
     /// The output, with at least `len` bytes in it if so many are queued.
-    pub(crate) fn encode(&mut self, len: u64) -> Result<&mut Pieces> {
+    fn encode(&mut self, len: u64) -> Result<&mut Pieces> {
+        let mut work_len = u64::MAX;
+        self.encode_within(len, &mut work_len)?;
+        Ok(&mut self.out)
+    }
+
+    /// Encodes until the output has `len` bytes or nothing is left to encode, and counts the values
+    /// against `work_len`. Returns false if that ran out first.
+    pub(crate) fn encode_within(&mut self, len: u64, work_len: &mut u64) -> Result<bool> {
         if self.is_broken {
             return Err(ErrorKind::Misuse("an earlier message failed halfway").into());
         }
-        while self.out.byte_len() < len
-            && let Some(values) = self.values.pop_front()
-        {
-            let step_len = values.len().min(self.encoder.step_len());
-            if step_len < values.len() {
-                self.values.push_front(slice(&values, step_len..values.len()));
+        while self.out.byte_len() < len && !self.values.is_empty() {
+            if *work_len == 0 {
+                return Ok(false);
             }
-            let mut step = self.encoder.write(&slice(&values, 0..step_len), &mut self.out);
-            if self.values.is_empty() {
-                step = step.and_then(|()| self.encoder.finish(&mut self.out));
-            }
-            step.inspect_err(|_| self.is_broken = true)?;
+            let step_len = self.step().inspect_err(|_| self.is_broken = true)?;
+            *work_len = work_len.saturating_sub(step_len as u64);
         }
-        Ok(&mut self.out)
+        Ok(true)
+    }
+
+    pub(crate) fn output(&mut self) -> &mut Pieces {
+        &mut self.out
+    }
+
+    /// Encodes the next values, and returns how many bytes those were.
+    fn step(&mut self) -> Result<usize> {
+        let Some(values) = self.values.pop_front() else { return Ok(0) };
+        let step_len = values.len().min(self.encoder.step_len());
+        if step_len < values.len() {
+            self.values.push_front(slice(&values, step_len..values.len()));
+        }
+        self.encoder.write(&slice(&values, 0..step_len), &mut self.out)?;
+        // A message that was pushed whole ends with its last values.
+        if self.values.is_empty() && self.missing_lens.is_none() {
+            self.encoder.finish(&mut self.out)?;
+        }
+        Ok(step_len)
     }
 }
 

@@ -5,8 +5,10 @@ use std::task::Poll;
 
 use varwire_core::{Buffer, Encoder, Message, Outline, Result};
 
+use crate::blocking::now;
 use crate::outbox::{BATCH_LEN, drain};
-use crate::{Splitter, now, uninterrupted};
+use crate::turn::Turn;
+use crate::{Splitter, uninterrupted};
 
 /// Encodes messages into a [`Write`] with vectored writes, so it needs no buffering of its own.
 ///
@@ -50,7 +52,7 @@ impl<W: Write, E: Encoder> Writer<W, E> {
     /// Writes whatever is encoded but unwritten, and flushes the sink.
     pub fn flush(&mut self) -> Result<()> {
         self.drain(1)?;
-        Ok(now(uninterrupted(|| Poll::Ready(self.sink.flush())))?)
+        Ok(now(|_| uninterrupted(|| Poll::Ready(self.sink.flush())))?)
     }
 
     /// The sink.
@@ -64,6 +66,11 @@ impl<W: Write, E: Encoder> Writer<W, E> {
     }
 
     fn drain(&mut self, min_len: u64) -> Result<()> {
-        now(drain(&mut self.queue, min_len, |slices| Poll::Ready(self.sink.write_vectored(slices))))
+        let mut turn = Turn::ENDLESS;
+        now(|task| {
+            drain(&mut self.queue, min_len, &mut turn, task, |_, slices| {
+                Poll::Ready(self.sink.write_vectored(slices))
+            })
+        })
     }
 }

@@ -1,6 +1,7 @@
 //! PaddlePaddle's wire format, byte for byte.
 //!
 //! - [`brpc`] is what a Paddle process sends over TCP.
+//! - [`pipeline`] makes requests that a stock Paddle server survives. Start there to call one.
 //! - [`parts`] is the header and attachment inside that, for a transport with its own framing.
 //! - [`saved`] is what Paddle writes to parameter files.
 //!
@@ -14,7 +15,8 @@
 //! # Ok::<(), varwire_core::Error>(())
 //! ```
 //!
-//! The format has no checksum: a decoder checks structure, and cannot tell that a value changed.
+//! Paddle sends no checksum, so a decoder checks structure and cannot tell that a value changed. A
+//! newer brpc peer can add one, which is then verified.
 
 mod attachment;
 mod dist_attr;
@@ -25,6 +27,7 @@ mod proto;
 
 pub mod brpc;
 pub mod parts;
+pub mod pipeline;
 #[cfg(feature = "program")]
 pub mod program;
 pub mod saved;

@@ -24,4 +24,9 @@ pub struct DecodeOptions {
     /// Drops an invalid LoD and keeps the values, instead of failing. Paddle's operators can emit
     /// offsets that do not end at the first dim.
     pub drop_invalid_lod: bool,
+    /// Lets a bad brpc call fail alone: its error [is recoverable](varwire_core::Error::is_recoverable),
+    /// and the decoder goes on with the next call. A server should set this, since a Paddle client
+    /// shares one connection among its calls. A frame whose prefix or meta cannot be parsed still
+    /// ends the connection.
+    pub skip_bad_calls: bool,
 }

@@ -15,7 +15,8 @@
 
 use bytes::Bytes;
 use varwire_core::support::{
-    Framing, RawDecoder, join_message, reserve, try_with_capacity, unrepresentable,
+    Framing, RawDecoder, Values, check_merged_headroom, join_message, reserve, try_with_capacity,
+    unrepresentable,
 };
 use varwire_core::{
     Buffer, Description, Envelope, Error, ErrorKind, Event, Message, Name, Outline, Pieces, Result,
@@ -31,7 +32,7 @@ use crate::{DecodeOptions, EncodeOptions};
 #[inline]
 pub fn encode(message: &Message, options: &EncodeOptions) -> Result<(Pieces, Pieces)> {
     let (mut header, mut attachment) = (Pieces::new(), Pieces::new());
-    write_header(message.outline(), options, &mut header, &mut attachment)?;
+    write_header(message.outline(), options, Values::AtOnce, &mut header, &mut attachment)?;
     attachment::write_whole(message, &mut attachment);
     Ok((header, attachment))
 }
@@ -73,10 +74,12 @@ fn plan<'a>(outline: Outline<'a>, options: &EncodeOptions) -> Result<(Header<'a>
 fn write_header(
     outline: Outline<'_>,
     options: &EncodeOptions,
+    values: Values,
     out: &mut Pieces,
     attachment: &mut Pieces,
 ) -> Result<()> {
     let (header, sizes) = plan(outline, options)?;
+    check_merged_headroom(sizes.merged_len() + values.copied_now(header.attachment_merged_len))?;
     reserve(attachment, header.attachment_merged_len);
     sizes.write(&header, out)
 }
@@ -111,7 +114,7 @@ impl varwire_core::Encoder for Encoder {
     fn start(&mut self, outline: Outline<'_>, out: &mut Pieces) -> Result<()> {
         self.attachment.reset();
         self.header = Pieces::new();
-        write_header(outline, &self.options, &mut self.header, out)?;
+        write_header(outline, &self.options, Values::Later, &mut self.header, out)?;
         self.attachment.start(outline, out);
         Ok(())
     }

@@ -233,14 +233,23 @@ impl<D: Device> Collector<D> {
         Ok(())
     }
 
+    /// Drops what has not been yielded of a message that the decoder passes over.
+    fn forget_message(&mut self) {
+        self.uploads.abandon();
+        self.current = None;
+        self.items.clear();
+        self.message = None;
+    }
+
     /// After an error that may have lost values, gives the slot back and fails for good.
     fn guard<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         if self.has_failed {
             return Err(already_failed());
         }
         work(self).inspect_err(|error| {
-            use ErrorKind::{Io, PoolExhausted, UnknownMethod};
-            if !matches!(error.kind(), Io(_) | PoolExhausted { .. } | UnknownMethod { .. }) {
+            if error.is_recoverable() {
+                self.forget_message();
+            } else if !matches!(error.kind(), ErrorKind::Io(_) | ErrorKind::PoolExhausted { .. }) {
                 self.has_failed = true;
                 self.uploads.abandon();
             }

@@ -101,6 +101,10 @@ impl Decoder {
             }
             None => return Ok(()),
         };
+        // A reader has set the throttle of the frame's decoder, which was the active one.
+        if let (Some(set), Some(other)) = (self.frame.throttle(), self.brpc.throttle()) {
+            *other = *set;
+        }
         self.wire.get_or_init(|| wire);
         Ok(())
     }

@@ -31,6 +31,15 @@ macro_rules! forward_decoder {
             $inner.take_message($input)
         }
 
+        #[inline]
+        fn throttle(&mut $self) -> Option<&mut $crate::support::Throttle> {
+            $inner.throttle()
+        }
+
+        fn refuse(&mut $self, error: $crate::Error) -> $crate::Error {
+            $inner.refuse(error)
+        }
+
         fn skip_values(&mut $self) {
             $inner.skip_values()
         }

@@ -51,6 +51,14 @@ impl Gather {
         Ok(Some(value))
     }
 
+    /// The next `len` bytes once they have all arrived, while leaving them to be taken.
+    pub fn peek<'a>(&'a mut self, input: &'a mut Bytes, len: usize) -> Result<Option<&'a [u8]>> {
+        if self.0.is_empty() && input.len() >= len {
+            return Ok(Some(&input[..len]));
+        }
+        Ok(self.extend(input, len)?.then_some(&self.0))
+    }
+
     /// Forgets the start of the run, and returns its length.
     pub fn discard(&mut self) -> usize {
         let len = self.0.len();

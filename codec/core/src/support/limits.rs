@@ -30,13 +30,18 @@ pub fn check_outline(outline: Outline<'_>, limits: &Limits) -> Result<u64> {
     let counts = [outline.variables().len(), envelope.recv.len(), envelope.metadata.len()];
     counts.iter().try_for_each(|&count| check_limit!(limits, max_variables, count))?;
     envelope.recv.iter().try_for_each(|name| check_limit!(limits, max_name_len, name.len()))?;
+    // An encoder keeps a name and a few sizes for each variable.
+    super::check_headroom(outline.variables().len() as u64 * super::ITEM_LEN / 2)?;
     let mut values_len = 0u64;
+    let mut indexes_len = 0u64;
     for (name, description) in outline.variables() {
         check_limit!(limits, max_name_len, name.len())?;
         values_len = values_len.saturating_add(description.byte_len());
+        indexes_len = indexes_len.saturating_add(index_len(description));
         check_limit!(limits, max_rank, description.shape().len())
             .and_then(|()| check_limit!(limits, max_lod_levels, description.lod().levels().len()))
             .and_then(|()| check_limit!(limits, max_values_len, values_len))
+            .and_then(|()| check_limit!(limits, max_index_len, indexes_len))
             .map_err(|error| error.in_variable(name))?;
     }
     Ok(values_len)
@@ -88,6 +93,7 @@ pub(crate) fn find_repeat<T>(entries: &[(Name, T)]) -> Result<Option<usize>> {
     }
     let mut seen = HashSet::with_hasher(hasher);
     let len = (entries.len() * size_of::<&str>()) as u64;
-    seen.try_reserve(entries.len()).map_err(|_| ErrorKind::OutOfMemory { len })?;
+    super::trying(|| seen.try_reserve(entries.len()))
+        .map_err(|_| ErrorKind::OutOfMemory { len })?;
     Ok(entries.iter().position(|(name, _)| !seen.insert(name.as_str())))
 }

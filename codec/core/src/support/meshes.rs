@@ -51,8 +51,7 @@ impl Meshes {
         self.check_room(mesh.process_ids().len(), limits)?;
         self.rank_count += mesh.process_ids().len() as u64;
         try_reserve(&mut self.list, 1)?;
-        self.positions
-            .try_reserve(1)
+        super::trying(|| self.positions.try_reserve(1))
             .map_err(|_| ErrorKind::OutOfMemory { len: 32 * self.list.len() as u64 })?;
         let entry = self.positions.entry(mesh);
         self.list.push(entry.key().clone());

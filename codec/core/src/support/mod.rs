@@ -5,11 +5,13 @@ mod copy;
 mod float8;
 mod forward;
 mod gather;
+mod headroom;
 mod limits;
 mod meshes;
 mod number;
 mod raw;
 mod schedule;
+mod throttle;
 
 pub use codes::WireCode;
 #[cfg(target_arch = "x86_64")]
@@ -17,6 +19,8 @@ pub use copy::prefetch;
 pub use copy::{Fence, Stream, copy_values, is_streamed};
 pub use float8::Float8;
 pub use gather::Gather;
+pub use headroom::{ITEM_LEN, check_headroom, is_trying_to_allocate};
+pub(crate) use headroom::{left_headroom, trying};
 pub use meshes::{
     DEFAULT_PLACEMENT, DistFields, Meshes, PlacementFields, placement_fields, placement_of,
 };
@@ -27,6 +31,7 @@ pub use limits::{check_distinct, check_indexed_outline, check_outline, index_len
 pub use number::Number;
 pub use raw::{Framing, RawDecoder};
 pub use schedule::Schedule;
+pub use throttle::{PARSED_TEXT_LEN, PARSED_VARIABLE_LEN, Throttle};
 
 use crate::memory::{MIN_HUGE_LEN, ask_for_huge_pages};
 use crate::pieces::{MAX_MERGED_LEN, MIN_SHARED_LEN};
@@ -84,6 +89,30 @@ pub fn merged_len(len: u64) -> u64 {
     if len < MIN_SHARED_LEN as u64 { len } else { 0 }
 }
 
+/// Fails unless there is memory to copy `len` bytes into [`Pieces`].
+#[inline]
+pub fn check_merged_headroom(len: u64) -> Result<()> {
+    // A piece grows by doubling, and can need its old memory while it does.
+    check_headroom(2 * len + len.min(MAX_MERGED_LEN as u64))
+}
+
+/// Whether an encoder is given a message's values with its outline, and so merges them all at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Values {
+    /// As by [`Encoder::encode_into`](crate::Encoder::encode_into).
+    AtOnce,
+    /// As by [`Encoder::start`](crate::Encoder::start), whose caller drains the output as it goes.
+    Later,
+}
+
+impl Values {
+    /// How many of `merged_len` bytes of small values the encoder is about to copy.
+    #[inline]
+    pub fn copied_now(self, merged_len: u64) -> u64 {
+        if self == Self::AtOnce { merged_len } else { 0 }
+    }
+}
+
 /// Makes room for small writes of about `len` bytes in all, and returns where they go.
 #[inline]
 pub fn reserve(out: &mut Pieces, len: u64) -> &mut bytes::BytesMut {
@@ -114,10 +143,12 @@ pub fn try_reserve<T>(vec: &mut Vec<T>, additional: usize) -> Result<()> {
 fn grow<T>(vec: &mut Vec<T>, additional: usize) -> Result<()> {
     let len =
         (vec.len() as u64).saturating_add(additional as u64).saturating_mul(size_of::<T>() as u64);
-    vec.try_reserve(additional).map_err(|_| ErrorKind::OutOfMemory { len })?;
+    if trying(|| vec.try_reserve(additional)).is_err() || !left_headroom(len) {
+        return Err(ErrorKind::OutOfMemory { len }.into());
+    }
     // Only for its first size: the advice splits a mapping, which can then no longer grow in place.
     if vec.is_empty() && len >= MIN_HUGE_LEN as u64 {
-        ask_for_huge_pages(vec);
+        ask_for_huge_pages(vec.as_ptr().cast(), vec.capacity() * size_of::<T>());
     }
     Ok(())
 }
@@ -125,7 +156,7 @@ fn grow<T>(vec: &mut Vec<T>, additional: usize) -> Result<()> {
 /// `Vec::with_capacity` for sizes that come from input.
 #[inline]
 pub fn try_with_capacity<T>(capacity: usize) -> Result<Vec<T>> {
-    // The fallible path is slower, and a process that cannot get a page is lost in any case.
+    // The fallible path is slower, and the headroom covers a page.
     if capacity <= 4096 / size_of::<T>().max(1) {
         return Ok(Vec::with_capacity(capacity));
     }

@@ -1,8 +1,8 @@
-//! The decoder of any format whose values lie raw and unchecked between its own bytes.
+//! The decoder of any format whose values lie raw between its own bytes.
 
 use bytes::{Buf, Bytes};
 
-use super::{already_failed, beyond_raw, copy_values, finished_early};
+use super::{Throttle, already_failed, beyond_raw, copy_values, finished_early};
 use crate::{Decoder, Description, Error, ErrorKind, Event, Name, Result, Variable};
 
 /// The part of a format that is not values.
@@ -33,6 +33,25 @@ pub trait Framing {
     fn call_id(&self) -> Option<u64> {
         None
     }
+
+    /// Sees the next bytes of values, also those that are skipped.
+    fn see_values(&mut self, _values: &[u8]) {}
+
+    /// Checks what can be checked once a variable's values have all been seen.
+    fn end_values(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// After `error` at `position`, prepares to pass over the rest of the message. Returns false if
+    /// decoding cannot go on.
+    fn recover(&mut self, _error: &Error, _position: u64) -> bool {
+        false
+    }
+
+    /// As [`Decoder::throttle`].
+    fn throttle(&mut self) -> Option<&mut Throttle> {
+        None
+    }
 }
 
 /// A [`Decoder`] made of a [`Framing`].
@@ -60,16 +79,24 @@ impl<F: Framing> RawDecoder<F> {
     }
 
     #[inline]
-    fn consume_values(&mut self, len: usize) {
-        self.position += len as u64;
+    fn consume_values(&mut self, consumed: &[u8]) {
+        self.framing.see_values(consumed);
+        self.position += consumed.len() as u64;
         if let Some(values) = &mut self.values {
-            values.missing -= len as u64;
+            values.missing -= consumed.len() as u64;
         }
+    }
+
+    /// Ends the current message with `error`, and the decoder too unless the format can go on.
+    #[cold]
+    fn fail_message(&mut self, error: Error) -> Error {
+        let error = self.refuse(error);
+        if error.is_recoverable() { error } else { self.fail(error) }
     }
 
     #[cold]
     fn fail(&mut self, error: Error) -> Error {
-        self.failed = !matches!(error.kind(), ErrorKind::UnknownMethod { .. });
+        self.failed = true;
         self.values = None;
         error.at(self.position).in_call(self.framing.call_id())
     }
@@ -80,15 +107,16 @@ impl<F: Framing> Decoder for RawDecoder<F> {
     fn next_event(&mut self, input: &mut Bytes) -> Result<Option<Event>> {
         if let Some(&Values { missing, skipped, .. }) = self.values.as_ref() {
             let len = missing.min(input.len() as u64) as usize;
-            self.consume_values(len);
+            self.consume_values(&input[..len]);
             if len > 0 && !skipped {
                 return Ok(Some(Event::Data(input.split_to(len))));
             }
             input.advance(len);
-            return Ok(self
-                .values
-                .take_if(|values| values.missing == 0)
-                .map(|_| Event::VariableEnd));
+            if self.values.take_if(|values| values.missing == 0).is_none() {
+                return Ok(None);
+            }
+            self.framing.end_values().map_err(|error| self.fail_message(error))?;
+            return Ok(Some(Event::VariableEnd));
         }
         if self.failed {
             return Err(already_failed());
@@ -100,7 +128,7 @@ impl<F: Framing> Decoder for RawDecoder<F> {
             let len = description.byte_len();
             self.values = Some(Values { name: name.clone(), len, missing: len, skipped: false });
         }
-        event.map_err(|error| self.fail(error))
+        event.map_err(|error| self.fail_message(error))
     }
 
     #[inline]
@@ -111,8 +139,8 @@ impl<F: Framing> Decoder for RawDecoder<F> {
         let len = self.raw_len().min(input.len().min(window.len()) as u64) as usize;
         let tensor_len = self.values.as_ref().map_or(0, |values| values.len);
         copy_values(&mut window[..len], &input[..len], tensor_len);
+        self.consume_values(&input[..len]);
         input.advance(len);
-        self.consume_values(len);
         Ok(len)
     }
 
@@ -123,6 +151,20 @@ impl<F: Framing> Decoder for RawDecoder<F> {
             self.framing.take_whole(input, input_end, variables);
             self.position = input_end - input.len() as u64;
         }
+    }
+
+    #[inline]
+    fn throttle(&mut self) -> Option<&mut Throttle> {
+        self.framing.throttle()
+    }
+
+    fn refuse(&mut self, error: Error) -> Error {
+        let error = error.at(self.position).in_call(self.framing.call_id());
+        if self.failed || !self.framing.recover(&error, self.position) {
+            return error;
+        }
+        self.values = None;
+        error.recovered()
     }
 
     fn skip_values(&mut self) {
@@ -148,7 +190,7 @@ impl<F: Framing> Decoder for RawDecoder<F> {
         if values.len() as u64 > self.raw_len() {
             return Err(self.fail(beyond_raw()));
         }
-        self.consume_values(values.len());
+        self.consume_values(values);
         Ok(())
     }
 

@@ -5,7 +5,7 @@ mod dist;
 mod read;
 mod write;
 
-pub(crate) use read::{Contents, read};
+pub(crate) use read::{Contents, parsed_len, read};
 pub(crate) use write::write;
 
 /// Field ids of `Header`.

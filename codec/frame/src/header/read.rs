@@ -1,7 +1,10 @@
 //! Verifies and reads a header.
 
 use smallvec::SmallVec;
-use varwire_core::support::{Meshes, check_distinct, malformed, try_reserve};
+use varwire_core::support::{
+    ITEM_LEN, Meshes, PARSED_TEXT_LEN, PARSED_VARIABLE_LEN, check_distinct, check_headroom,
+    malformed, try_reserve,
+};
 use varwire_core::{
     CallError, DType, Description, Envelope, Error, ErrorKind, Layout, Limits, Name, Result,
     check_limit,
@@ -24,6 +27,50 @@ pub(crate) struct Contents {
     pub(crate) chunk_len: u32,
 }
 
+impl Contents {
+    /// The memory that reading the sections takes, beside the values themselves.
+    pub(crate) fn working_len(&self) -> u64 {
+        /// The blocks that the codecs work in, whatever the size of a chunk.
+        const BLOCKS_LEN: u64 = 256 << 10;
+        let mut indexes_len = 0u64;
+        let mut longest_chunked_len = 0;
+        for index in &self.indexes {
+            for &len in &index.lens {
+                // LoD offsets are decoded, and then copied to their level.
+                indexes_len = indexes_len.saturating_add((len + ITEM_LEN).saturating_mul(2));
+                if index.chunked {
+                    longest_chunked_len = len.max(longest_chunked_len);
+                }
+            }
+        }
+        for ((_, description), &chunked) in self.variables.iter().zip(&self.chunked) {
+            if chunked {
+                longest_chunked_len = description.byte_len().max(longest_chunked_len);
+            }
+        }
+        // One chunk to gather a payload, two for the sparse codec, and one for a codec within it.
+        let scratch_len = match longest_chunked_len.min(self.chunk_len.into()) {
+            0 => 0,
+            chunk_len => 4 * chunk_len + BLOCKS_LEN,
+        };
+        indexes_len.saturating_add(scratch_len)
+    }
+}
+
+/// The most memory that [`read`] takes for a header, found without allocating.
+pub(crate) fn parsed_len(bytes: &[u8], limits: &Limits) -> u64 {
+    let flat = Flat::new(bytes);
+    // Whatever is invalid fails in `read` before it has taken anything.
+    let count = |id| {
+        let count = flat.root().and_then(|header| Ok(header.tables(id)?.len()));
+        limits.max_variables.min(count.unwrap_or(0) as u64)
+    };
+    let tables_len = (count(root::VARIABLES) + count(root::MESHES)) * PARSED_VARIABLE_LEN;
+    let texts_len = (count(root::RECV) + count(root::METADATA)) * PARSED_TEXT_LEN;
+    // Strings and numbers can be used four times over, and a mesh keeps an index beside its ids.
+    tables_len + texts_len + 8 * bytes.len() as u64
+}
+
 /// Reads a header whose CRC has passed. `envelope` must be the default.
 #[inline]
 pub(crate) fn read(
@@ -44,8 +91,14 @@ pub(crate) fn read(
     contents.indexes.clear();
     let meshes =
         if header.has(root::MESHES) { Some(dist::read_meshes(header, limits)?) } else { None };
-    let mut reader =
-        Reader { limits, contents, meshes: meshes.as_ref(), values_len: 0, has_chunks: false };
+    let mut reader = Reader {
+        limits,
+        contents,
+        meshes: meshes.as_ref(),
+        values_len: 0,
+        indexes_len: 0,
+        has_chunks: false,
+    };
     for variable in variables {
         let variable = variable?;
         let name = name(variable.string(variable::NAME)?, limits)?;
@@ -67,7 +120,9 @@ fn read_envelope(header: Table<'_>, limits: &Limits, envelope: &mut Envelope) ->
         (header.u64(root::CALL_ID)?, header.u8(root::IS_REPLY, 0)? != 0);
     envelope.name = name(header.string(root::NAME)?, limits)?.into();
     if let Some(error) = header.table(root::ERROR)? {
-        envelope.error = Some(CallError::new(error.u32(0)? as i32, error.string(1)?));
+        let text = error.string(1)?;
+        check_headroom(text.len() as u64)?;
+        envelope.error = Some(CallError::new(error.u32(0)? as i32, text));
     }
     let (recv, metadata) = (header.strings(root::RECV)?, header.tables(root::METADATA)?);
     check_limit!(limits, max_variables, recv.len().max(metadata.len()))?;
@@ -77,6 +132,7 @@ fn read_envelope(header: Table<'_>, limits: &Limits, envelope: &mut Envelope) ->
     }
     for entry in metadata {
         let (key, value) = entry.and_then(|entry| Ok((entry.string(0)?, entry.string(1)?)))?;
+        check_headroom(ITEM_LEN + (key.len() + value.len()) as u64)?;
         if envelope.metadata.insert(key.into(), value.into()).is_some() {
             return Err(Error::from(ErrorKind::RepeatedKey(key.chars().take(256).collect())));
         }
@@ -89,6 +145,7 @@ struct Reader<'a> {
     contents: &'a mut Contents,
     meshes: Option<&'a Meshes>,
     values_len: u64,
+    indexes_len: u64,
     has_chunks: bool,
 }
 
@@ -146,7 +203,11 @@ impl Reader<'_> {
     ) -> Result<()> {
         let len = |count| Description::new(DType::U64, &[count]).map(|words| words.byte_len());
         let lens: Vec<u64> = counts.map(len).collect::<Result<_>>()?;
-        lens.iter().try_for_each(|&len| self.count(len))?;
+        for &len in &lens {
+            self.count(len)?;
+            self.indexes_len = self.indexes_len.saturating_add(len);
+            check_limit!(self.limits, max_index_len, self.indexes_len)?;
+        }
         try_reserve(&mut self.contents.indexes, 1)?;
         let variable = self.contents.variables.len();
         self.contents.indexes.push(Index { variable, chunked, lens, height });
@@ -168,7 +229,10 @@ pub(super) fn dims(table: Table<'_>, id: usize, limits: &Limits) -> Result<Small
     Ok(shape)
 }
 
+/// Checks a name, and that there is memory for it and for what it names.
 #[inline(always)]
 pub(super) fn name<'a>(name: &'a str, limits: &Limits) -> Result<&'a str> {
-    check_limit!(limits, max_name_len, name.len()).map(|()| name)
+    check_limit!(limits, max_name_len, name.len())?;
+    check_headroom(ITEM_LEN + name.len() as u64)?;
+    Ok(name)
 }

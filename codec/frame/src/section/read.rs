@@ -2,7 +2,7 @@
 
 use bytes::{Buf, Bytes};
 use varwire_compress::Codec;
-use varwire_core::support::{Gather, copy_values, is_streamed, stored};
+use varwire_core::support::{Gather, Throttle, copy_values, is_streamed, stored};
 use varwire_core::{Buffer, Error, ErrorKind, Result, Stored};
 
 use super::slabs::Slabs;
@@ -15,6 +15,7 @@ use crate::{DecodeOptions, check_padding, padding_len, threads};
 #[derive(Debug, Default)]
 pub(crate) struct SectionReader {
     pub(crate) options: DecodeOptions,
+    pub(crate) throttle: Throttle,
     pub(crate) seeds: Seeds,
     pub(crate) chunk_len: u32,
     state: State,
@@ -77,9 +78,9 @@ impl SectionReader {
         !matches!(self.state, State::Closed)
     }
 
-    /// Abandons the section after an error.
+    /// Abandons any section, and frees the memory that is kept for later ones.
     pub(crate) fn close(&mut self) {
-        *self = Self { options: self.options, ..Self::default() };
+        *self = Self { options: self.options, throttle: self.throttle, ..Self::default() };
     }
 
     /// Decoded bytes that are still to be delivered.
@@ -227,6 +228,7 @@ impl SectionReader {
                 State::Payload(chunk) => {
                     self.read_payload(input, &chunk, rest.get_mut(..chunk.decoded_len))?
                 }
+                _ if self.throttle.work_len == 0 => false,
                 _ => self.read_chunks_at_once(input, rest)? || self.read_chunk_header(input)?,
             };
             filled_len += (missing_len - self.missing_len()) as usize;
@@ -246,6 +248,7 @@ impl SectionReader {
         let (mut jobs, mut rest, streamed) = (Vec::new(), &input[..], is_streamed(self.len));
         while self.missing > 0
             && jobs.len() < MAX_JOBS
+            && self.throttle.work_len > 0
             && let Some((&header, after)) = rest.split_first_chunk()
             && let Ok(chunk) = self.parse_chunk(header)
             && let Some((payload, after)) = after.split_at_checked(chunk.stored_len)
@@ -312,6 +315,7 @@ impl SectionReader {
     fn count(&mut self, chunk: &Chunk) {
         self.seeds.take();
         self.missing -= chunk.decoded_len as u64;
+        self.throttle.work_len = self.throttle.work_len.saturating_sub(chunk.decoded_len as u64);
         self.chunks_len += (chunk::HEADER_LEN + chunk.stored_len) as u64;
         self.codecs |= 1u32.unbounded_shl(chunk.codec_id().into());
         self.state = State::ChunkHeader;

@@ -1,6 +1,6 @@
 //! Writes sections from values that are cut anywhere.
 
-use varwire_core::support::{push_short, slice, try_reserve};
+use varwire_core::support::{ITEM_LEN, check_headroom, push_short, slice, try_reserve};
 use varwire_core::{Buffer, DType, Pieces, Result};
 
 use super::slabs::Slabs;
@@ -128,6 +128,7 @@ impl SectionWriter {
         let Form::Chunks { dtype, stored_len } = &mut self.form else { return Ok(()) };
         let (dtype, EncodeOptions { compression, chunk_len, parallel, .. }) =
             (*dtype, self.options);
+        varwire_compress::check_workspace(data.len().min(chunk_len as usize))?;
         let (chunk_len, slab) = (chunk_len as usize, self.slabs.take(data.len())?);
         let slots = data.chunks(chunk_len).zip(slab.make_mut()?.chunks_mut(chunk_len));
         let jobs = slots.map(|(data, slot)| (data, self.seeds.take(), slot)).collect();
@@ -138,6 +139,7 @@ impl SectionWriter {
             let decoded_len = chunk_len.min(data.len() - at);
             let len = compressed_len.unwrap_or(decoded_len);
             *stored_len += (header.len() + len) as u64;
+            check_headroom(ITEM_LEN + if len < decoded_len / 4 { 2 * len as u64 } else { 0 })?;
             out.push_copy(&header);
             match (compressed_len, origin) {
                 // A small payload must not keep its whole slab alive.

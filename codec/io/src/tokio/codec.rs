@@ -7,6 +7,10 @@ use varwire_core::{Collector, Decoder, Encoder, Error, Message, Result};
 use crate::inbox::BUFFER_LEN;
 
 /// Whole messages of any format, for `Framed`. Input that ends inside a message is an error.
+///
+/// A codec cannot yield to other tasks: it encodes a whole message in one step, and decodes all that
+/// one read brought, however far that expands. For large messages or compressed frames, use
+/// [`Reader`](super::Reader) and [`Writer`](super::Writer).
 #[derive(Debug)]
 pub struct Codec<E, D> {
     encoder: E,

@@ -7,22 +7,27 @@ use tokio::io::AsyncWrite;
 use varwire_core::{Buffer, Encoder, Message, Outline, Result};
 
 use crate::outbox::{BATCH_LEN, drain};
+use crate::turn::Turn;
 use crate::{Splitter, uninterrupted};
 
 /// [`Writer`](crate::Writer) for an [`AsyncWrite`], with the same methods.
 ///
 /// A future that is dropped after its first poll has queued all that it was given. The next call
 /// sends the rest first, so messages never interleave.
+///
+/// It lets other tasks run after every 2 MiB that it has encoded or written. After a dropped future,
+/// [`flush`](Self::flush) before you write more, or the rest is encoded in one step.
 #[derive(Debug)]
 pub struct Writer<W, E> {
     sink: W,
     queue: Splitter<E>,
+    turn: Turn,
 }
 
 impl<W: AsyncWrite + Unpin, E: Encoder> Writer<W, E> {
     /// Writes to `sink` in the format of `encoder`.
     pub fn new(sink: W, encoder: E) -> Self {
-        Self { sink, queue: Splitter::unbounded(encoder) }
+        Self { sink, queue: Splitter::unbounded(encoder), turn: Turn::BOUNDED }
     }
 
     /// Writes and flushes a whole message.
@@ -66,7 +71,7 @@ impl<W: AsyncWrite + Unpin, E: Encoder> Writer<W, E> {
 
     async fn drain(&mut self, min_len: u64) -> Result<()> {
         poll_fn(|task| {
-            drain(&mut self.queue, min_len, |slices| {
+            drain(&mut self.queue, min_len, &mut self.turn, task, |task, slices| {
                 Pin::new(&mut self.sink).poll_write_vectored(task, slices)
             })
         })

@@ -1,12 +1,13 @@
 //! Reads brpc frames.
 
 use bytes::{Buf, Bytes};
-use varwire_core::support::{Framing, Gather, RawDecoder, malformed};
+use varwire_core::support::{Framing, Gather, RawDecoder, Throttle, malformed};
 use varwire_core::{
     Description, Envelope, Error, ErrorKind, Event, Name, Result, Variable, check_limit,
     forward_decoder,
 };
 
+use super::checksum::Checksum;
 use super::{MAGIC, PREFIX_LEN, meta};
 use crate::attachment::AttachmentReader;
 use crate::{DecodeOptions, header};
@@ -14,7 +15,11 @@ use crate::{DecodeOptions, header};
 /// Decodes a stream of brpc frames.
 ///
 /// A request for another method gives [`ErrorKind::UnknownMethod`] with its call id. The decoder
-/// then passes over that frame and goes on, so a server can answer and keep the connection.
+/// then passes over that frame and goes on, so a server can answer and keep the connection. With
+/// [`skip_bad_calls`](DecodeOptions::skip_bad_calls), it does so after any fault within one call.
+///
+/// A checksum that the peer sends is verified. One that covers the attachment covers all of it, so
+/// the variables of such a message count as verified only with the last of them.
 #[derive(Debug)]
 pub struct Decoder(RawDecoder<Frames>);
 
@@ -49,7 +54,14 @@ struct Frames {
     envelope: Envelope,
     call_id: Option<u64>,
     frame_end: u64,
+    /// Whether the meta could be parsed, so that the call can fail alone.
+    is_addressed: bool,
     attachment: AttachmentReader,
+    /// Until it has been verified.
+    checksum: Option<Checksum>,
+    throttle: Throttle,
+    /// The memory that the throttle has admitted for the meta.
+    meta_memory_len: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -62,8 +74,10 @@ enum State {
     Header {
         len: usize,
     },
+    /// The header is read, and the values wait for their memory.
+    Admission,
     Attachment,
-    /// Passing over a call to another method.
+    /// Passing over a call that has failed.
     Discard {
         missing: u64,
     },
@@ -86,11 +100,13 @@ impl Frames {
 
     fn read_meta(&mut self, meta: &[u8], offset: u64) -> Result<State> {
         let rest_len = self.frame_end - offset - meta.len() as u64;
+        self.call_id = meta::read_call_id(meta, offset)?;
+        self.is_addressed = true;
         self.envelope = Envelope::default();
-        let attachment_len = meta::read(meta, offset, &self.options.limits, &mut self.envelope);
-        self.call_id = self.envelope.call_id;
-        self.state = State::Discard { missing: rest_len };
-        let attachment_len = attachment_len?;
+        self.envelope.call_id = self.call_id;
+        let meta::Body { attachment_len, checksum } =
+            meta::read(meta, offset, &self.options.limits, &mut self.envelope)?;
+        self.checksum = checksum;
         if self.envelope.error.is_some() && rest_len > 0 {
             return Err(ErrorKind::TrailingBytes { len: rest_len }.into());
         }
@@ -103,14 +119,68 @@ impl Frames {
         Ok(State::Header { len: len as usize })
     }
 
-    fn read_header(&mut self, header: &Bytes, offset: u64) -> Result<Event> {
+    fn read_header(&mut self, header: &Bytes, offset: u64) -> Result<State> {
+        self.see_values(header);
+        if let Some(checksum) = self.checksum.take_if(|checksum| !checksum.covers_attachment) {
+            checksum.verify()?;
+        }
         let variables = match self.envelope.error {
             Some(_) => Vec::new(),
             None => header::read(header, offset, &self.options, &mut self.envelope)?,
         };
         self.attachment = AttachmentReader::new(variables, Some(self.frame_end));
-        self.state = State::Attachment;
-        Ok(Event::MessageStart(std::mem::take(&mut self.envelope)))
+        // Without variables there is no attachment to wait for.
+        self.end_values()?;
+        Ok(State::Admission)
+    }
+
+    /// The next `len` bytes, once they have arrived and there is memory for them and for what
+    /// `parsed_len` says they become. Returns that memory with them.
+    fn take_admitted(
+        &mut self,
+        input: &mut Bytes,
+        len: usize,
+        parsed_len: fn(&[u8]) -> u64,
+    ) -> Result<Option<(Bytes, u64)>> {
+        let mut memory_len = self.meta_memory_len + len as u64;
+        if self.throttle.is_metering() {
+            if !self.throttle.admits_front(memory_len) {
+                return Ok(None);
+            }
+            let Some(bytes) = self.gather.peek(input, len)? else { return Ok(None) };
+            memory_len += parsed_len(bytes);
+            if !self.throttle.admits_front(memory_len) {
+                return Ok(None);
+            }
+        }
+        Ok(self.gather.take(input, len)?.map(|bytes| (bytes, memory_len)))
+    }
+
+    fn admits_values(&mut self) -> bool {
+        let variables = self.attachment.upcoming();
+        // A server that keeps row ids copies them, so as to free the header that they lie in.
+        let rows = variables.iter().filter_map(|(_, description)| description.rows());
+        let ids_len = rows.map(|rows| rows.id_bytes().len() as u64).sum();
+        self.throttle.admits_rest(variables, ids_len)
+    }
+
+    fn next_variable(&mut self, input: &mut Bytes, input_end: u64) -> Result<Option<Event>> {
+        let event = self.attachment.next_variable(input, input_end)?;
+        if let Some(Event::VariableStart(_, description)) = &event {
+            // The length prefix was checked to be this.
+            self.see_values(&description.byte_len().to_le_bytes());
+        }
+        Ok(event)
+    }
+
+    /// Forgets the current call, and frees its memory.
+    fn end_call(&mut self, next: State) {
+        self.state = next;
+        self.call_id = None;
+        self.is_addressed = false;
+        self.attachment = AttachmentReader::default();
+        self.checksum = None;
+        self.meta_memory_len = 0;
     }
 }
 
@@ -119,29 +189,38 @@ impl Framing for Frames {
         loop {
             let offset = input_end - (input.len() + self.gather.held().len()) as u64;
             self.state = match self.state {
-                State::Prefix => {
-                    self.call_id = None;
-                    match self.gather.take_array(input)? {
-                        Some(prefix) => self.read_prefix(prefix, offset)?,
-                        None => return check_magic(self.gather.held(), offset).map(|()| None),
+                State::Prefix => match self.gather.take_array(input)? {
+                    Some(prefix) => self.read_prefix(prefix, offset)?,
+                    None => return check_magic(self.gather.held(), offset).map(|()| None),
+                },
+                State::Meta { len } => match self.take_admitted(input, len, meta::parsed_len)? {
+                    Some((meta, memory_len)) => {
+                        self.meta_memory_len = memory_len;
+                        self.read_meta(&meta, offset)?
                     }
-                }
-                State::Meta { len } => match self.gather.take(input, len)? {
-                    Some(meta) => self.read_meta(&meta, offset)?,
                     None => return Ok(None),
                 },
                 State::Header { len } => {
-                    let header = self.gather.take(input, len)?;
-                    return header.map(|header| self.read_header(&header, offset)).transpose();
+                    match self.take_admitted(input, len, header::parsed_len)? {
+                        Some((header, _)) => self.read_header(&header, offset)?,
+                        None => return Ok(None),
+                    }
+                }
+                State::Admission => {
+                    if self.throttle.is_metering() && !self.admits_values() {
+                        return Ok(None);
+                    }
+                    self.state = State::Attachment;
+                    return Ok(Some(Event::MessageStart(std::mem::take(&mut self.envelope))));
                 }
                 State::Attachment if !self.attachment.upcoming().is_empty() => {
-                    return self.attachment.next_variable(input, input_end);
+                    return self.next_variable(input, input_end);
                 }
                 State::Attachment if offset < self.frame_end => {
                     return Err(ErrorKind::TrailingBytes { len: self.frame_end - offset }.into());
                 }
                 State::Attachment => {
-                    self.state = State::Prefix;
+                    self.end_call(State::Prefix);
                     return Ok(Some(Event::MessageEnd));
                 }
                 State::Discard { missing: 0 } => State::Prefix,
@@ -157,7 +236,39 @@ impl Framing for Frames {
 
     #[inline]
     fn take_whole(&mut self, input: &mut Bytes, input_end: u64, out: &mut Vec<(Name, Variable)>) {
-        self.attachment.take_whole(input, input_end, out);
+        if self.checksum.is_none() && !self.throttle.is_metering() {
+            self.attachment.take_whole(input, input_end, out);
+        }
+    }
+
+    #[inline]
+    fn see_values(&mut self, values: &[u8]) {
+        if let Some(checksum) = &mut self.checksum {
+            checksum.update(values);
+        }
+    }
+
+    #[inline]
+    fn end_values(&mut self) -> Result<()> {
+        match self.checksum.take_if(|_| self.attachment.upcoming().is_empty()) {
+            Some(checksum) => checksum.verify(),
+            None => Ok(()),
+        }
+    }
+
+    fn recover(&mut self, error: &Error, position: u64) -> bool {
+        let is_other_method = matches!(error.kind(), ErrorKind::UnknownMethod { .. });
+        if !self.is_addressed || !(self.options.skip_bad_calls || is_other_method) {
+            return false;
+        }
+        self.gather = Gather::default();
+        self.envelope = Envelope::default();
+        self.end_call(State::Discard { missing: self.frame_end - position });
+        true
+    }
+
+    fn throttle(&mut self) -> Option<&mut Throttle> {
+        Some(&mut self.throttle)
     }
 
     fn finish(&mut self) -> Result<Option<Event>> {
@@ -167,7 +278,7 @@ impl Framing for Frames {
             State::Prefix => (PREFIX_LEN - held) as u64,
             State::Meta { len } | State::Header { len } => (len - held) as u64,
             State::Discard { missing } => missing,
-            State::Attachment => {
+            State::Admission | State::Attachment => {
                 self.attachment.finish()?;
                 return Err(varwire_core::support::finished_early());
             }

@@ -1,6 +1,8 @@
 //! Writes brpc frames.
 
-use varwire_core::support::{check_outline, reserve, unrepresentable};
+use varwire_core::support::{
+    Values, check_merged_headroom, check_outline, reserve, unrepresentable,
+};
 use varwire_core::{Buffer, Message, Outline, Pieces, Result, check_limit};
 
 use super::meta::Meta;
@@ -45,11 +47,16 @@ impl Encoder {
     }
 
     /// Writes everything before the attachment.
-    fn write_front(&self, outline: Outline<'_>, out: &mut Pieces) -> Result<()> {
+    fn write_front(&self, outline: Outline<'_>, values: Values, out: &mut Pieces) -> Result<()> {
         let Plan { meta: (meta, meta_sizes), header, body_len } = self.plan(outline)?;
-        let merged_len =
-            |(header, sizes): &(Header, Sizes)| sizes.merged_len() + header.attachment_merged_len;
-        reserve(out, PREFIX_LEN as u64 + meta_sizes.len() + header.as_ref().map_or(0, merged_len));
+        let mut front_len = PREFIX_LEN as u64 + meta_sizes.len();
+        let mut attachment_len = 0;
+        if let Some((header, sizes)) = &header {
+            front_len += sizes.merged_len();
+            attachment_len = header.attachment_merged_len;
+        }
+        check_merged_headroom(front_len + values.copied_now(attachment_len))?;
+        reserve(out, front_len + attachment_len);
         out.push_copy(&MAGIC);
         out.push_copy(&(body_len as u32).to_be_bytes());
         out.push_copy(&(meta_sizes.len() as u32).to_be_bytes());
@@ -101,7 +108,7 @@ impl Encoder {
 impl varwire_core::Encoder for Encoder {
     fn start(&mut self, outline: Outline<'_>, out: &mut Pieces) -> Result<()> {
         self.attachment.reset();
-        self.write_front(outline, out)?;
+        self.write_front(outline, Values::Later, out)?;
         self.attachment.start(outline, out);
         Ok(())
     }
@@ -117,7 +124,7 @@ impl varwire_core::Encoder for Encoder {
 
     fn encode_into(&mut self, message: &Message, out: &mut Pieces) -> Result<()> {
         self.attachment.reset();
-        self.write_front(message.outline(), out)?;
+        self.write_front(message.outline(), Values::AtOnce, out)?;
         attachment::write_whole(message, out);
         Ok(())
     }

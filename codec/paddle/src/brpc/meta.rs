@@ -1,8 +1,11 @@
 //! `RpcMeta`, the first part of a frame's body.
 
-use varwire_core::support::{malformed, non_negative, unsupported};
+use varwire_core::support::{
+    ITEM_LEN, PARSED_TEXT_LEN, check_headroom, malformed, non_negative, unsupported,
+};
 use varwire_core::{CallError, Envelope, Error, ErrorKind, Limits, Result, check_limit};
 
+use super::checksum::{Checksum, ChecksumFields};
 use crate::proto::{Field, Fields, Proto, Sink};
 
 const SERVICE: &str = "paddle.distributed.PsService";
@@ -17,6 +20,9 @@ const CORRELATION_ID: u32 = 4;
 const ATTACHMENT_SIZE: u32 = 5;
 const USER_FIELDS: u32 = 9;
 const CONTENT_TYPE: u32 = 10;
+const CHECKSUM_TYPE: u32 = 11;
+const CHECKSUM_VALUE: u32 = 12;
+const CHECKSUM_WITH_ATTACHMENT: u32 = 13;
 
 /// The meta of an outgoing frame.
 pub(super) struct Meta<'a> {
@@ -49,16 +55,50 @@ impl Proto for Meta<'_> {
     }
 }
 
-/// Reads the meta that starts at `offset` into `envelope`, and returns the attachment's length.
-///
-/// Every field is read before a call is refused, so that the refusal has the call id.
+/// What a meta says of the rest of its frame.
+pub(super) struct Body {
+    pub(super) attachment_len: u64,
+    pub(super) checksum: Option<Checksum>,
+}
+
+/// The call id in the meta that starts at `offset`. Fails only if that is not protobuf, so that a
+/// call can be refused by its id whatever else is wrong with it.
+pub(super) fn read_call_id(meta: &[u8], offset: u64) -> Result<Option<u64>> {
+    let mut call_id = None;
+    let mut fields = Fields::new(meta, offset);
+    while let Some(field) = fields.next()? {
+        if field.number == CORRELATION_ID {
+            call_id = Some(field.int64()? as u64);
+        }
+    }
+    Ok(call_id)
+}
+
+/// The most memory that [`read`] takes for a meta, found without allocating.
+pub(super) fn parsed_len(meta: &[u8]) -> u64 {
+    // An error's text can triple, where it is not UTF-8.
+    let mut len = 3 * meta.len() as u64;
+    let mut fields = Fields::new(meta, 0);
+    while let Ok(Some(field)) = fields.next() {
+        if field.number == USER_FIELDS {
+            len += PARSED_TEXT_LEN;
+        }
+    }
+    len
+}
+
+/// Reads the meta that starts at `offset` into `envelope`, all but its call id.
 pub(super) fn read(
     meta: &[u8],
     offset: u64,
     limits: &Limits,
     envelope: &mut Envelope,
-) -> Result<u64> {
-    let (mut request, mut attachment_len, mut refusal) = (None, 0, None);
+) -> Result<Body> {
+    let mut request = None;
+    let mut attachment_len = 0;
+    let mut checksum = ChecksumFields::default();
+    // A call to another method is told so, whatever its body is like.
+    let mut refusal = None;
     let mut fields = Fields::new(meta, offset);
     while let Some(field) = fields.next()? {
         let at_field = |error: Error| error.at(field.offset);
@@ -68,33 +108,47 @@ pub(super) fn read(
             COMPRESS_TYPE if field.int32()? != 0 => {
                 refusal = Some(compressed(field.int32()?).at(field.offset))
             }
-            CORRELATION_ID => envelope.call_id = Some(field.int64()? as u64),
             ATTACHMENT_SIZE => {
                 attachment_len =
                     non_negative("attachment_size", field.int32()?.into()).map_err(at_field)?;
             }
             USER_FIELDS => {
                 let (key, value) = read_pair(&field)?;
+                check_headroom(ITEM_LEN + (key.len() + value.len()) as u64)?;
                 envelope.metadata.insert(key.into(), value.into());
                 check_limit!(limits, max_variables, envelope.metadata.len()).map_err(at_field)?;
             }
             CONTENT_TYPE if field.int32()? != 0 => {
                 refusal = Some(at_field(unsupported("a brpc body that is not binary protobuf")));
             }
+            CHECKSUM_TYPE => checksum.kind = field.int32()?,
+            CHECKSUM_VALUE => checksum.value = field.bytes()?,
+            CHECKSUM_WITH_ATTACHMENT => checksum.covers_attachment = field.int64()? != 0,
             _ => {}
         }
     }
-    let fault = match (request, envelope.is_reply) {
-        (Some((SERVICE | SHORT_SERVICE, METHOD)), false) | (None, true) => {
-            return refusal.map_or(Ok(attachment_len), Err);
-        }
-        (Some((service, method)), false) => {
-            ErrorKind::UnknownMethod { service: service.into(), method: method.into() }.into()
-        }
-        (Some(_), true) => malformed("the frame is both a request and a reply"),
-        (None, false) => ErrorKind::MissingField("request or response").into(),
+    check_method(request, envelope.is_reply).map_err(|error| error.at(offset))?;
+    if let Some(refusal) = refusal {
+        return Err(refusal);
+    }
+    // brpc names a checksum type in an error reply too, though there is nothing to sum.
+    let checksum = match envelope.error {
+        Some(_) => None,
+        None => Checksum::new(checksum, offset).map_err(|error| error.at(offset))?,
     };
-    Err(fault.at(offset))
+    Ok(Body { attachment_len, checksum })
+}
+
+/// Fails unless the frame is either a reply, or a request with Paddle's service and method.
+fn check_method(request: Option<(&str, &str)>, is_reply: bool) -> Result<()> {
+    match (request, is_reply) {
+        (Some((SERVICE | SHORT_SERVICE, METHOD)), false) | (None, true) => Ok(()),
+        (Some((service, method)), false) => {
+            Err(ErrorKind::UnknownMethod { service: service.into(), method: method.into() }.into())
+        }
+        (Some(_), true) => Err(malformed("the frame is both a request and a reply")),
+        (None, false) => Err(ErrorKind::MissingField("request or response").into()),
+    }
 }
 
 /// A message of two strings: a service and a method, or a key and a value.
@@ -127,6 +181,7 @@ fn read_error(response: &Field<'_>) -> Result<Option<CallError>> {
             _ => {}
         }
     }
+    check_headroom(3 * text.len() as u64)?;
     // A C++ peer may quote any bytes in its text, and the failure must still get through.
     Ok((code != 0).then(|| CallError::new(code, String::from_utf8_lossy(text))))
 }

@@ -3,6 +3,7 @@
 //!
 //! An envelope's call id is brpc's `correlation_id`, and its metadata is brpc's `user_fields`.
 
+mod checksum;
 mod decoder;
 mod encoder;
 mod meta;

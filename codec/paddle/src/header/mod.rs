@@ -4,7 +4,7 @@ mod dist;
 mod read;
 mod write;
 
-pub(crate) use read::{lod_of, name, read};
+pub(crate) use read::{lod_of, name, parsed_len, read};
 pub(crate) use write::{Header, check_layout, check_rank};
 
 /// Field numbers of `MultiVariableMessage`.

@@ -3,7 +3,8 @@
 use bytes::Bytes;
 use smallvec::SmallVec;
 use varwire_core::support::{
-    Meshes, check_count, check_distinct, malformed, non_negative, try_reserve, try_with_capacity,
+    ITEM_LEN, Meshes, PARSED_TEXT_LEN, PARSED_VARIABLE_LEN, check_count, check_distinct,
+    check_headroom, index_len, malformed, non_negative, try_reserve, try_with_capacity,
     unsupported,
 };
 use varwire_core::{
@@ -32,6 +33,7 @@ pub(crate) fn read(
         listed: SmallVec::new(),
         variables: Vec::new(),
         values_len: 0,
+        indexes_len: 0,
         dists: None,
     };
     let mut fields = Fields::new(header, offset);
@@ -43,6 +45,40 @@ pub(crate) fn read(
         dists.resolve(&mut reader.variables, &options.limits)?;
     }
     Ok(reader.variables)
+}
+
+/// The most memory that [`read`] takes for a header, found without allocating.
+pub(crate) fn parsed_len(header: &[u8]) -> u64 {
+    let mut len = 0;
+    // Whatever is invalid fails in `read` before it has taken anything.
+    let mut fields = Fields::new(header, 0);
+    while let Ok(Some(field)) = fields.next() {
+        let field_len = field.bytes().map_or(0, |bytes| bytes.len() as u64);
+        len += match field.number {
+            multi::VAR_MESSAGES => PARSED_VARIABLE_LEN + parsed_variable_len(&field),
+            // A process id of one byte becomes eight, and eight more in the mesh's index.
+            multi::MESHES => PARSED_VARIABLE_LEN + 16 * field_len,
+            _ => PARSED_TEXT_LEN + field_len,
+        };
+    }
+    len
+}
+
+fn parsed_variable_len(message: &Field<'_>) -> u64 {
+    let Ok(mut fields) = message.message() else { return 0 };
+    let mut len = 0;
+    while let Ok(Some(field)) = fields.next() {
+        let field_len = field.bytes().map_or(1, |bytes| bytes.len() as u64);
+        len += match field.number {
+            // Row ids stay where they are.
+            variable::DATA => 0,
+            variable::VARNAME => field_len,
+            // A number of one byte becomes eight, and a placement of two takes sixteen.
+            variable::LOD | variable::DIST => ITEM_LEN + 8 * field_len,
+            _ => 8 * field_len,
+        };
+    }
+    len
 }
 
 /// Meshes can come after the variables that refer to them, so those wait for the header's end.
@@ -57,6 +93,7 @@ impl Dists<'_> {
     fn resolve(&self, variables: &mut [(Name, Description)], limits: &Limits) -> Result<()> {
         for (position, field) in &self.fields {
             let (name, description) = &mut variables[*position];
+            check_headroom(ITEM_LEN)?;
             *description = dist::read(field, description.clone(), &self.meshes, limits)
                 .map_err(|error| error.in_variable(name).at(field.offset))?;
         }
@@ -73,6 +110,7 @@ struct Reader<'a> {
     listed: SmallVec<[(&'a [u8], u64); 4]>,
     variables: Vec<(Name, Description)>,
     values_len: u64,
+    indexes_len: u64,
     dists: Option<Box<Dists<'a>>>,
 }
 
@@ -86,6 +124,9 @@ impl<'a> Reader<'a> {
             }
             multi::SEND_VAR_NAMES => {
                 check_limit!(limits, max_variables, self.listed.len() + 1)?;
+                if self.listed.len() == self.listed.capacity() {
+                    check_headroom(2 * size_of_val(&self.listed[..]) as u64)?;
+                }
                 self.listed.push((field.bytes()?, field.offset));
             }
             multi::RECV_VAR_NAMES => {
@@ -172,6 +213,8 @@ impl<'a> Reader<'a> {
             SELECTED_ROWS => plain.with_rows(height, self.header.slice_ref(ids).into())?,
             code => return Err(ErrorKind::UnknownCode { what: "variable type", code }.into()),
         };
+        self.indexes_len += index_len(&description);
+        check_limit!(limits, max_index_len, self.indexes_len)?;
         self.variables.push((name.into(), description));
         Ok(())
     }
@@ -211,8 +254,11 @@ pub(crate) fn lod_of(
     }
 }
 
+/// Checks a name, and that there is memory for it and for what it names.
 #[inline]
 pub(crate) fn name<'a>(field: &Field<'a>, limits: &Limits) -> Result<&'a str> {
-    check_limit!(limits, max_name_len, field.bytes()?.len())?;
+    let len = field.bytes()?.len() as u64;
+    check_limit!(limits, max_name_len, len)?;
+    check_headroom(ITEM_LEN + len)?;
     field.string()
 }

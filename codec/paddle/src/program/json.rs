@@ -1,4 +1,4 @@
-//! The JSON program of Paddle 3. Only the parameter ops are parsed beyond their syntax.
+//! The JSON program of Paddle 3. Only the ops whose values can be saved are parsed beyond their syntax.
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -37,13 +37,45 @@ struct Tagged {
     tag: String,
 }
 
+/// A `"p"` op, which lists its attributes by position.
 #[derive(Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
 struct ParameterOp<'a> {
+    /// The fourth is its name.
     #[serde(borrow)]
     a: Vec<&'a RawValue>,
     #[serde(borrow)]
     o: Output<'a>,
+    /// Whether it is persistable, then other flags. A program can be saved without them.
+    #[serde(borrow, default)]
+    oa: Vec<&'a RawValue>,
+}
+
+/// A `"1.data"` op, which names its attributes.
+#[derive(Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+struct DataOp<'a> {
+    #[serde(borrow, default)]
+    a: Vec<Attribute<'a>>,
+    #[serde(borrow, default)]
+    o: Vec<Output<'a>>,
+    #[serde(borrow, default)]
+    oa: Vec<Attribute<'a>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+struct Attribute<'a> {
+    n: String,
+    #[serde(borrow)]
+    at: &'a RawValue,
+}
+
+/// An attribute's value, beside its type.
+#[derive(Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+struct Typed<T> {
+    d: T,
 }
 
 #[derive(Deserialize)]
@@ -63,18 +95,45 @@ struct TensorType<'a> {
 pub(super) fn read(program: &[u8], list: &mut List<'_>) -> Result<()> {
     let file: File<'_> = serde_json::from_slice(program).map_err(invalid)?;
     let blocks = file.program.regions.iter().flat_map(|region| &region.blocks);
+    // Paddle saves the results of these two kinds of op, where they are persistable.
     for op in blocks.flat_map(|block| &block.ops) {
-        if parse::<Tagged>(op)?.tag != "p" {
-            continue;
+        match parse::<Tagged>(op)?.tag.as_str() {
+            "p" => read_parameter(&parse(op)?, list)?,
+            "1.data" => read_data(&parse(op)?, list)?,
+            _ => {}
         }
-        let op: ParameterOp<'_> = parse(op)?;
-        let name: String = parse(op.a.get(3).ok_or_else(|| invalid("a parameter has no name"))?)?;
-        // Other types than dense tensors are laid out differently, and go unchecked.
-        let (dtype, dims) = (op.o.tt.d.first(), op.o.tt.d.get(1));
-        let dtype = dtype.and_then(|dtype| dtype_of(&parse::<Tagged>(dtype).ok()?.tag));
-        list.push(&name, dtype, dims.and_then(|dims| parse(dims).ok()))?;
     }
     Ok(())
+}
+
+fn read_parameter(op: &ParameterOp<'_>, list: &mut List<'_>) -> Result<()> {
+    if op.oa.first().is_some_and(|is_persistable| matches!(is_persistable.get(), "0" | "false")) {
+        return Ok(());
+    }
+    let name: String = parse(op.a.get(3).ok_or_else(|| invalid("a parameter has no name"))?)?;
+    push(&name, Some(&op.o), list)
+}
+
+fn read_data(op: &DataOp<'_>, list: &mut List<'_>) -> Result<()> {
+    let Some(flags) = op.oa.iter().find(|attribute| attribute.n == "persistable") else {
+        return Ok(());
+    };
+    // There is a flag for each result, and this op has one result.
+    let flags: Typed<Vec<Typed<bool>>> = parse(flags.at)?;
+    if !flags.d.first().is_some_and(|is_persistable| is_persistable.d) {
+        return Ok(());
+    }
+    let name = op.a.iter().find(|attribute| attribute.n == "name");
+    let name: Typed<String> = parse(name.ok_or_else(|| invalid("a saved value has no name"))?.at)?;
+    push(&name.d, op.o.first(), list)
+}
+
+fn push(name: &str, output: Option<&Output<'_>>, list: &mut List<'_>) -> Result<()> {
+    // Other types than dense tensors are laid out differently, and go unchecked.
+    let fields = output.map_or(&[][..], |output| &output.tt.d);
+    let dtype = fields.first().and_then(|dtype| dtype_of(&parse::<Tagged>(dtype).ok()?.tag));
+    let dims = fields.get(1).and_then(|dims| parse(dims).ok());
+    list.push(name, dtype, dims)
 }
 
 fn dtype_of(tag: &str) -> Option<DType> {

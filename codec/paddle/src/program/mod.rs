@@ -3,6 +3,7 @@
 mod json;
 mod protobuf;
 
+use varwire_core::support::{ITEM_LEN, check_headroom, try_reserve};
 use varwire_core::{DType, Limits, Result, check_limit};
 
 use crate::saved::Parameter;
@@ -20,16 +21,26 @@ use crate::saved::Parameter;
 pub fn parameters(program: &[u8], limits: &Limits) -> Result<Vec<Parameter>> {
     check_limit!(limits, max_header_len, program.len())?;
     let mut list = List { parameters: Vec::new(), limits };
-    // A protobuf program starts with a newline, which rules out skipping white space.
-    match program.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(program) {
-        text @ [b'{', ..] => json::read(text, &mut list)?,
-        _ => protobuf::read(program, &mut list)?,
+    let text = program.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(program);
+    if is_json(text) {
+        json::read(text, &mut list)?;
+    } else {
+        protobuf::read(program, &mut list)?;
     }
     let mut parameters = list.parameters;
     parameters.sort_by(|a, b| a.name.cmp(&b.name));
     // Several blocks can declare one variable.
     parameters.dedup_by(|a, b| a.name == b.name);
     Ok(parameters)
+}
+
+/// A protobuf program starts with a newline and its first block's length, which can be that of `{`.
+/// But the block's first key follows, and JSON has no such control character.
+fn is_json(text: &[u8]) -> bool {
+    match text.trim_ascii_start() {
+        [b'{', next, ..] => next.is_ascii_whitespace() || !next.is_ascii_control(),
+        start => start == b"{",
+    }
 }
 
 struct List<'a> {
@@ -42,6 +53,8 @@ impl List<'_> {
         check_limit!(self.limits, max_variables, self.parameters.len() + 1)?;
         check_limit!(self.limits, max_name_len, name.len())?;
         check_limit!(self.limits, max_rank, dims.as_ref().map_or(0, Vec::len))?;
+        check_headroom(ITEM_LEN + name.len() as u64)?;
+        try_reserve(&mut self.parameters, 1)?;
         // A negative dim is one that the program leaves open.
         let shape =
             dims.and_then(|dims| dims.into_iter().map(|dim| u64::try_from(dim).ok()).collect());

@@ -1,7 +1,10 @@
 //! Writes saved tensors.
 
-use varwire_core::support::{Schedule, check_indexed_outline, unrepresentable};
-use varwire_core::{Buffer, Description, Kind, Outline, Pieces, Result};
+use varwire_core::support::{
+    ITEM_LEN, Schedule, check_headroom, check_indexed_outline, check_merged_headroom, index_len,
+    merged_len, try_with_capacity, unrepresentable,
+};
+use varwire_core::{Buffer, Description, Kind, Message, Outline, Pieces, Result};
 
 use super::{front, is_ordered};
 use crate::EncodeOptions;
@@ -58,6 +61,8 @@ impl Encoder {
         {
             return Err(unrepresentable("saved tensors have no place for a distribution"));
         }
+        // The front copies LoD offsets, into pieces that grow by doubling.
+        check_headroom(2 * (ITEM_LEN + index_len(description)))?;
         let mut front = Pieces::new();
         front::write(description, &mut front).map(|()| front)
     }
@@ -73,11 +78,13 @@ impl varwire_core::Encoder for Encoder {
     fn start(&mut self, outline: Outline<'_>, out: &mut Pieces) -> Result<()> {
         self.schedule.reset();
         self.check(outline)?;
-        let entries = outline.variables().map(|(name, description)| {
+        let mut entries = try_with_capacity(outline.variables().len())?;
+        for (name, description) in outline.variables() {
             let front = self.front(description).map_err(|error| error.in_variable(name))?;
-            Ok((name.clone(), description.byte_len(), front))
-        });
-        let entries: Vec<_> = entries.collect::<Result<_>>()?;
+            entries.push((name.clone(), description.byte_len(), front));
+        }
+        // The schedule has a list of its own.
+        check_headroom(2 * size_of_val(&entries[..]) as u64)?;
         self.schedule.start(entries.into_iter());
         self.write_fronts(out);
         Ok(())
@@ -88,6 +95,19 @@ impl varwire_core::Encoder for Encoder {
         out.push(values);
         self.write_fronts(out);
         Ok(())
+    }
+
+    fn encode_into(&mut self, message: &Message, out: &mut Pieces) -> Result<()> {
+        let mut copied_len = 0;
+        for (_, variable) in message.variables() {
+            copied_len += 2 * ITEM_LEN + index_len(variable) + merged_len(variable.byte_len());
+        }
+        check_merged_headroom(copied_len)?;
+        self.start(message.outline(), out)?;
+        for (_, variable) in message.variables() {
+            self.write(variable.storage(), out)?;
+        }
+        self.finish(out)
     }
 
     fn finish(&mut self, _: &mut Pieces) -> Result<()> {

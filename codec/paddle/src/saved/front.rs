@@ -1,7 +1,9 @@
 //! The front of a record: everything before its values.
 
 use bytes::{Buf, Bytes};
-use varwire_core::support::{Gather, malformed, non_negative, offsets_of};
+use varwire_core::support::{
+    Gather, ITEM_LEN, check_headroom, malformed, non_negative, offsets_of,
+};
 use varwire_core::{Description, Error, ErrorKind, Pieces, Result, check_limit};
 
 use super::Record;
@@ -44,6 +46,8 @@ pub(super) struct FrontReader {
     height: u64,
     /// The values, offsets and ids of all records so far.
     values_len: u64,
+    /// The offsets and ids alone.
+    indexes_len: u64,
 }
 
 /// The next part to arrive.
@@ -71,6 +75,7 @@ impl FrontReader {
             ids,
             height: 0,
             values_len: 0,
+            indexes_len: 0,
         }
     }
 
@@ -168,6 +173,7 @@ impl FrontReader {
 
     fn describe(&mut self, desc: Fields<'_>) -> Result<Description> {
         self.part = Part::VersionAndCount;
+        check_headroom(ITEM_LEN)?;
         let (dtype, dims) = tensor_desc::read(desc, &self.options.limits)?;
         let shape: Vec<_> =
             dims.into_iter().map(|dim| non_negative("dim", dim)).collect::<Result<_>>()?;
@@ -184,6 +190,9 @@ impl FrontReader {
     /// Accounts for offsets or ids, which are held whole.
     fn count(&mut self, len: u64) -> Result<usize> {
         self.add_values(len)?;
+        self.indexes_len = self.indexes_len.saturating_add(len);
+        check_limit!(self.options.limits, max_index_len, self.indexes_len)?;
+        check_headroom(ITEM_LEN + len.min(4096))?;
         usize::try_from(len).map_err(|_| ErrorKind::OutOfMemory { len }.into())
     }
 
