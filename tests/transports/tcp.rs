@@ -97,6 +97,28 @@ async fn a_peer_that_stalls_or_disconnects_changes_nothing_and_holds_up_nobody()
 }
 
 #[tokio::test]
+async fn a_bad_brpc_call_fails_alone_and_a_failed_step_changes_nothing() {
+    let mut socket = TcpStream::connect(server().await).await.unwrap();
+    let step = message("descend", [("w@GRAD", ramp(&[2])), ("absent@GRAD", ramp(&[2]))]);
+    let mut ask = Message::new("get");
+    ask.envelope_mut().recv.push("w".into());
+    for request in [
+        std::fs::read(repo("tests/faults/brpc/bad_lod.brpc")).unwrap().into(),
+        encode(Wire::Brpc.encoder(), &echo("w", ramp(&[2]), 2)),
+        encode(Wire::Brpc.encoder(), &step),
+        encode(Wire::Brpc.encoder(), &ask),
+    ] {
+        socket.write_all(&request).await.unwrap();
+    }
+    let mut reader = Reader::new(socket, Wire::Brpc.decoder());
+    for expected in [None, Some(ramp(&[2])), None, Some(ramp(&[2]))] {
+        let reply = reader.read_message().await.unwrap().unwrap();
+        assert_eq!(reply.envelope().error.is_some(), expected.is_none());
+        assert_eq!(reply.get("w"), expected.as_ref());
+    }
+}
+
+#[tokio::test]
 async fn a_peer_that_sends_a_byte_at_a_time_is_understood() {
     for wire in Wire::ALL {
         let sent = message("m", [("w", ramp(&[300])), ("b", ramp(&[]))]);

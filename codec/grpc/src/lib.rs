@@ -22,8 +22,10 @@
 //! # Ok(()) }
 //! ```
 
+mod caller;
 mod chunk;
 mod client;
+mod deadline;
 mod server;
 mod status;
 mod streams;
@@ -50,10 +52,19 @@ pub struct Options {
     /// The most that one gRPC message takes, as a peer's limit counts it: with its protobuf tag and
     /// length. The default of 256 KiB stays in the cache through tonic's copies.
     pub max_chunk_len: usize,
+    /// The most that a whole call may take, from its start to its last byte; by default no limit. A
+    /// request's own timeout applies where it is shorter. A late call fails with `DeadlineExceeded`
+    /// on both sides, and its handler is stopped.
+    pub timeout: Option<std::time::Duration>,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { encode: Default::default(), decode: Default::default(), max_chunk_len: 256 << 10 }
+        Self {
+            encode: Default::default(),
+            decode: Default::default(),
+            max_chunk_len: 256 << 10,
+            timeout: None,
+        }
     }
 }

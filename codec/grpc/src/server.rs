@@ -6,25 +6,31 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use futures_util::{FutureExt, Stream, StreamExt, future};
+use futures_util::{FutureExt, Stream, StreamExt, TryStreamExt, future};
+use http_body_util::BodyExt;
+use tokio_util::task::AbortOnDropHandle;
 use tonic::server::{Grpc, NamedService};
-use tonic::{Request, Response, Status, Streaming, body::Body};
+use tonic::{Code, Request, Response, Status, Streaming, body::Body};
 use tower_service::Service;
 use varwire_core::{Message, Pieces};
 
 use crate::chunk::Chunks;
+use crate::deadline::{Deadline, timeout_of};
 use crate::status::status_of_any;
 use crate::streams::receiver;
 use crate::{BoxError, Options, PATH, Receiver, SERVICE, Sender, status};
 
 type BoxFuture<T> = Pin<Box<dyn Future<Output = T> + Send>>;
 
-type Handler = dyn Fn(Sender, Receiver) -> BoxFuture<Result<(), BoxError>> + Send + Sync;
+type Handler = dyn Fn(Sender, Request<Receiver>) -> BoxFuture<Result<(), BoxError>> + Send + Sync;
 
 /// The service, for a tonic server. Each call runs as a task of its own.
 ///
 /// A handler can fail with a [`Status`], with a varwire error, which gets the [`status`] that fits,
 /// or with any other error. That ends its call alone.
+///
+/// When a call is cancelled or its deadline passes, its handler's future is dropped. Until then, and
+/// in any task that it was moved to, the call's [`Receiver`] fails instead of ending.
 #[derive(Clone)]
 pub struct Server {
     handler: Arc<Handler>,
@@ -38,11 +44,23 @@ impl Server {
         F: Future<Output = Result<Message, E>> + Send,
         E: Into<BoxError>,
     {
+        Self::new_with(move |request| handler(request.into_inner()))
+    }
+
+    /// [`new`](Self::new), for a handler that reads the call's metadata or its peer's address.
+    pub fn new_with<F, E>(handler: impl Fn(Request<Message>) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Message, E>> + Send,
+        E: Into<BoxError>,
+    {
         let handler = Arc::new(handler);
-        Self::streaming(move |mut sender, mut receiver| {
+        Self::streaming_with(move |mut sender, call| {
             let handler = handler.clone();
+            let (metadata, extensions, mut receiver) = call.into_parts();
             async move {
-                while let Some(request) = receiver.read_message().await? {
+                while let Some(message) = receiver.read_message().await? {
+                    let request =
+                        Request::from_parts(metadata.clone(), extensions.clone(), message);
                     let reply = handler(request).await.map_err(Into::into)?;
                     sender.write_message(&reply).await?;
                 }
@@ -57,8 +75,20 @@ impl Server {
         F: Future<Output = Result<(), E>> + Send + 'static,
         E: Into<BoxError>,
     {
-        let handler = move |sender, receiver| {
-            Box::pin(handler(sender, receiver).map(|outcome| outcome.map_err(Into::into))) as _
+        Self::streaming_with(move |sender, call| handler(sender, call.into_inner()))
+    }
+
+    /// [`streaming`](Self::streaming), for a handler that reads the call's metadata or its peer's
+    /// address.
+    pub fn streaming_with<F, E>(
+        handler: impl Fn(Sender, Request<Receiver>) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<(), E>> + Send + 'static,
+        E: Into<BoxError>,
+    {
+        let handler = move |sender, call| {
+            Box::pin(handler(sender, call).map(|outcome| outcome.map_err(Into::into))) as _
         };
         Self { handler: Arc::new(handler), options: Options::default() }
     }
@@ -89,6 +119,7 @@ impl<B: http_body::Body<Error: Into<BoxError> + Send> + Send + 'static> Service<
             return Box::pin(future::ok(Status::unimplemented("no such method").into_http()));
         }
         let exchange = Exchange(self.clone());
+        let request = request.map(|body| body.map_err(|error| disguise_cancel(error.into())));
         Box::pin(async move { Ok(Grpc::new(Chunks).streaming(exchange, request).await) })
     }
 }
@@ -96,6 +127,22 @@ impl<B: http_body::Body<Error: Into<BoxError> + Send> + Send + 'static> Service<
 impl std::fmt::Debug for Server {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Server").field("options", &self.options).finish_non_exhaustive()
+    }
+}
+
+/// tonic takes a request that fails with `Cancelled` for one that has ended well. So that failure
+/// passes through it as `Aborted`, which no request fails with otherwise.
+fn disguise_cancel(error: BoxError) -> Status {
+    match Status::from_error(error) {
+        status if status.code() == Code::Cancelled => Status::aborted(""),
+        status => status,
+    }
+}
+
+fn reveal_cancel(status: Status) -> Status {
+    match status.code() {
+        Code::Aborted => Status::cancelled("the caller cancelled the call"),
+        _ => status,
     }
 }
 
@@ -108,19 +155,25 @@ impl tonic::server::StreamingService<Bytes> for Exchange {
 
     fn call(&mut self, request: Request<Streaming<Bytes>>) -> Self::Future {
         let Server { handler, options } = &self.0;
-        future::ready(Sender::new(options).map_err(|error| status(&error)).map(
-            |(sender, chunks)| {
-                let task = tokio::spawn(handler(sender, receiver(request.into_inner(), options)));
-                // The status follows the last chunk, so a handler that panics never looks like success.
-                let failure = task.into_stream().filter_map(|outcome| {
-                    let outcome = outcome.map_or_else(
-                        |_| Err(Status::internal("the handler panicked")),
-                        |outcome| outcome.map_err(status_of_any),
-                    );
-                    future::ready(outcome.err().map(Err))
-                });
-                Response::new(Box::pin(chunks.map(Ok).chain(failure)) as _)
-            },
-        ))
+        let deadline = Deadline::after(timeout_of(request.metadata(), options.timeout));
+        let (sender, chunks) = match Sender::new(options, deadline, None) {
+            Ok(halves) => halves,
+            Err(error) => return future::err(status(&error)),
+        };
+        let call =
+            request.map(|chunks| receiver(deadline.guard(chunks.map_err(reveal_cancel)), options));
+        // The response owns the task, and tonic drops the response when the call is cancelled.
+        let task = AbortOnDropHandle::new(tokio::spawn(deadline.run(handler(sender, call))));
+        // The status follows the last chunk, so a handler that panics never looks like success.
+        let failure = task.into_stream().filter_map(|outcome| {
+            future::ready(match outcome {
+                Ok(Ok(Ok(()))) => None,
+                Ok(Ok(Err(error))) => Some(Err(status_of_any(error))),
+                Ok(Err(late)) => Some(Err(late)),
+                Err(_) => Some(Err(Status::internal("the handler panicked"))),
+            })
+        });
+        let response = deadline.guard(chunks.map(Ok).chain(failure));
+        future::ok(Response::new(Box::pin(response)))
     }
 }

@@ -24,7 +24,9 @@ pub fn status(error: &Error) -> Status {
             None => Code::Unavailable,
         },
         Checksum { .. } | Truncated { .. } => Code::DataLoss,
-        OverLimit { .. } | OutOfMemory { .. } | PoolExhausted { .. } => Code::ResourceExhausted,
+        OverLimit { .. } | OverBudget { .. } | OutOfMemory { .. } | PoolExhausted { .. } => {
+            Code::ResourceExhausted
+        }
         UnknownCode { .. } | UnknownMethod { .. } | Unsupported(_) => Code::Unimplemented,
         UnknownName => Code::NotFound,
         Misuse(_) | Device(_) | UnknownDevice(_) => Code::Internal,

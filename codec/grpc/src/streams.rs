@@ -2,6 +2,7 @@
 
 use std::io;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
@@ -14,6 +15,8 @@ use varwire_core::{Buffer, Message, Outline, Pieces, Result};
 use varwire_frame::{Decoder, Encoder};
 use varwire_io::Splitter;
 
+use crate::caller::Caller;
+use crate::deadline::Deadline;
 use crate::{Options, chunk};
 
 /// Chunks that wait for the connection. Beyond these, a sender waits.
@@ -54,6 +57,9 @@ pub(crate) fn receiver(
 /// [`Receiver`] has the reason.
 #[derive(Debug)]
 pub struct Sender {
+    /// On a client. It is dropped before `chunks`, so that a cancel comes before a clean end.
+    caller: Option<Arc<Caller>>,
+    deadline: Deadline,
     splitter: Splitter<Encoder>,
     chunks: mpsc::Sender<Pieces>,
 }
@@ -61,13 +67,18 @@ pub struct Sender {
 impl Sender {
     pub(crate) fn new(
         options: &Options,
+        deadline: Deadline,
+        caller: Option<Arc<Caller>>,
     ) -> Result<(Self, impl Stream<Item = Pieces> + Send + use<>)> {
         let splitter = Splitter::new(
             Encoder::with_options(options.encode),
             chunk::capacity(options.max_chunk_len),
         )?;
         let (chunks, mut queue) = mpsc::channel(QUEUED_CHUNKS);
-        Ok((Self { splitter, chunks }, stream::poll_fn(move |task| queue.poll_recv(task))))
+        Ok((
+            Self { caller, deadline, splitter, chunks },
+            stream::poll_fn(move |task| queue.poll_recv(task)),
+        ))
     }
 
     /// Sends a whole message.
@@ -95,7 +106,23 @@ impl Sender {
 
     /// Hands whatever is queued to the connection.
     pub async fn flush(&mut self) -> Result<()> {
+        if let Some(caller) = &self.caller {
+            caller.keep_sending();
+        }
+        let outcome = self.deadline.run(self.send_queued()).await;
+        outcome.unwrap_or_else(|late| {
+            if let Some(caller) = &self.caller {
+                caller.cancel();
+            }
+            Err(io::Error::other(late).into())
+        })
+    }
+
+    async fn send_queued(&mut self) -> Result<()> {
         loop {
+            while !self.splitter.prepare()? {
+                tokio::task::yield_now().await;
+            }
             // Room comes first, so that a dropped future loses no chunk.
             let room = self.chunks.reserve().await;
             let Some(chunk) = self.splitter.next_parts()? else { return Ok(()) };
