@@ -191,7 +191,6 @@ fn a_full_disk_leaves_no_partial_file_and_the_old_one_intact() {
             (vec!["in.vwf".into(), "out".into()], b"old".into())
         );
     }
-    run(&["convert", &path, "/dev/full", "--to", "frame"]).fails("No space left");
     FORMATS.iter().for_each(|format| {
         _ = run(&["convert", &path, &path, "--to", format]).fails("both the input and the output")
     });

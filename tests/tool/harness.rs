@@ -85,6 +85,31 @@ impl Folder {
         Self(tempfile::tempdir().unwrap())
     }
 
+    /// A copy of one of the folders in `tests/faults`.
+    pub fn of_fault(case: &str) -> Self {
+        let folder = Self::new();
+        for entry in std::fs::read_dir(varwire_tests::repo("tests/faults").join(case)).unwrap() {
+            let entry = entry.unwrap();
+            std::fs::copy(entry.path(), folder.0.path().join(entry.file_name())).unwrap();
+        }
+        folder
+    }
+
+    /// The tool, with this as its working folder.
+    pub fn tool(&self, args: &[&str]) -> Command {
+        let mut command = tool(args);
+        command.current_dir(&self.0);
+        command
+    }
+
+    pub fn run(&self, args: &[&str]) -> Outcome {
+        run_with(self.tool(args), &[])
+    }
+
+    pub fn read(&self, name: &str) -> Vec<u8> {
+        std::fs::read(self.path(name)).unwrap()
+    }
+
     pub fn path(&self, name: &str) -> String {
         self.0.path().join(name).to_str().unwrap().into()
     }
@@ -137,6 +162,24 @@ impl Server {
         server.endpoint = line.trim_end().strip_prefix("listening on ").expect(&line).into();
         assert!(server.endpoint.starts_with("127.0.0.1:"));
         server
+    }
+
+    /// A process that prints nothing, once it takes connections on `endpoint`.
+    pub fn spawn_on(mut command: Command, endpoint: String) -> Self {
+        let mut server = Self { child: command.spawn().unwrap(), endpoint };
+        while TcpStream::connect(&server.endpoint).is_err() {
+            assert!(server.is_running());
+            std::thread::sleep(Duration::from_millis(100));
+        }
+        server
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn is_running(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_none()
     }
 
     pub fn port(&self) -> &str {

@@ -138,3 +138,55 @@ fn a_closed_pipe_is_a_quiet_exit() {
         assert_eq!((output.status.code(), &output.stderr[..]), (Some(0), &[][..]));
     }
 }
+
+#[test]
+fn the_mean_is_exact_where_large_values_cancel() {
+    let doubles = |values: &[f64]| Variable::dense(&[values.len() as u64], values.into()).unwrap();
+    let cases = [
+        (doubles(&[1e16, 1.0, -1e16]), 1.0 / 3.0),
+        (doubles(&[1e300, 1e100, 1e16, 7.0, -1e300, -1e100, -1e16]), 1.0),
+        (doubles(&[f64::MAX, f64::MAX, 5.0, -f64::MAX, -f64::MAX]), 1.0),
+        (Variable::dense(&[4], vec![1e30f32, 1.0, -1e30, 1.0]).unwrap(), 0.5),
+        (Variable::dense(&[2], vec![i64::MAX, i64::MIN]).unwrap(), -0.5),
+    ];
+    for (variable, mean) in cases {
+        let report =
+            inspect(&brpc_bytes(&message("m", [("v", variable)])), &["--json", "--stats"]).json();
+        assert_eq!(report["messages"][0]["variables"][0]["stats"]["mean"], mean);
+    }
+}
+
+#[test]
+fn a_failed_download_or_a_bad_header_has_its_cause_named() {
+    let inspect_case = |case| Folder::of_fault(case).run(&["inspect", "m.safetensors"]);
+    inspect_case("zero-filled").fails("starts with zeros");
+    inspect_case("html-page").fails("web page");
+    inspect_case("bad-tensor-unnamed").fails("variable \"short\"");
+    inspect_case("header-leading-space").ok();
+    Folder::of_fault("brpc").run(&["inspect", "checksum_wrong.brpc"]).fails("checksum");
+
+    for page in ["\r\n<html lang=en>", "<?xml version='1.0'?><Error>", "\u{feff}<!doctype html>"] {
+        inspect(page.as_bytes(), &[]).fails("web page");
+    }
+    inspect(br#"{"error": "no access"}"#, &[]).fails("JSON text");
+    let safetensors = |header: &str| [&header.len().to_le_bytes(), header.as_bytes()].concat();
+    inspect(&safetensors("\n\t {}"), &[]).ok();
+    let gap = r#"{"late": {"dtype": "U8", "shape": [1], "data_offsets": [1, 2]}}"#;
+    inspect(&safetensors(gap), &[]).fails("variable \"late\"");
+}
+
+#[test]
+fn bytes_after_the_last_tensor_are_dropped_only_on_request() {
+    let folder = Folder::of_fault("trailing-bytes");
+    folder.run(&["inspect", "m.safetensors"]).fails("4 bytes are left over").fails("--lossy");
+    folder.run(&["convert", "m.safetensors", "out.vwf"]).fails("--lossy");
+    assert!(
+        folder
+            .run(&["convert", "m.safetensors", "out.vwf", "--lossy"])
+            .ok()
+            .stderr
+            .contains("dropped 4 bytes")
+    );
+    let report = folder.run(&["inspect", "out.vwf", "--json", "--values", "w"]).json();
+    assert_eq!(report["messages"][0]["variables"][0]["values"], json!([1.0]));
+}

@@ -1,5 +1,6 @@
 //! Tests that drive the `varwire` binary.
 
+mod budget;
 mod convert;
 mod diff;
 mod faults;
@@ -7,6 +8,10 @@ mod harness;
 mod huge;
 mod inspect;
 mod limits;
+mod memory;
+mod outputs;
 mod real_paddle;
+mod saved;
 mod serve;
+mod sets;
 mod shard;

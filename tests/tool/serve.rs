@@ -3,6 +3,7 @@
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 
+use serde_json::json;
 use varwire::io::Reader;
 use varwire::paddle::brpc;
 use varwire::{Decoder, Message, Variable, bf16, frame};
@@ -203,5 +204,73 @@ fn a_brpc_body_over_64_mib_gets_a_warning() {
             server.send(&[&file, "--wire", wire]).ok().stderr.contains("above 64 MiB"),
             warns
         );
+    }
+}
+
+#[test]
+fn send_keeps_the_replies_that_came_before_an_error() {
+    let server = Server::start(&[]);
+    let folder = Folder::new();
+    let mut requests = [message("m", [("w", ramp(&[2]))]), Message::new("m"), Message::new("m")];
+    for (request, asked) in requests.iter_mut().zip(["w", "w", "absent"]) {
+        request.envelope_mut().recv.push(asked.into());
+    }
+    let file = folder.write("in", &requests.iter().flat_map(brpc_bytes).collect::<Vec<_>>());
+    for (output, reason, count) in
+        [("out.brpc", "no such variable", 2), ("out.safetensors", "further messages", 1)]
+    {
+        server
+            .send(&[&file, "--output", &folder.path(output)])
+            .fails(reason)
+            .fails("kept the replies");
+        let report = folder.run(&["inspect", output, "--json", "--values", "w"]).json();
+        let replies = report["messages"].as_array().unwrap();
+        assert_eq!(replies.len(), count);
+        assert!(replies.iter().all(|reply| reply["variables"][0]["values"] == json!([0.0, 1.0])));
+    }
+}
+
+#[test]
+fn one_bad_brpc_call_fails_alone() {
+    let server = Server::start(&[]);
+    let socket = server.connect();
+    let faults = Folder::of_fault("brpc");
+    for name in faults.names() {
+        let reply = exchange(&socket, &faults.read(&name));
+        assert!(reply.envelope().error.is_some() && reply.envelope().call_id == Some(1), "{name}");
+        assert_eq!(get(&socket, "x"), None);
+        assert_eq!(
+            call(&socket, message("m", [("w", ramp(&[2]))]), &["w"]).get("w"),
+            Some(&ramp(&[2]))
+        );
+    }
+}
+
+#[test]
+fn send_adds_a_microbatch_id_and_refuses_before_connecting_what_kills_a_stage() {
+    let flags = ["--name", "forward", "--microbatch", "12", "--ask"];
+    let server = Server::start(&[]);
+    server.send(&[&flags[..], &["microbatch_id"]].concat()).ok();
+    assert_eq!(get(&server.connect(), "microbatch_id"), Variable::dense(&[1], vec![12f32]).ok());
+
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let endpoint = listener.local_addr().unwrap().to_string();
+    run(&[&["send", &endpoint], &flags[..], &["y"]].concat()).fails("does not carry");
+    let unnamed = run(&["send", &endpoint, "--microbatch", "0"]);
+    assert!(unnamed.code == Some(2) && unnamed.stderr.contains("--name"));
+    listener.set_nonblocking(true).unwrap();
+    assert!(listener.accept().is_err(), "it connected");
+}
+
+#[test]
+fn a_brpc_peer_that_closes_without_a_reply_has_the_likely_causes_named() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let endpoint = listener.local_addr().unwrap().to_string();
+    // Closing after the whole request is a clean end, and closing before it is a reset.
+    for read_len in [1000, 1] {
+        std::thread::scope(|threads| {
+            threads.spawn(|| listener.accept().unwrap().0.read(&mut vec![0; read_len]).unwrap());
+            run(&["send", &endpoint]).fails("--name").fails("microbatch_id").fails("--ask");
+        });
     }
 }

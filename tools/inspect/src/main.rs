@@ -1,7 +1,9 @@
 //! The `varwire` tool.
 
+mod allocator;
 mod commands;
 mod files;
+mod origin;
 mod placement;
 mod report;
 mod roundtrip;

@@ -49,7 +49,8 @@ impl<'a> Original<'a> {
     /// `None` if another format cannot hold the messages.
     fn trip(&self, format: Format, messages: &[Message]) -> Result<Option<Outcome>> {
         let is_own = format == self.reading.format;
-        let fitted = messages.iter().map(|message| Fit::of_message(format, message));
+        let records = self.reading.record_order();
+        let fitted = messages.iter().map(|message| Fit::of_message(format, records, message));
         let (fits, sent): (Vec<_>, Vec<_>) = fitted.collect::<Result<_, _>>()?;
         if fits.iter().any(|fit| !fit.lost.is_empty()) || sent.len() > 1 && !format.is_wire() {
             return Ok(None);

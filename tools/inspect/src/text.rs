@@ -1,6 +1,11 @@
 //! Text for a terminal.
 
-use std::{borrow::Cow, fmt::Display, io::Write};
+use std::borrow::Cow;
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{SyncSender, sync_channel};
 
 /// Arguments that do not go together, in a way that the parser cannot tell.
 #[derive(Debug, thiserror::Error)]
@@ -15,10 +20,39 @@ pub fn escape(text: &str) -> Cow<'_, str> {
     text.escape_debug().to_string().replace("\\\"", "\"").replace("\\'", "'").into()
 }
 
-/// Prints one line to standard error. A failure to do so is not worth another.
+/// Where lines go in place of standard error, once [`log_without_waiting`] has been called.
+static LOG: OnceLock<SyncSender<String>> = OnceLock::new();
+static DROPPED_LINE_COUNT: AtomicU64 = AtomicU64::new(0);
+
+/// Prints one line to standard error.
 pub fn notice(line: impl Display) {
+    const MAX_LOGGED_CHARS: usize = 1000;
     let line = line.to_string().replace(|c: char| c.is_control(), " ");
-    let _ = writeln!(std::io::stderr(), "varwire: {line}");
+    let Some(log) = LOG.get() else { return print_line(&line) };
+    if log.try_send(line.chars().take(MAX_LOGGED_CHARS).collect()).is_err() {
+        DROPPED_LINE_COUNT.fetch_add(1, Ordering::Relaxed);
+    }
+}
+
+/// From now on a thread of its own prints each notice, and those that it cannot keep up with are
+/// dropped. So a server goes on when nobody reads its log.
+pub fn log_without_waiting() -> io::Result<()> {
+    let (log, lines) = sync_channel::<String>(256);
+    std::thread::Builder::new().spawn(move || {
+        for line in lines {
+            print_line(&line);
+            if let count @ 1.. = DROPPED_LINE_COUNT.swap(0, Ordering::Relaxed) {
+                print_line(&format!("{count} lines were left out, since the log was not read"));
+            }
+        }
+    })?;
+    LOG.get_or_init(|| log);
+    Ok(())
+}
+
+fn print_line(line: &str) {
+    // A failure to report is not worth another report.
+    let _ = io::stderr().write_all(format!("varwire: {line}\n").as_bytes());
 }
 
 /// Rewrites the library's advice about settings as advice about flags.

@@ -29,8 +29,10 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<()> {
     args.write.format(&args.output)?;
     check_distinct(&args.input, &args.output)?;
-    let (start, input) = (Instant::now(), Input::open(&args.input, &args.read)?);
-    let mut sink = args.write.create(&args.output, args.read.limits())?;
+    let start = Instant::now();
+    let input = Input::open(&args.input, &args.read)?.with_lossy(args.write.lossy);
+    let program = args.read.output_program(input.reading.format == Format::Pdiparams);
+    let mut sink = args.write.create(&args.output, args.read.limits(), program)?;
     let decoded_len = copy(input, &mut sink)?;
     let (written_len, seconds) = (sink.into_output().commit()?, start.elapsed().as_secs_f64());
     if args.write.compress != Compress::None {

@@ -3,9 +3,8 @@
 use std::{fmt::Debug, io::Write, path::Path, path::PathBuf};
 
 use anyhow::Result;
-use varwire::paddle::saved;
 use varwire::support::element_len;
-use varwire::{Envelope, Message, Variable};
+use varwire::{Envelope, Message, Name, Variable};
 
 use crate::files::{Format, Input, ReadArgs, Reading, stdout};
 use crate::report::kind_name;
@@ -46,7 +45,7 @@ pub fn run(args: &Args) -> Result<()> {
         if both(Reading::has_names) {
             found.variables(left, right);
         } else {
-            found.records(left, right);
+            found.records(records(left, &a_reading), records(right, &b_reading));
         }
     }
     let mut out = stdout();
@@ -59,6 +58,13 @@ pub fn run(args: &Args) -> Result<()> {
 fn read(path: &Path, args: &Args) -> Result<(Reading, Vec<Message>)> {
     let input = Input::open(path, &args.read)?;
     Ok((input.reading.clone(), input.into_messages()?))
+}
+
+/// A message's variables in the order that they have, or would have, as saved tensors.
+fn records<'a>(message: &'a Message, reading: &Reading) -> Vec<&'a (Name, Variable)> {
+    let variables = message.variables();
+    let positions = reading.record_order().sort(variables.iter().map(|(name, _)| name));
+    positions.into_iter().map(|position| &variables[position]).collect()
 }
 
 #[derive(Default)]
@@ -89,14 +95,7 @@ impl Differences {
     }
 
     /// Matches variables by their place in a file of saved tensors.
-    fn records(&mut self, a: &Message, b: &Message) {
-        let [a, b] = [a, b].map(|message| {
-            let mut records: Vec<_> = message.variables().iter().collect();
-            if !saved::is_ordered(records.iter().map(|(name, _)| name)) {
-                records.sort_by_key(|(name, _)| name);
-            }
-            records
-        });
+    fn records(&mut self, a: Vec<&(Name, Variable)>, b: Vec<&(Name, Variable)>) {
         self.compare("number of variables", a.len(), b.len());
         for ((name, left), (_, right)) in a.into_iter().zip(b).filter(|(a, b)| a.1 != b.1) {
             self.variable(&escape(name), left, right);

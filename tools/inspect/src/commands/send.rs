@@ -7,15 +7,26 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use varwire::io::{Reader, Writer, resolve};
-use varwire::{Decoder, Encoder, Message, Name, Pieces};
+use varwire::paddle::pipeline;
+use varwire::{Decoder, Encoder, ErrorKind, Message, Name, Pieces};
 
 use crate::files::{
-    Compress, Format, Input, ReadArgs, Reading, Sink, WriteOptions, check_distinct,
+    Compress, Format, Input, Output, ProgramChoice, ReadArgs, Reading, Sink, WriteOptions,
+    check_distinct,
 };
 use crate::report::{Report, ReportArgs};
+use crate::text::{counted, notice};
 use crate::timeout::{Timed, is_timeout, parse_seconds};
 
+/// What a stock Paddle stage dies of, where another server would send an error reply.
+const PADDLE_CAUSES: &str = "a stock Paddle stage dies if it has not registered the message's name (--name), \
+    if the message has no f32 microbatch_id (--microbatch), if that id's last digit is not below its number of microbatches, \
+    or if it is asked for a variable that the message does not carry (--ask); \
+    and any brpc peer drops a body over 64 MiB by default";
+
 /// Send a file's messages to a server, and print the replies
+///
+/// For a stage of a Paddle pipeline, pass --name and --microbatch: without them the stage dies.
 #[derive(clap::Args)]
 pub struct Args {
     #[arg(value_name = "HOST:PORT")]
@@ -25,6 +36,9 @@ pub struct Args {
     /// Send each message under this name
     #[arg(long, value_name = "MESSAGE")]
     name: Option<String>,
+    /// Call a stock Paddle stage: add this microbatch_id, and refuse what is known to kill the stage
+    #[arg(long, value_name = "ID", requires = "name", conflicts_with = "any_dtype")]
+    microbatch: Option<u32>,
     /// Also ask for this variable in reply; may be repeated
     #[arg(long, value_name = "NAME")]
     ask: Vec<String>,
@@ -65,7 +79,10 @@ pub fn run(args: &Args) -> Result<()> {
         compression: args.compress.into(),
     };
     let mut encoder = format.encoder(options);
-    let requests = requests(args)?;
+    let input = args.file.as_deref().map(|path| Input::open(path, &args.read)).transpose()?;
+    let has_saved_input =
+        input.as_ref().is_some_and(|input| input.reading.format == Format::Pdiparams);
+    let requests = requests(input, args)?;
     // If any message would be refused, none is sent.
     requests.iter().try_for_each(|request| encoder.start(request.outline(), &mut Pieces::new()))?;
 
@@ -73,19 +90,25 @@ pub fn run(args: &Args) -> Result<()> {
         requests.iter().for_each(|request| options.warn_if_too_large_for_brpc(request));
     }
 
-    let mut saved =
-        args.output.as_deref().map(|path| create_output(path, args, format)).transpose()?;
+    let program = args.read.output_program(has_saved_input);
+    let mut saved = args
+        .output
+        .as_deref()
+        .map(|path| create_output(path, args, format, program))
+        .transpose()?;
     let mut report = Report::new(format, &args.report);
 
     let socket = connect(&args.endpoint, args.timeout)?;
     let timed = || Timed::new(&socket, args.timeout);
     let mut client = Client {
+        format,
         writer: Writer::new(timed(), encoder),
         reader: Reader::new(timed(), Reading::of_own(format, None, &args.read).decoder()?),
     };
     let calls = requests.iter().try_for_each(|request| {
         let reply = client.call(request).with_context(|| args.endpoint.clone())?;
         match &mut saved {
+            Some(_) if reply.envelope().error.is_some() => {}
             Some(saved) => saved.write_message(&reply)?,
             None => report.add_message(&reply)?,
         }
@@ -94,23 +117,47 @@ pub fn run(args: &Args) -> Result<()> {
             None => Ok(()),
         }
     });
-    // The calls that succeeded have changed the server, so their replies are shown in any case.
-    let printed = if report.is_empty() { Ok(()) } else { report.print() };
-    calls.and(printed)?;
-    saved
-        .map_or_else(|| report.check_values_found(), |saved| saved.into_output().commit().map(drop))
+    // The calls that succeeded have changed the server, so their replies are kept in any case.
+    match saved {
+        Some(saved) => save(saved, calls),
+        None => {
+            let printed = if report.is_empty() { Ok(()) } else { report.print() };
+            calls.and(printed)?;
+            report.check_values_found()
+        }
+    }
 }
 
-fn create_output(path: &Path, args: &Args, wire: Format) -> Result<Sink> {
+/// Commits the replies, unless the calls failed before the first or inside one.
+fn save(replies: Sink, calls: Result<()>) -> Result<()> {
+    let Err(failure) = calls else { return replies.into_output().commit().map(drop) };
+    if let Some(count @ 1..) = replies.whole_message_count() {
+        match replies.into_output().commit() {
+            Ok(_) => {
+                notice(format_args!("kept the replies to the first {}", counted(count, "call")))
+            }
+            Err(error) => notice(format_args!("the earlier replies are lost: {error:#}")),
+        }
+    }
+    Err(failure)
+}
+
+fn create_output(
+    path: &Path,
+    args: &Args,
+    wire: Format,
+    program: ProgramChoice<'_>,
+) -> Result<Sink> {
     args.file.iter().try_for_each(|file| check_distinct(file, path))?;
     let options =
         WriteOptions { limits: args.read.limits(), any_dtype: true, ..Default::default() };
-    Sink::create(path, Format::of_path(path).unwrap_or(wire), options, false)
+    let format = Format::of_path(path).unwrap_or(wire);
+    Ok(Sink::new(Output::create(path)?, format, options, false, program))
 }
 
-fn requests(args: &Args) -> Result<Vec<Message>> {
-    let mut requests = match &args.file {
-        Some(path) => Input::open(path, &args.read)?.into_messages()?,
+fn requests(input: Option<Input>, args: &Args) -> Result<Vec<Message>> {
+    let mut requests = match input {
+        Some(input) => input.into_messages()?,
         None => vec![Message::new("get")],
     };
     for (call_id, request) in (1..).zip(&mut requests) {
@@ -126,7 +173,8 @@ fn requests(args: &Args) -> Result<Vec<Message>> {
             }
         }
     }
-    Ok(requests)
+    let Some(id) = args.microbatch else { return Ok(requests) };
+    requests.into_iter().map(|request| Ok(pipeline::request(request, id)?)).collect()
 }
 
 fn connect(endpoint: &str, timeout: Duration) -> Result<TcpStream> {
@@ -140,6 +188,7 @@ fn connect(endpoint: &str, timeout: Duration) -> Result<TcpStream> {
 }
 
 struct Client<'a> {
+    format: Format,
     writer: Writer<Timed<'a>, Box<dyn Encoder>>,
     reader: Reader<Timed<'a>, Box<dyn Decoder>>,
 }
@@ -149,11 +198,16 @@ impl Client<'_> {
         let timeout = self.reader.get_mut().timeout;
         self.writer.get_mut().restart();
         self.reader.get_mut().restart();
-        let reply =
-            match self.writer.write_message(request).and_then(|()| self.reader.read_message()) {
-                Err(error) if is_timeout(&error) => bail!("timed out after {timeout:?}"),
-                reply => reply?.ok_or_else(|| anyhow!("the connection closed before the reply"))?,
-            };
+        let reply = self.writer.write_message(request).and_then(|()| self.reader.read_message());
+        let reply = match reply {
+            Ok(Some(reply)) => reply,
+            Ok(None) => return Err(self.closed("")),
+            Err(error) if is_timeout(&error) => bail!("timed out after {timeout:?}"),
+            Err(error) if matches!(error.kind(), ErrorKind::Io(_)) => {
+                return Err(self.closed(&format!(" ({error})")));
+            }
+            Err(error) => return Err(error.into()),
+        };
         let envelope = reply.envelope();
         // A server that could not read the request has no call id to repeat.
         let unaddressed = envelope.error.is_some() && envelope.call_id.is_none();
@@ -162,5 +216,13 @@ impl Client<'_> {
             "what came back is not the reply to this call"
         );
         Ok(reply)
+    }
+
+    fn closed(&self, how: &str) -> anyhow::Error {
+        let closed = format!("the connection closed before the reply{how}");
+        match self.format {
+            Format::Brpc => anyhow!("{closed}; {PADDLE_CAUSES}"),
+            _ => anyhow!(closed),
+        }
     }
 }

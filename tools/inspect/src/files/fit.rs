@@ -2,10 +2,9 @@
 
 use std::cmp::Reverse;
 
-use varwire::paddle::saved;
 use varwire::{Description, Envelope, Kind, Layout, Message, Name, Result, Variable};
 
-use super::Format;
+use super::{Format, Order};
 
 pub struct Fit {
     pub envelope: Envelope,
@@ -20,9 +19,17 @@ pub struct Fit {
 }
 
 impl Fit {
-    pub fn new(format: Format, envelope: &Envelope, variables: &[(Name, Description)]) -> Self {
-        let (variables, origins) =
-            order(format, variables).into_iter().map(|at| (variables[at].clone(), at)).unzip();
+    /// `records` is the order of saved tensors.
+    pub fn new(
+        format: Format,
+        records: Order,
+        envelope: &Envelope,
+        variables: &[(Name, Description)],
+    ) -> Self {
+        let (variables, origins) = order(format, records, variables)
+            .into_iter()
+            .map(|at| (variables[at].clone(), at))
+            .unzip();
         let mut fit = Self {
             envelope: envelope_for(format, envelope),
             variables,
@@ -38,14 +45,18 @@ impl Fit {
             });
         }
         if format != Format::Frame {
-            fit.strip_variables(format);
+            fit.strip_variables(format, records);
         }
         fit
     }
 
     /// The fit of a whole message, and the message that it leaves.
-    pub fn of_message(format: Format, message: &Message) -> Result<(Self, Message)> {
-        let fit = Self::new(format, message.envelope(), &descriptions(message));
+    pub fn of_message(
+        format: Format,
+        records: Order,
+        message: &Message,
+    ) -> Result<(Self, Message)> {
+        let fit = Self::new(format, records, message.envelope(), &descriptions(message));
         let mut fitted = Message::from(fit.envelope.clone());
         for ((name, description), &origin) in fit.variables.iter().zip(&fit.origins) {
             let values = message.variables()[origin].1.storage().clone();
@@ -54,7 +65,7 @@ impl Fit {
         Ok((fit, fitted))
     }
 
-    fn strip_variables(&mut self, format: Format) {
+    fn strip_variables(&mut self, format: Format, records: Order) {
         let is_saved = format == Format::Pdiparams;
         let all_rows = self.variables.iter().all(|(_, description)| description.rows().is_some());
         let (mut has_layout, mut has_names) = (false, false);
@@ -63,7 +74,7 @@ impl Fit {
                 continue;
             }
             has_layout |= description.layout() != Layout::default();
-            has_names |= is_saved && **name != position.to_string();
+            has_names |= is_saved && records == Order::Unnamed && **name != position.to_string();
             *description = description.clone().with_layout(Layout::default());
             let loss = match description.kind() {
                 _ if description.is_plain() || format.is_wire() => continue,
@@ -100,17 +111,15 @@ fn envelope_for(format: Format, envelope: &Envelope) -> Envelope {
     kept
 }
 
-/// Saved tensors go by name. Safetensors keep their order, unless that would misalign a tensor.
-fn order(format: Format, variables: &[(Name, Description)]) -> Vec<usize> {
+/// Safetensors keep their order, unless that would misalign a tensor.
+fn order(format: Format, records: Order, variables: &[(Name, Description)]) -> Vec<usize> {
     let bits = |at: &usize| u64::from(variables[*at].1.dtype().bits());
     let mut order: Vec<_> = (0..variables.len()).collect();
     let aligned_end = order.iter().try_fold(0u64, |start, at| {
         start.is_multiple_of(bits(at) / 8).then(|| start.wrapping_add(variables[*at].1.byte_len()))
     });
     match format {
-        Format::Pdiparams if !saved::is_ordered(variables.iter().map(|(name, _)| name)) => {
-            order.sort_by_key(|&at| &variables[at].0)
-        }
+        Format::Pdiparams => order = records.sort(variables.iter().map(|(name, _)| name)),
         Format::Safetensors if aligned_end.is_none() => order.sort_by_key(|at| Reverse(bits(at))),
         _ => {}
     }

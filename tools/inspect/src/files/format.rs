@@ -108,10 +108,12 @@ impl Format {
     }
 
     pub fn encoder(self, options: WriteOptions) -> Box<dyn Encoder> {
-        let (paddle, frame) = (options.paddle(), options.frame());
+        let mut paddle = options.paddle();
+        // The tool orders saved tensors itself, and numbers with gaps are an order only to it.
+        paddle.lossy = self == Self::Pdiparams;
         match self {
             Self::Brpc => Box::new(brpc::Encoder::with_options(paddle)),
-            Self::Frame => Box::new(frame::Encoder::with_options(frame)),
+            Self::Frame => Box::new(frame::Encoder::with_options(options.frame())),
             Self::Pdiparams => Box::new(saved::Encoder::with_options(paddle)),
             Self::Safetensors => Box::new(safetensors::Encoder::new(options.limits)),
         }

@@ -7,18 +7,21 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use varwire::io::Reader;
 use varwire::paddle::{brpc, saved::Record};
-use varwire::{Bytes, Decoder, Description, Event, Message, Name, frame};
+use varwire::{Bytes, Decoder, Description, Envelope, Event, Message, Name, frame};
 
 use super::detect::{HEAD_LEN, detect};
-use super::saved::Saved;
-use super::{Format, ReadArgs, progress::Progress, safetensors};
+use super::safetensors::{self, Trailing};
+use super::saved::{Saved, SavedFile};
+use super::{DecodeArgs, Format, Order, ProgramChoice, ReadArgs, progress::Progress};
+use crate::text::notice;
 
 /// How to decode some bytes.
 #[derive(Clone)]
 pub struct Reading {
     pub format: Format,
     saved: Saved,
-    args: ReadArgs,
+    args: DecodeArgs,
+    trailing: Trailing,
 }
 
 impl Reading {
@@ -27,7 +30,7 @@ impl Reading {
         let first = message.and_then(|message| message.variables().first());
         let has_rows = first.is_some_and(|(_, variable)| variable.rows().is_some());
         let saved = Saved::numbered(if has_rows { Record::SelectedRows } else { Record::Dense });
-        Self { format, saved, args: args.clone() }
+        Self { format, saved, args: args.decode.clone(), trailing: Trailing::Refuse }
     }
 
     pub fn decoder(&self) -> Result<Box<dyn Decoder>> {
@@ -35,13 +38,20 @@ impl Reading {
             Format::Brpc => Box::new(brpc::Decoder::with_options(self.args.paddle())),
             Format::Frame => Box::new(frame::Decoder::with_options(self.args.frame())),
             Format::Pdiparams => Box::new(self.saved.decoder(self.args.paddle())?),
-            Format::Safetensors => Box::new(safetensors::decoder(self.args.limits())),
+            Format::Safetensors => {
+                Box::new(safetensors::decoder(self.args.limits(), self.trailing))
+            }
         })
     }
 
     /// Whether the variables' names were stored, and not made up.
     pub fn has_names(&self) -> bool {
         self.format != Format::Pdiparams || self.saved.program.is_some()
+    }
+
+    /// The order that saved tensors must have to be read in this way.
+    pub fn record_order(&self) -> Order {
+        if self.saved.program.is_some() { Order::OfProgram } else { Order::Unnamed }
     }
 }
 
@@ -65,20 +75,25 @@ impl Input {
             path.display().to_string()
         };
         let open = || -> Result<_> {
-            let (head, source) = Source::open(path)?;
+            let (head, mut source) = Source::open(path)?;
             let mut reading = Reading::of_own(detect(&head)?, None, args);
             if reading.format == Format::Pdiparams {
-                let path = matches!(source, Source::File(_)).then_some(path);
-                reading.saved = Saved::examine(&head, path, &label, args.paddle())?;
+                reading.saved = examine_saved(&head, &mut source, path, &label, args)?;
             }
             Ok((reading, source))
         };
         let (reading, source) = open().with_context(|| label.clone())?;
         let label = match &reading.saved.program {
-            Some(program) => format!("{label}, read against {}", program.display()),
+            Some(program) => format!("{label}, read against {program}"),
             None => label,
         };
         Ok(Self { label, reading, source })
+    }
+
+    /// If `lossy`, bytes after the last tensor of safetensors are dropped with a notice.
+    pub fn with_lossy(mut self, lossy: bool) -> Self {
+        self.reading.trailing = if lossy { Trailing::Drop } else { Trailing::Refuse };
+        self
     }
 
     pub fn into_reader(self) -> Result<Reader<impl Read, Box<dyn Decoder>>> {
@@ -118,6 +133,41 @@ impl Input {
         let messages = std::iter::from_fn(|| reader.read_message().transpose());
         messages.collect::<Result<_, _>>().context(label)
     }
+}
+
+fn examine_saved(
+    head: &[u8],
+    source: &mut Source,
+    path: &Path,
+    label: &str,
+    args: &ReadArgs,
+) -> Result<Saved> {
+    let options = args.decode.paddle();
+    let mut saved = Saved::of_head(head, options);
+    let path = matches!(source, Source::File(_)).then_some(path);
+    match (path, args.program()) {
+        (None, ProgramChoice::None) => {}
+        (None, ProgramChoice::Beside) => notice(format_args!(
+            "{label}: the variables are numbered, since a pipe has no program beside it; --program gives one"
+        )),
+        (_, choice) => {
+            saved.find_names(SavedFile { file: source.spool()?, path, label }, choice, options)?
+        }
+    }
+    Ok(saved)
+}
+
+/// The outline of the first message in a regular file, if its format announces one. This is for a
+/// look at a file that is about to be replaced, so it says nothing and never fails.
+pub fn glance(path: &Path, args: &ReadArgs) -> Option<(Envelope, Vec<(Name, Description)>)> {
+    if path == Path::new("-") || !path.is_file() {
+        return None;
+    }
+    let (head, source) = Source::open(path).ok()?;
+    let reading = Reading::of_own(detect(&head).ok()?, None, args);
+    let mut reader = Reader::new(source.into_read(), reading.decoder().ok()?);
+    let Event::MessageStart(envelope) = reader.read_event().ok()?? else { return None };
+    Some((envelope, reader.decoder().upcoming()?.to_vec()))
 }
 
 impl Source {

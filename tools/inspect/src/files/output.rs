@@ -2,23 +2,25 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, IoSlice, IsTerminal, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::temporary::Temporary;
+use super::destination::Destination;
+use super::temporary::{Complete, Temporary};
 
 /// Where binary output goes. A file appears only at [`Output::commit`].
 pub struct Output {
     target: Target,
+    /// As it was given.
+    path: PathBuf,
     label: String,
     written_len: u64,
 }
 
 enum Target {
     Stdout(Stdout),
-    /// A device or a named pipe, which cannot be replaced.
-    Special(File),
+    Stream(File),
     File(Temporary),
 }
 
@@ -32,6 +34,7 @@ impl Output {
         };
         Ok(Self {
             target: target.with_context(|| format!("cannot write {label}"))?,
+            path: path.into(),
             label,
             written_len: 0,
         })
@@ -42,42 +45,48 @@ impl Output {
         &self.label
     }
 
+    /// The path of the file as it was given, unless the output is a stream.
+    pub fn file_path(&self) -> Option<&Path> {
+        matches!(self.target, Target::File(_)).then_some(&self.path)
+    }
+
     /// Returns how many bytes were written.
-    pub fn commit(mut self) -> Result<u64> {
-        self.flush()?;
-        if let Target::File(temporary) = self.target {
-            temporary.persist().with_context(|| format!("cannot write {}", self.label))?;
+    pub fn commit(self) -> Result<u64> {
+        let written_len = self.written_len;
+        let context = format!("cannot write {}", self.label);
+        if let Some(file) = self.complete()? {
+            file.persist().context(context)?;
         }
-        Ok(self.written_len)
+        Ok(written_len)
+    }
+
+    /// Ends the output. If it is a file, that is returned, and has yet to take its name.
+    pub fn complete(mut self) -> Result<Option<Complete>> {
+        self.flush()?;
+        let Target::File(temporary) = self.target else { return Ok(None) };
+        Ok(Some(temporary.complete().with_context(|| format!("cannot write {}", self.label))?))
     }
 
     fn sink(&mut self) -> &mut dyn Write {
         match &mut self.target {
             Target::Stdout(stdout) => stdout,
-            Target::Special(file) | Target::File(Temporary { file, .. }) => file,
+            Target::Stream(file) | Target::File(Temporary { file, .. }) => file,
         }
     }
 }
 
 impl Target {
     fn create(path: &Path) -> io::Result<Self> {
-        let existing = fs::metadata(path).ok();
-        if existing.as_ref().is_some_and(|meta| !meta.is_file()) {
-            return File::options().write(true).open(path).map(Self::Special);
+        match Destination::of(path)? {
+            Destination::Stream(file) => Ok(Self::Stream(file)),
+            Destination::File(path) => Temporary::create(path).map(Self::File),
         }
-        // Following a link replaces the file that it names, and keeps the link.
-        let temporary =
-            Temporary::create(fs::canonicalize(path).or_else(|_| std::path::absolute(path))?)?;
-        if let Some(existing) = existing {
-            temporary.file.set_permissions(existing.permissions())?;
-        }
-        Ok(Self::File(temporary))
     }
 }
 
 impl Write for Output {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.write_vectored(&[IoSlice::new(bytes)])
+        self.sink().write(bytes).inspect(|&len| self.written_len += len as u64)
     }
 
     fn write_vectored(&mut self, pieces: &[IoSlice<'_>]) -> io::Result<usize> {

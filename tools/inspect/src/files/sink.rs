@@ -2,7 +2,6 @@
 
 use std::collections::{HashMap, HashSet};
 use std::io::{Read, Seek, SeekFrom, Write};
-use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use tempfile::SpooledTempFile;
@@ -10,7 +9,8 @@ use varwire::io::Writer;
 use varwire::{Bytes, Description, Encoder, Envelope, Message, Name, Outline};
 
 use super::fit::{Fit, descriptions};
-use super::{Format, Output, WriteOptions};
+use super::saved::Target;
+use super::{Format, Order, Output, ProgramChoice, WriteOptions};
 use crate::text::notice;
 
 /// Variables that must wait for their turn go to disk beyond this size.
@@ -21,7 +21,10 @@ pub struct Sink {
     format: Format,
     lossy: bool,
     writer: Writer<Output, Box<dyn Encoder>>,
+    /// Where saved tensors go.
+    target: Target,
     message_count: usize,
+    is_in_message: bool,
     noticed: HashSet<&'static str>,
     /// The positions in the input of the variables still to be written, the next one last.
     due: Vec<usize>,
@@ -36,22 +39,27 @@ pub struct Sink {
 
 impl Sink {
     /// If `lossy`, whatever the format cannot hold is dropped with a notice.
-    pub fn create(path: &Path, format: Format, options: WriteOptions, lossy: bool) -> Result<Self> {
-        let writer = Writer::new(Output::create(path)?, format.encoder(options));
-        let (noticed, due, held, places) = Default::default();
-        let waiting = SpooledTempFile::new(MAX_WAITING_LEN);
-        Ok(Self {
+    pub fn new(
+        output: Output,
+        format: Format,
+        options: WriteOptions,
+        lossy: bool,
+        program: ProgramChoice<'_>,
+    ) -> Self {
+        Self {
             format,
             lossy,
-            writer,
+            target: Target::new(output.file_path(), program, options.limits),
+            writer: Writer::new(output, format.encoder(options)),
             message_count: 0,
-            noticed,
-            due,
+            is_in_message: false,
+            noticed: HashSet::new(),
+            due: Vec::new(),
             position: 0,
-            held,
-            waiting,
-            places,
-        })
+            held: Bytes::new(),
+            waiting: SpooledTempFile::new(MAX_WAITING_LEN),
+            places: HashMap::new(),
+        }
     }
 
     /// Begins a message, or returns false if the format can take no more.
@@ -60,13 +68,19 @@ impl Sink {
         envelope: &Envelope,
         variables: &[(Name, Description)],
     ) -> Result<bool> {
-        self.message_count += 1;
-        if self.message_count > 1 && !self.format.is_wire() {
+        if self.message_count > 0 && !self.format.is_wire() {
             return self.lose("further messages", None).map(|()| false);
         }
-        let fit = Fit::new(self.format, envelope, variables);
+        let mut records = Order::Unnamed;
+        if self.format == Format::Pdiparams {
+            let label = self.writer.get_mut().label();
+            let order = self.target.order(variables, label);
+            records = order.with_context(|| format!("cannot write {label}"))?;
+        }
+        let fit = Fit::new(self.format, records, envelope, variables);
         fit.lost.iter().try_for_each(|(what, name)| self.lose(what, Some(name)))?;
         self.write(|writer| writer.start(Outline::new(&fit.envelope, &fit.variables)?))?;
+        self.is_in_message = true;
         let new: Vec<_> =
             fit.dropped.into_iter().filter(|what| self.noticed.insert(what)).collect();
         if !new.is_empty() {
@@ -109,7 +123,15 @@ impl Sink {
     }
 
     pub fn end_message(&mut self) -> Result<()> {
-        self.write(Writer::finish)
+        self.write(Writer::finish)?;
+        self.is_in_message = false;
+        self.message_count += 1;
+        Ok(())
+    }
+
+    /// How many messages the output holds, or `None` if it ends inside one.
+    pub fn whole_message_count(&self) -> Option<usize> {
+        (!self.is_in_message).then_some(self.message_count)
     }
 
     pub fn write_message(&mut self, message: &Message) -> Result<()> {

@@ -1,6 +1,6 @@
 //! A file that takes its name only when it is complete.
 
-use std::fs::File;
+use std::fs::{self, File, Metadata};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -13,31 +13,106 @@ pub struct Temporary {
     interim: Option<TempPath>,
 }
 
+/// A file whose bytes are all on the disk, and that has yet to take its name.
+pub struct Complete {
+    path: PathBuf,
+    state: State,
+}
+
+enum State {
+    Unnamed(File),
+    Interim(TempPath),
+}
+
 impl Temporary {
-    /// `path` must be absolute.
+    /// `path` must be absolute. If a file is there, the new one gets its owner and permissions.
     pub fn create(path: PathBuf) -> io::Result<Self> {
-        if let Some(file) = unnamed::create(folder(&path)) {
-            return Ok(Self { file, path, interim: None });
+        let (file, interim) = match unnamed::create(folder(&path)) {
+            Some(file) => (file, None),
+            None => {
+                let (file, interim) = beside(&path, |at| File::create_new(at))?.into_parts();
+                (file, Some(interim))
+            }
+        };
+        if let Ok(replaced) = fs::metadata(&path) {
+            // A change of owner clears some permissions, so it comes first.
+            copy_owner(&replaced, &file);
+            file.set_permissions(replaced.permissions())?;
         }
-        let (file, interim) = beside(&path, |at| File::create_new(at))?.into_parts();
-        Ok(Self { file, path, interim: Some(interim) })
+        Ok(Self { file, path, interim })
     }
 
-    pub fn persist(self) -> io::Result<()> {
+    pub fn complete(self) -> io::Result<Complete> {
         self.file.sync_all()?;
-        let interim = match self.interim {
-            Some(interim) => interim,
-            None => beside(&self.path, |at| unnamed::link(&self.file, at))?.into_temp_path(),
+        let state = self.interim.map_or(State::Unnamed(self.file), State::Interim);
+        Ok(Complete { path: self.path, state })
+    }
+}
+
+impl Complete {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Frees its descriptor, for which it must take an interim name.
+    pub fn close(&mut self) -> io::Result<()> {
+        if let State::Unnamed(file) = &self.state {
+            self.state = State::Interim(link_beside(file, &self.path)?);
+        }
+        Ok(())
+    }
+
+    /// Gives it its name, which a crash can still undo.
+    pub fn rename(self) -> io::Result<()> {
+        let interim = match self.state {
+            State::Unnamed(file) => link_beside(&file, &self.path)?,
+            State::Interim(interim) => interim,
         };
         Ok(interim.persist(&self.path)?)
     }
+
+    /// Gives it its name for good.
+    pub fn persist(self) -> io::Result<()> {
+        let path = self.path.clone();
+        self.rename()?;
+        sync_folder(&path)
+    }
+}
+
+/// Puts the names in the folder of `path` on the disk.
+pub fn sync_folder(path: &Path) -> io::Result<()> {
+    use io::ErrorKind::{InvalidInput, PermissionDenied, Unsupported};
+    match File::open(folder(path)).and_then(|folder| folder.sync_all()) {
+        // The folder cannot be read, or its system cannot sync one.
+        Err(error) if matches!(error.kind(), InvalidInput | PermissionDenied | Unsupported) => {
+            Ok(())
+        }
+        outcome => outcome,
+    }
+}
+
+/// Only root may give a file away, but others may still choose among their groups.
+#[cfg(unix)]
+fn copy_owner(from: &Metadata, to: &File) {
+    use std::os::unix::fs::{MetadataExt, fchown};
+    if fchown(to, Some(from.uid()), Some(from.gid())).is_err() {
+        let _ = fchown(to, None, Some(from.gid()));
+    }
+}
+
+#[cfg(not(unix))]
+fn copy_owner(_: &Metadata, _: &File) {}
+
+fn link_beside(file: &File, path: &Path) -> io::Result<TempPath> {
+    Ok(beside(path, |at| unnamed::link(file, at))?.into_temp_path())
 }
 
 fn folder(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
 }
 
-fn beside<T>(
+/// Has `make` create a file under a hidden name in the folder of `path`.
+pub fn beside<T>(
     path: &Path,
     make: impl FnMut(&Path) -> io::Result<T>,
 ) -> io::Result<NamedTempFile<T>> {

@@ -7,12 +7,33 @@ use serde_json::json;
 use varwire::support::element_len;
 use varwire::{DType, Kind, Layout, Name, Placement};
 
-use super::{MessageReport, Report, VariableReport, held_ranges, kind_name, stats::Stats};
-use crate::{roundtrip::Outcome, scalar};
+use super::{MessageReport, VariableReport, held_ranges, kind_name, stats::Stats};
+use crate::{files::Format, roundtrip::Outcome, scalar};
 
-pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
-    report.serialize(&mut serde_json::Serializer::with_formatter(&mut *out, TerminalSafe))?;
-    writeln!(out)
+/// Opens the document and its list of messages.
+pub fn write_start(format: Format, out: &mut impl Write) -> io::Result<()> {
+    write!(out, r#"{{"format":"{format}","messages":["#)
+}
+
+pub(super) fn write_message(message: &MessageReport, out: &mut impl Write) -> io::Result<()> {
+    Ok(message.serialize(&mut serde_json::Serializer::with_formatter(out, TerminalSafe))?)
+}
+
+pub fn write_end(roundtrips: &[(Format, Outcome)], out: &mut impl Write) -> io::Result<()> {
+    write!(out, "]")?;
+    if !roundtrips.is_empty() {
+        let mut outcomes = serde_json::Map::new();
+        for (format, outcome) in roundtrips {
+            let outcome = match outcome {
+                Outcome::Identical => "identical",
+                Outcome::Equal => "equal",
+                Outcome::EqualValues => "equal_values",
+            };
+            outcomes.insert(format.to_string(), outcome.into());
+        }
+        write!(out, r#","roundtrip":{}"#, serde_json::Value::Object(outcomes))?;
+    }
+    writeln!(out, "}}")
 }
 
 /// Also escapes the control characters that JSON would let through.
@@ -37,26 +58,6 @@ struct Array<I>(I);
 impl<I: Iterator<Item: Serialize> + Clone> Serialize for Array<I> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(self.0.clone())
-    }
-}
-
-impl Serialize for Report {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut map = serializer.serialize_map(None)?;
-        map.serialize_entry("format", &self.format.to_string())?;
-        map.serialize_entry("messages", &self.messages)?;
-        if !self.roundtrips.is_empty() {
-            let outcomes = self.roundtrips.iter().map(|(format, outcome)| {
-                let outcome = match outcome {
-                    Outcome::Identical => "identical",
-                    Outcome::Equal => "equal",
-                    Outcome::EqualValues => "equal_values",
-                };
-                (format.to_string(), json!(outcome))
-            });
-            map.serialize_entry("roundtrip", &outcomes.collect::<serde_json::Map<_, _>>())?;
-        }
-        map.end()
     }
 }
 
@@ -150,7 +151,7 @@ impl Serialize for Stats {
         let (mut map, (min, max)) = (serializer.serialize_map(None)?, self.range.unzip());
         map.serialize_entry("min", &min)?;
         map.serialize_entry("max", &max)?;
-        map.serialize_entry("mean", &self.mean())?;
+        map.serialize_entry("mean", &self.mean)?;
         map.serialize_entry("nan", &self.nan_count)?;
         map.serialize_entry("inf", &self.infinity_count)?;
         map.end()

@@ -6,9 +6,9 @@ use unicode_width::UnicodeWidthStr;
 use varwire::support::element_len;
 use varwire::{Description, Envelope, Kind, Layout};
 
-use super::{MessageReport, Report, VariableReport, held_ranges, kind_name};
+use super::{MessageReport, VariableReport, held_ranges, kind_name};
 use crate::text::{abridged, counted, escape};
-use crate::{placement, roundtrip::Outcome, scalar};
+use crate::{files::Format, placement, roundtrip::Outcome, scalar};
 
 /// A longer cell runs over, instead of widening its column for every row.
 const MAX_COLUMN_WIDTH: usize = 80;
@@ -16,18 +16,21 @@ const MAX_COLUMN_WIDTH: usize = 80;
 /// Values on one line, when the last dim is longer.
 const MAX_LINE_VALUES: u64 = 16;
 
-pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
-    for (index, message) in report.messages.iter().enumerate() {
-        if index > 0 {
-            writeln!(out)?;
-        }
-        let count = counted(message.variables.len(), "variable");
-        writeln!(out, "{}{}: {count}", report.format, heading(&message.envelope))?;
-        write_envelope(&message.envelope, out)?;
-        write_variables(message, report.args.stats, out)?;
-        message.variables.iter().try_for_each(|variable| write_values(variable, out))?;
-    }
-    for (format, outcome) in &report.roundtrips {
+pub(super) fn write_message(
+    message: &MessageReport,
+    format: Format,
+    stats: bool,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let count = counted(message.variables.len(), "variable");
+    writeln!(out, "{format}{}: {count}", heading(&message.envelope))?;
+    write_envelope(&message.envelope, out)?;
+    write_variables(message, stats, out)?;
+    message.variables.iter().try_for_each(|variable| write_values(variable, out))
+}
+
+pub fn write_roundtrips(roundtrips: &[(Format, Outcome)], out: &mut impl Write) -> io::Result<()> {
+    for (format, outcome) in roundtrips {
         let outcome = match outcome {
             Outcome::Identical => "identical bytes",
             Outcome::Equal => "equal in meaning",
@@ -102,7 +105,7 @@ fn cells(variable: &VariableReport) -> Vec<String> {
     if let Some(stats) = &variable.stats {
         let (min, max) = stats.range.unzip();
         // More digits would only show the rounding of the sum.
-        let mean = stats.mean().and_then(|mean| format!("{mean:.6e}").parse().ok());
+        let mean = stats.mean.and_then(|mean| format!("{mean:.6e}").parse().ok());
         let finite = [min, max, mean.map(scalar::Scalar::Double)];
         cells.extend(finite.map(|value| value.map_or("-".into(), |value| value.to_string())));
         cells.extend([stats.nan_count, stats.infinity_count].map(|count| count.to_string()));

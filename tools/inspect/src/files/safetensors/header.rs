@@ -48,8 +48,32 @@ pub fn parse(text: &[u8], limits: &Limits) -> Result<Header> {
         &Vec::from_iter(tensors.iter().map(|(name, _)| (name.into(), ()))),
         |_| None,
     )?;
+    let mut end = 0;
+    for (name, info) in &tensors {
+        check_place(info, end).map_err(|error| error.in_variable(name))?;
+        end = info.data_offsets.1;
+    }
     Metadata::new(None, tensors.clone()).map_err(invalid)?;
     Ok(Header { metadata, tensors })
+}
+
+/// Fails unless a tensor starts at `expected_start` and has the size that its shape calls for. The
+/// crate checks that too, but does not always say which tensor is at fault.
+fn check_place(info: &TensorInfo, expected_start: usize) -> Result<()> {
+    let (start, end) = info.data_offsets;
+    if start != expected_start || end < start {
+        return Err(invalid(format_args!(
+            "it lies at {start}..{end}, but the values before it end at {expected_start}"
+        )));
+    }
+    let bit_count =
+        info.shape.iter().try_fold(info.dtype.bitsize(), |count, &dim| count.checked_mul(dim));
+    let expected = bit_count.ok_or(ErrorKind::ShapeOverflow)?.div_ceil(8) as u64;
+    let found = (end - start) as u64;
+    if found != expected {
+        return Err(invalid(ErrorKind::LengthMismatch { expected, found }));
+    }
+    Ok(())
 }
 
 /// Gives `visit` each key of a JSON object, and the text of its value.

@@ -12,6 +12,8 @@ use varwire::{
     Pieces, Result, check_limit,
 };
 
+use crate::text::notice;
+
 const METADATA_KEY: &str = "__metadata__";
 const PREFIX_LEN: usize = 8;
 /// What the `safetensors` crate reads at most.
@@ -36,12 +38,22 @@ const DTYPES: [(DType, Dtype); 16] = [
     (DType::F8E5M2, Dtype::F8_E5M2),
 ];
 
-pub fn decoder(limits: Limits) -> impl varwire::Decoder {
-    RawDecoder::new(Tensors { limits, ..Tensors::default() }, 0)
+/// What to do with bytes after the last tensor.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Trailing {
+    #[default]
+    Refuse,
+    Drop,
+}
+
+pub fn decoder(limits: Limits, trailing: Trailing) -> impl varwire::Decoder {
+    RawDecoder::new(Tensors { limits, trailing, ..Tensors::default() }, 0)
 }
 
 #[derive(Default)]
 struct Tensors {
+    trailing: Trailing,
+    dropped_len: u64,
     limits: Limits,
     gather: Gather,
     header_len: Option<usize>,
@@ -74,9 +86,14 @@ impl Framing for Tensors {
     fn next_event(&mut self, input: &mut Bytes, _: u64) -> Result<Option<Event>> {
         if let Some(upcoming) = &mut self.upcoming {
             return match upcoming.next() {
-                None if !input.is_empty() => {
-                    Err(ErrorKind::TrailingBytes { len: input.len() as u64 }.into())
+                None if self.trailing == Trailing::Drop => {
+                    self.dropped_len += std::mem::take(input).len() as u64;
+                    Ok(None)
                 }
+                None if !input.is_empty() => Err(malformed(format_args!(
+                    "{}; `convert --lossy` drops them and keeps the tensors",
+                    ErrorKind::TrailingBytes { len: input.len() as u64 }
+                ))),
                 next => Ok(next.map(|(name, description)| Event::VariableStart(name, description))),
             };
         }
@@ -97,6 +114,9 @@ impl Framing for Tensors {
         if self.upcoming.is_none() {
             let missing = self.header_len.unwrap_or(PREFIX_LEN) - self.gather.held().len();
             return Err(Error::from(ErrorKind::Truncated { missing: missing as u64 }));
+        }
+        if let len @ 1.. = std::mem::take(&mut self.dropped_len) {
+            notice(format_args!("dropped {len} bytes after the last tensor"));
         }
         Ok((!std::mem::replace(&mut self.ended, true)).then_some(Event::MessageEnd))
     }

@@ -1,25 +1,21 @@
 //! `varwire shard`
 
+mod ranks;
+
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use varwire::{Mesh, Message, Placement, Sharding, SplitRule, Variable, check_limit};
 
-use crate::files::{Compress, Format, Input, ReadArgs, Sink, WriteOptions, check_distinct};
-use crate::placement;
+use crate::files::{Compress, Format, Input, ProgramChoice, ReadArgs, Sink, WriteOptions};
 use crate::text::{Usage, abridged, escape, notice};
-
-/// The metadata that ties a message's shards together, so that `assemble` can refuse a mix of two
-/// checkpoints whose shapes are the same.
-pub const ORIGIN_KEY: &str = "varwire.sharded_crc32";
-
-/// Files are open, and then appear, this many at a time.
-const BATCH_COUNT: usize = 128;
+use crate::{origin, placement};
+use ranks::RankFiles;
 
 /// Cut a file into a frame for each rank of a mesh: DIR/rank<id>.vwf
 ///
 /// A variable that lacks a sharded dim is replicated along that axis. One with LoD or row ids goes
-/// whole to every rank.
+/// whole to every rank. The files replace those of an earlier run as one set.
 #[derive(clap::Args)]
 pub struct Args {
     /// The file to read, or - for standard input
@@ -63,26 +59,22 @@ pub fn run(args: &Args) -> Result<()> {
         .map(|message| Cut::new(message, &sharding))
         .collect::<Result<Vec<_>>>()?;
 
-    let (ranks, path) =
-        (sharding.mesh().process_ids(), |rank| args.folder.join(format!("rank{rank}.vwf")));
-    ranks.iter().try_for_each(|&rank| check_distinct(&args.input, &path(rank)))?;
-    std::fs::create_dir_all(&args.folder)
-        .with_context(|| format!("cannot create {}", args.folder.display()))?;
+    let ranks = sharding.mesh().process_ids();
+    let mut files = RankFiles::open(&args.folder, ranks, &args.input, &args.read)?;
     let options = WriteOptions {
         limits: args.read.limits(),
         compression: args.compress.into(),
         ..Default::default()
     };
-    let write = |&rank: &u64| {
-        let mut sink = Sink::create(&path(rank), Format::Frame, options, false)?;
-        cuts.iter().try_for_each(|cut| sink.write_message(&cut.piece(rank)?))?;
-        Ok(sink.into_output())
-    };
-    for batch in ranks.chunks(BATCH_COUNT) {
-        let outputs = batch.iter().map(write).collect::<Result<Vec<_>>>()?;
-        outputs.into_iter().try_for_each(|output| output.commit().map(drop))?;
+    for &rank in ranks {
+        let mut sink =
+            Sink::new(files.create(rank)?, Format::Frame, options, false, ProgramChoice::None);
+        for cut in &cuts {
+            sink.write_message(&cut.piece(rank)?)?;
+        }
+        files.add(sink.into_output())?;
     }
-    Ok(())
+    files.commit()
 }
 
 fn sharding(args: &Args) -> varwire::Result<Sharding> {
@@ -95,14 +87,14 @@ fn sharding(args: &Args) -> varwire::Result<Sharding> {
 
 impl Cut {
     fn new(mut message: Message, sharding: &Sharding) -> Result<Self> {
-        let (mut crc, mut shardings, mut lacking, mut whole) =
-            (crc32fast::Hasher::new(), Vec::new(), Vec::new(), Vec::new());
+        let mut shardings = Vec::new();
+        let mut lacking = Vec::new();
+        let mut whole = Vec::new();
         for (name, variable) in message.variables() {
             ensure!(
                 variable.dist().is_none(),
                 "variable {name:?} is a shard already; assemble it first"
             );
-            crc.update(variable.bytes());
             let fitted = variable.is_plain().then(|| fit(sharding, variable)).transpose()?;
             match &fitted {
                 None => whole.push(escape(name)),
@@ -119,10 +111,7 @@ impl Cut {
                 notice(format_args!("replicated {} {how}", abridged(names.iter())));
             }
         }
-        message
-            .envelope_mut()
-            .metadata
-            .insert(ORIGIN_KEY.into(), format!("{:08x}", crc.finalize()));
+        origin::stamp(&mut message);
         Ok(Self { message, shardings })
     }
 
