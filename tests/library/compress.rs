@@ -1,8 +1,9 @@
 //! The chunk codecs. The golden frames hold their decoders to the specification.
 
 use proptest::prelude::*;
-use varwire::{DType, Variable};
+use varwire::{DType, Encoder, Message, Variable, frame};
 use varwire_compress::{Codec, Compression, Isa};
+use varwire_tests::regular;
 use varwire_tests::strategies::{noise, seeded};
 use varwire_tests::tensors::{Texture, any_tensor, tensor, values};
 
@@ -106,6 +107,26 @@ fn auto_picks_a_codec_that_suits_the_data() {
         compress(Isa::best(), Compression::Auto, &tensor(Texture::Noise, DType::F32, 1 << 16, 1)),
         None
     );
+}
+
+#[test]
+fn auto_is_never_much_larger_than_lz4_on_regular_tensors() {
+    let frame_len = |how, message: &Message| {
+        frame::Encoder::with_compression(how).encode(message).unwrap().byte_len()
+    };
+    let mut too_large = Vec::new();
+    // A short chunk, a middling one, and a full one with a tail.
+    for len in [3_000, 40_000, 300_000] {
+        regular::for_each(len, |name, variable| {
+            let message = Message::new("m").with("x", variable.clone()).unwrap();
+            let auto_len = frame_len(Compression::Auto, &message);
+            let lz4_len = frame_len(Compression::Lz4, &message);
+            if 4 * auto_len > 5 * lz4_len {
+                too_large.push(format!("{name} of {len} bytes: {auto_len} against {lz4_len}"));
+            }
+        });
+    }
+    assert!(too_large.is_empty(), "{too_large:#?}");
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 pub mod flatc;
 pub mod huge;
+pub mod regular;
 pub mod repair;
 pub mod schema;
 pub mod strategies;

@@ -4,7 +4,17 @@
 use varwire_core::DType;
 
 use crate::word::width_of;
-use crate::{Codec, Workspace};
+use crate::{Codec, Workspace, repeats};
+
+/// Each byte of an LZ4 block stands for at most this many.
+const LZ4_MAX_RATIO: usize = 255;
+
+/// How much of a chunk's start stands for all of it.
+const SAMPLE_LEN: usize = 8 << 10;
+
+/// A shorter chunk has too few elements to judge it by, and trying LZ4 on it costs little.
+const MIN_SEARCHED_LEN: usize = 8 << 10;
+const MIN_SEARCHED_PAYLOAD_LEN: usize = 1 << 10;
 
 /// Which codecs a writer may use. A chunk that does not shrink is stored as it is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -26,36 +36,91 @@ pub(crate) fn compress(
     data: &[u8],
     out: &mut [u8],
 ) -> Option<(Codec, usize)> {
-    let candidates = match how {
-        Compression::None => [None; 4],
-        Compression::Lz4 => [Some(better_lz4(work, dtype, data).0), None, None, None],
-        Compression::Auto => {
-            let (dense, sparse) = (dense_codec(dtype), is_sparse(dtype, data));
-            let is_float = dense == Codec::Fields && width_of(dtype) > 1;
-            // Repeats in text and other bytes are too short for `has_repeats` to see.
-            let is_text = width_of(dtype) == 1 && better_lz4(work, dtype, data).1;
-            let lz4 = (is_text || has_repeats(work, data)).then(|| better_lz4(work, dtype, data).0);
-            [
-                sparse.then_some(Codec::Sparse),
-                (!sparse || !is_float).then_some(dense),
-                matches!(dtype, DType::U8 | DType::I8).then_some(Codec::Integers),
-                lz4,
-            ]
+    let mut choice = Choice { dtype, data, out, best: None };
+    match how {
+        Compression::None => {}
+        Compression::Lz4 => {
+            let codec = sample_lz4(work, dtype, data).codec;
+            choice.attempt(work, codec);
         }
-    };
-    let mut best: Option<(Codec, usize)> = None;
-    for codec in candidates.into_iter().flatten() {
-        let len = match best {
-            None => codec.encode(work, dtype, data, out),
+        Compression::Auto => choice.attempt_all_that_suit(work),
+    }
+    choice.best
+}
+
+/// A chunk, and the shortest payload so far, which lies at the start of `out`.
+struct Choice<'a> {
+    dtype: DType,
+    data: &'a [u8],
+    out: &'a mut [u8],
+    best: Option<(Codec, usize)>,
+}
+
+impl Choice<'_> {
+    fn attempt_all_that_suit(&mut self, work: &mut Workspace) {
+        let Self { dtype, data, .. } = *self;
+        // Until a codec has read the chunk, each look beyond its start waits for memory.
+        let start = &data[..data.len().min(SAMPLE_LEN)];
+        if is_wide_float(dtype) && is_sparse(dtype, start) && is_sparse(dtype, data) {
+            self.attempt(work, Codec::Sparse);
+        } else {
+            self.attempt(work, dense_codec(dtype));
+            if is_sparse(dtype, data) {
+                self.attempt(work, Codec::Sparse);
+            }
+        }
+        if matches!(dtype, DType::U8 | DType::I8) {
+            self.attempt(work, Codec::Integers);
+        }
+        // Last, because the chunk is in the cache by now, and there is a length to beat.
+        if let Some(codec) = self.promising_lz4(work) {
+            self.attempt(work, codec);
+        }
+    }
+
+    fn attempt(&mut self, work: &mut Workspace, codec: Codec) {
+        let len = match self.best {
+            None => codec.encode(work, self.dtype, self.data, self.out),
             Some((_, best_len)) => work.lend(best_len - 1, |work, trial| {
-                let len = codec.encode(work, dtype, data, trial)?;
-                out[..len].copy_from_slice(&trial[..len]);
+                let len = codec.encode(work, self.dtype, self.data, trial)?;
+                self.out[..len].copy_from_slice(&trial[..len]);
                 Some(len)
             }),
         };
-        best = len.map(|len| (codec, len)).or(best);
+        if let Some(len) = len {
+            self.best = Some((codec, len));
+        }
     }
-    best
+
+    /// The form of LZ4 that [`Compression::Lz4`] would use, unless it is unlikely to do better.
+    /// LZ4 takes several times as long as the other codecs, so the cheapest signs come first.
+    fn promising_lz4(&self, work: &mut Workspace) -> Option<Codec> {
+        let Self { dtype, data, .. } = *self;
+        let best_len = self.best.map_or(data.len(), |(_, len)| len);
+        if best_len <= data.len() / LZ4_MAX_RATIO {
+            return None;
+        }
+        if width_of(dtype) == 1 && data.len() >= MIN_SEARCHED_LEN {
+            // Repeats in text and other bytes are too short for anything but LZ4 to see.
+            let sample = sample_lz4(work, dtype, data);
+            let is_promising = sample.saves_much || repeats::has_copies(dtype, data);
+            return is_promising.then_some(sample.codec);
+        }
+        let has_repeats = || match self.best {
+            // Zeros repeat in every sparse chunk. The payload has what lies between them.
+            Some((Codec::Sparse, len)) if is_wide_float(dtype) => {
+                len < MIN_SEARCHED_PAYLOAD_LEN || repeats::has_copies(DType::U8, &self.out[..len])
+            }
+            _ => repeats::has_likenesses(dtype, data),
+        };
+        let is_promising =
+            data.len() < MIN_SEARCHED_LEN || repeats::has_few_values(dtype, data) || has_repeats();
+        is_promising.then(|| sample_lz4(work, dtype, data).codec)
+    }
+}
+
+fn is_wide_float(dtype: DType) -> bool {
+    dense_codec(dtype) == Codec::Fields && width_of(dtype) > 1
 }
 
 /// The codec for elements that are neither mostly zero nor repeats.
@@ -78,44 +143,22 @@ fn is_sparse(dtype: DType, data: &[u8]) -> bool {
     8 * zeros >= count * if width == 1 { 7 } else { 1 }
 }
 
-/// Whether words near the end of the first 32 KiB have come before, as when rows repeat.
-fn has_repeats(work: &Workspace, data: &[u8]) -> bool {
-    let words = data[..data.len().min(32 << 10)].as_chunks::<8>().0;
-    let (earlier, late) = words.split_at(words.len() - words.len() / 8);
-    if late.is_empty() {
-        return true;
-    }
-    // Runs of zeros are the sparse codec's, and would hide what else repeats.
-    let needles: [u64; 3] = std::array::from_fn(|index| {
-        let rest = late[index * late.len() / 3..].iter();
-        rest.map(|&word| u64::from_le_bytes(word)).find(|&word| word != 0).unwrap_or(1)
-    });
-    work.isa.vectorize(
-        #[inline(always)]
-        || {
-            let mut found = [0u64; 3];
-            for &word in earlier {
-                for (found, needle) in found.iter_mut().zip(needles) {
-                    *found += u64::from(u64::from_le_bytes(word) == needle);
-                }
-            }
-            found.iter().filter(|&&count| count > 0).count() >= 2
-        },
-    )
+/// How LZ4 does on the start of a chunk.
+struct Lz4Sample {
+    /// The form that does better.
+    codec: Codec,
+    /// Whether it saves an eighth.
+    saves_much: bool,
 }
 
-/// The form of LZ4 that does better on a sample, and whether it saves an eighth of that.
-fn better_lz4(work: &mut Workspace, dtype: DType, data: &[u8]) -> (Codec, bool) {
-    let sample = &data[..data.len().min(8 << 10)];
+fn sample_lz4(work: &mut Workspace, dtype: DType, data: &[u8]) -> Lz4Sample {
+    let sample = &data[..data.len().min(SAMPLE_LEN)];
     let [plain, planes] = [Codec::Lz4, Codec::Lz4Planes].map(|codec| {
         let len = work.lend(sample.len(), |work, out| codec.encode(work, dtype, sample, out));
         len.unwrap_or(sample.len())
     });
-    // Repeats of whole rows can lie further apart than the sample is long.
-    let codec = if planes < plain && !(plain == sample.len() && has_repeats(work, data)) {
-        Codec::Lz4Planes
-    } else {
-        Codec::Lz4
-    };
-    (codec, 8 * plain.min(planes) <= 7 * sample.len())
+    Lz4Sample {
+        codec: if planes < plain { Codec::Lz4Planes } else { Codec::Lz4 },
+        saves_much: 8 * plain.min(planes) <= 7 * sample.len(),
+    }
 }

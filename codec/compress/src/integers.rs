@@ -35,7 +35,10 @@ fn encode_blocks<const W: usize>(data: &[u8], signed: bool, sink: &mut Sink) -> 
         (0..BLOCK_COUNT).for_each(|at| differences[at] = values[at + 1].wrapping_sub(values[at]));
         previous = values[count];
 
-        let (plain, relative) = (span(&values[1..=count]), span(&differences[..count]));
+        let relative = span(&differences[..count]);
+        // In sorted numbers, the two ends show that differences are shorter, which saves a pass.
+        let ends = span(&[values[1], values[count]]);
+        let plain = if relative.1 < ends.1 { ends } else { span(&values[1..=count]) };
         let (flag, numbers, (base, bits)) = match relative.1 < plain.1 {
             true => (DIFFERENCES, &differences[..count], relative),
             false => (0, &values[1..=count], plain),

@@ -24,6 +24,7 @@ mod fields;
 mod integers;
 mod isa;
 mod lz4;
+mod repeats;
 mod sparse;
 mod symbols;
 mod word;
