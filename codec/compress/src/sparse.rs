@@ -68,7 +68,13 @@ fn list<const W: usize>(
             },
         );
         isa.nonzero_masks(&flags, &mut masks);
+        // The next tile arrives from memory while this one's elements are listed.
+        let next_tile = tile.as_ptr_range().end.cast::<u8>();
+        let mut ahead = Ahead::new([next_tile, next_tile.wrapping_add(64)], 128);
         for (mut mask, start) in masks.into_iter().zip((start..).step_by(64)) {
+            for _ in 0..W.div_ceil(2) {
+                ahead.step();
+            }
             while mask != 0 {
                 let at: usize = start + mask.trailing_zeros() as usize;
                 while at - next >= LONG_STEP.into() {

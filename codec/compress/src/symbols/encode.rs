@@ -29,15 +29,15 @@ impl StreamEncoder {
         sink: &mut Sink,
     ) -> Option<()> {
         let start = sink.len();
-        let mut attempt = |plan, block: &mut Block, sink: &mut Sink| {
+        let mut attempt = |plan: &Plan, block: &mut Block, sink: &mut Sink| {
             sink.rewind(start);
             let len = encode_levels(isa, block, count, plan, scratch, ahead, sink)
                 .map(|()| sink.len() - start);
             len.filter(|&len| len <= count + 1)
         };
-        if let Some((plan, proven_len)) = self.proven
+        if let Some((plan, proven_len)) = &self.proven
             && attempt(plan, block, sink)
-                .is_some_and(|len| len.abs_diff(proven_len) <= proven_len / 32)
+                .is_some_and(|len| len.abs_diff(*proven_len) <= proven_len / 32)
         {
             return Some(());
         }
@@ -47,8 +47,8 @@ impl StreamEncoder {
         } else {
             Plan::new(symbols)
         };
-        let len = attempt(plan, block, sink);
-        self.proven = len.filter(|_| !plan.is_spent()).map(|len| (plan, len));
+        let len = attempt(&plan, block, sink);
+        self.proven = len.filter(|_| !plan.tables().is_empty()).map(|len| (plan, len));
         len.map(drop).or_else(|| {
             sink.rewind(start);
             put_raw(&block[..count], sink)
@@ -60,25 +60,28 @@ fn encode_levels(
     isa: Isa,
     first: &mut Block,
     mut count: usize,
-    mut plan: Plan,
+    plan: &Plan,
     scratch: &mut Scratch,
     ahead: &mut Ahead,
     sink: &mut Sink,
 ) -> Option<()> {
     let [planes, current, escaped] = &mut scratch.0;
+    let mut tables = plan.tables().iter();
+    let mut later_plan;
     for depth in 0.. {
         let block = if depth == 0 { &mut *first } else { &mut **current };
         let symbols = &block[..count];
         if is_constant(symbols) {
             return sink.put(&[CONSTANT, symbols[0]]);
         }
-        if plan.is_spent() && depth > 0 && count >= MIN_REPLANNED {
-            plan = Plan::new(symbols);
+        if tables.len() == 0 && depth > 0 && count >= MIN_REPLANNED {
+            later_plan = Plan::new(symbols);
+            tables = later_plan.tables().iter();
         }
-        let Some(table) = plan.next_table().filter(|_| depth < MAX_LEVELS) else {
+        let Some(table) = tables.next().filter(|_| depth < MAX_LEVELS) else {
             return put_raw(symbols, sink);
         };
-        let escapes = isa.encode_level(block, count, &table, planes, escaped, ahead);
+        let escapes = isa.encode_level(block, count, table, planes, escaped, ahead);
         sink.put(&[table.width])?;
         sink.put(&table.symbols[..table.highest().into()])?;
         sink.put(&(escapes as u16).to_le_bytes())?;

@@ -1,23 +1,22 @@
 //! Ranks a stream's symbols from a sample, and picks the widths that code them shortest.
 
+use super::MAX_LEVELS;
+
 const SAMPLES: usize = 1500;
 
 /// If a first look at this many symbols finds over half of them distinct, coding cannot pay.
 const GLANCE: usize = 96;
 
 /// The levels for a stream. The default has none.
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 pub(super) struct Plan {
-    shift: u8,
-    /// One symbol for each slot, the most frequent first.
-    ranked: [u8; 16],
-    /// The width of the level that starts at each rank, or 0 if none should.
-    widths: [u8; 16],
-    next_rank: usize,
+    tables: [Table; MAX_LEVELS],
+    level_count: usize,
 }
 
 /// The codes of one level. A symbol can only be in the slot `symbol >> shift & 15`, so that one byte
 /// shuffle looks it up.
+#[derive(Default)]
 pub(crate) struct Table {
     pub(crate) width: u8,
     /// The symbol of each code.
@@ -28,6 +27,19 @@ pub(crate) struct Table {
 }
 
 impl Table {
+    /// The level that starts at `first_rank`. `ranked` has a symbol for each slot, the most frequent first.
+    fn new(width: u8, shift: u8, ranked: &[u8; 16], first_rank: usize) -> Self {
+        let mut table = Self { width, shift, ..Self::default() };
+        for (rank, &symbol) in ranked.iter().enumerate() {
+            let code = rank.wrapping_sub(first_rank).min(table.highest().into());
+            let slot = usize::from(symbol >> shift & 15);
+            table.slot_symbols[slot] = symbol;
+            table.slot_codes[slot] = code as u8;
+            table.symbols[code] = symbol;
+        }
+        table
+    }
+
     #[inline(always)]
     pub(crate) fn highest(&self) -> u8 {
         (1 << self.width) - 1
@@ -63,30 +75,22 @@ impl Plan {
             8 * sample(SAMPLES).len() as u32,
             symbols.len() as u32,
         );
-        Self { shift, ranked: slots.map(|slot| slot as u8), widths, next_rank: 0 }
-    }
+        let ranked = slots.map(|slot| slot as u8);
 
-    pub(super) fn is_spent(&self) -> bool {
-        self.widths.get(self.next_rank).is_none_or(|&width| width == 0)
-    }
-
-    pub(super) fn next_table(&mut self) -> Option<Table> {
-        let width = *self.widths.get(self.next_rank).filter(|&&width| width > 0)?;
-        let mut table = Table {
-            width,
-            symbols: [0; 16],
-            shift: self.shift,
-            slot_symbols: [0; 16],
-            slot_codes: [0; 16],
-        };
-        for (rank, &symbol) in self.ranked.iter().enumerate() {
-            let code = rank.wrapping_sub(self.next_rank).min(table.highest().into());
-            let slot = usize::from(symbol >> self.shift & 15);
-            (table.slot_symbols[slot], table.slot_codes[slot], table.symbols[code]) =
-                (symbol, code as u8, symbol);
+        let mut plan = Self::default();
+        let mut rank = 0;
+        for table in &mut plan.tables {
+            let Some(&width) = widths.get(rank).filter(|&&width| width > 0) else { break };
+            *table = Table::new(width, shift, &ranked, rank);
+            rank += usize::from(table.highest());
+            plan.level_count += 1;
         }
-        self.next_rank += usize::from(table.highest());
-        Some(table)
+        plan
+    }
+
+    /// A table for each level, in order.
+    pub(super) fn tables(&self) -> &[Table] {
+        &self.tables[..self.level_count]
     }
 }
 

@@ -7,8 +7,8 @@ use std::arch::x86_64::*;
 
 use bytemuck::cast;
 
+use super::Ahead;
 use super::levels::LevelDecoder;
-use super::{Ahead, step};
 use crate::symbols::{BLOCK_COUNT, Block, Level, Row};
 
 #[target_feature(enable = "avx2,popcnt")]
@@ -27,7 +27,7 @@ pub(crate) fn split_floats<const W: usize>(
         ]
     };
     for (group, index) in groups.iter().zip(0..BLOCK_COUNT / 32) {
-        step(&mut fetched);
+        fetched.step();
         let halves = group.as_flattened().as_chunks::<16>().0;
         let vector = |at: usize| _mm256_set_m128i(cast(halves[W + at]), cast(halves[at]));
         let mut put = |field: usize, symbols: __m256i| {
@@ -98,7 +98,7 @@ fn join<const W: usize>(
             &row,
             groups.zip(field(0)).zip(field(1)).zip(field(2)),
             |(((group, &rest), &second), &first), exponents| {
-                step(&mut ahead);
+                ahead.step();
                 let other = |field: usize| cast([rest, second, first][field]);
                 let tops = pairs(
                     merge(_mm256_slli_epi16::<7>(exponents), other(0)),

@@ -4,7 +4,7 @@ use std::arch::x86_64::*;
 
 use bytemuck::cast;
 
-use super::{Ahead, step};
+use super::Ahead;
 use crate::isa::scalar;
 use crate::symbols::{Block, Level, Row, Table};
 
@@ -54,7 +54,7 @@ pub(crate) fn encode_level(
         for (vector, &symbols) in
             symbols[row.start..].as_chunks::<32>().0.iter().take(masks.len()).enumerate()
         {
-            step(&mut fetched);
+            fetched.step();
             let mask = std::mem::replace(&mut next, masks[(vector + 1).min(masks.len() - 1)]);
             let shuffle = |at: usize| COMPACT[at % 2][usize::from(mask.to_le_bytes()[at])] as i64;
             let shuffles = _mm256_set_epi64x(shuffle(3), shuffle(2), shuffle(1), shuffle(0));

@@ -24,12 +24,3 @@ pub(crate) fn nonzero_masks(flags: &[[u8; 64]], masks: &mut [u64]) {
         *mask = !cast::<_, u64>([zeros(low), zeros(high)]);
     }
 }
-
-#[inline]
-#[target_feature(enable = "avx2")]
-pub(super) fn step(ahead: &mut Ahead) {
-    for start in ahead.starts {
-        varwire_core::support::prefetch(start.wrapping_add(ahead.offset));
-    }
-    ahead.offset += ahead.step_len;
-}

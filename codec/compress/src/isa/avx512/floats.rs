@@ -38,7 +38,7 @@ pub(crate) fn split_floats<const W: usize>(
         ]
     };
     for (group, index) in groups.iter().zip(0..BLOCK_COUNT / 64) {
-        step(&mut fetched);
+        fetched.step();
         let vector = |at: usize| cast(group.as_flattened().as_chunks::<64>().0[at]);
         let mut put = |field: usize, symbols: __m512i| {
             *fields[field].vector_mut::<64>(64 * index) = cast(symbols)

@@ -4,7 +4,7 @@ use std::arch::x86_64::*;
 
 use bytemuck::cast;
 
-use super::{Ahead, step};
+use super::Ahead;
 use crate::isa::scalar;
 use crate::symbols::{Block, Level, Row, Table};
 
@@ -32,7 +32,7 @@ pub(crate) fn encode_level(
         let masks = &mut masks[..row.len.div_ceil(64)];
         masks.last_mut().into_iter().for_each(|last| *last &= last_lanes(row.len));
         for (&symbols, &mut mask) in symbols[row.start..].as_chunks::<64>().0.iter().zip(masks) {
-            step(&mut fetched);
+            fetched.step();
             *escaped.vector_mut::<64>(escapes) =
                 cast(_mm512_maskz_compress_epi8(mask, cast(symbols)));
             escapes += mask.count_ones() as usize;

@@ -9,10 +9,11 @@ pub(super) use super::avx2::{nonzero_masks, run};
 pub(super) use floats::{join_floats, split_floats};
 pub(super) use levels::{decode_level, encode_level};
 
-/// Two steps, since those are measured in vectors of 32.
+/// Two steps, since those are measured in vectors of 32. The encoders take only one for each vector,
+/// and leave the rest to the CPU: at the full pace they waited on their own fetches, and lost 6%.
 #[inline]
 #[target_feature(enable = "avx2")]
 fn step(ahead: &mut Ahead) {
-    super::avx2::step(ahead);
-    super::avx2::step(ahead);
+    ahead.step();
+    ahead.step();
 }
