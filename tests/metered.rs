@@ -1,9 +1,10 @@
 //! The library under an allocator that counts what is held, and can refuse more. It is one test,
 //! since the count is global.
-#![allow(unsafe_code)]
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+#[path = "../fuzz/src/properties/meter.rs"]
+mod meter;
+
+use std::sync::atomic::Ordering::Relaxed;
 
 use varwire::frame::{self, Compression};
 use varwire::io::{Budget, Reader};
@@ -16,34 +17,9 @@ use varwire_tests::tensors::{Texture, tensor};
 use varwire_tests::wire::Wire;
 use varwire_tests::{encode, message, ramp};
 
-#[global_allocator]
-static ALLOCATOR: Metered = Metered;
-
-static HELD_LEN: AtomicUsize = AtomicUsize::new(0);
-static PEAK_LEN: AtomicUsize = AtomicUsize::new(0);
-static CAP_LEN: AtomicUsize = AtomicUsize::new(usize::MAX);
+use meter::{CAP_LEN, HELD_LEN, PEAK_LEN};
 
 const MIB: usize = 1 << 20;
-
-struct Metered;
-
-// SAFETY: it passes each call to the system's allocator, or fails it.
-unsafe impl GlobalAlloc for Metered {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        if HELD_LEN.load(Relaxed).saturating_add(layout.size()) > CAP_LEN.load(Relaxed) {
-            return std::ptr::null_mut();
-        }
-        PEAK_LEN.fetch_max(HELD_LEN.fetch_add(layout.size(), Relaxed) + layout.size(), Relaxed);
-        // SAFETY: the caller keeps the same contract.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
-        HELD_LEN.fetch_sub(layout.size(), Relaxed);
-        // SAFETY: the caller keeps the same contract.
-        unsafe { System.dealloc(memory, layout) }
-    }
-}
 
 #[test]
 fn memory_is_bounded_counted_and_never_a_cause_to_abort() {

@@ -2,20 +2,18 @@
 //! that once failed.
 
 mod codecs;
+mod meter;
 pub mod repair;
 mod seeds;
 mod wires;
 
-use std::alloc::System;
+use std::sync::atomic::Ordering::Relaxed;
 
-use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
 use varwire::Limits;
 use varwire_compress::Codec;
 
+use meter::{HELD_LEN, PEAK_LEN};
 pub use seeds::seeds;
-
-#[global_allocator]
-static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 
 /// Panics unless the properties of `target` hold for `input`.
 pub fn check(target: &str, input: &[u8]) {
@@ -48,13 +46,16 @@ fn limits() -> Limits {
     limits
 }
 
-/// Runs one step of decoding, and checks all that it allocates against the limits and the input.
+/// Runs one step of decoding, and checks the most that it holds against the limits and the input.
 fn bounded<T>(input_len: usize, work: impl FnOnce() -> T) -> T {
-    let region = Region::new(ALLOCATOR);
+    /// The allocation that tries whether there is room, and is freed at once.
+    const TRIAL_LEN: usize = 1 << 20;
+    let before = HELD_LEN.load(Relaxed);
+    PEAK_LEN.store(before, Relaxed);
     let result = work();
     // Values, a copy of LoD offsets and the codecs' own memory, then what a parser makes of its input.
     let allowed = 4 * limits().max_values_len as usize + (1 << 20) + 128 * input_len;
-    let allocated = region.change().bytes_allocated;
-    assert!(allocated <= allowed, "{allocated} bytes were allocated for {input_len}");
+    let peak_len = PEAK_LEN.load(Relaxed) - before;
+    assert!(peak_len <= allowed + TRIAL_LEN, "{peak_len} bytes were held for {input_len}");
     result
 }

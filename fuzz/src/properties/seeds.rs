@@ -33,7 +33,9 @@ pub fn seeds(target: &str) -> Vec<Vec<u8>> {
             let ours = small().filter_map(|message| {
                 paddle::brpc::Encoder::with_options(options).encode(&message).ok()
             });
-            ours.map(|pieces| pieces.flatten().collect()).chain(files("paddle/brpc")).collect()
+            let bad_calls = files("../../tests/faults/brpc");
+            let ours = ours.map(|pieces| pieces.flatten().collect());
+            ours.chain(files("paddle/brpc")).chain(bad_calls).collect()
         }
         "saved" => [files("paddle/saved"), files("paddle/pir")].concat(),
         "program" => [files("paddle/pir"), vec![PROTOBUF_PROGRAM.to_vec()]].concat(),

@@ -49,7 +49,7 @@ fn decode(decoder: impl Decoder, pieces: Vec<Bytes>) -> Outcome {
                 match bounded(len, || collector.next_message(&mut piece)) {
                     Ok(Some(message)) => messages.push(message),
                     Ok(None) => break,
-                    Err(error) if matches!(error.kind(), ErrorKind::UnknownMethod { .. }) => {}
+                    Err(error) if error.is_recoverable() => {}
                     Err(error) => return Err(error),
                 }
             }
@@ -146,9 +146,18 @@ pub fn parts(input: &[u8]) {
 }
 
 pub fn brpc(input: &[u8]) {
-    for message in
-        decode_every_way(|| paddle::brpc::Decoder::with_options(paddle_decoding()), input).0
-    {
+    let (messages, _) =
+        decode_every_way(|| paddle::brpc::Decoder::with_options(paddle_decoding()), input);
+
+    let mut options = paddle_decoding();
+    options.skip_bad_calls = true;
+    let input = Bytes::copy_from_slice(input);
+    let forgiving = |pieces| decode(paddle::brpc::Decoder::with_options(options), pieces).0;
+    let good_calls = forgiving(vec![input.clone()]);
+    assert_eq!(good_calls, forgiving(cut(&input)));
+    assert!(good_calls.starts_with(&messages), "skipping bad calls loses no good one");
+
+    for message in good_calls {
         assert_survives(
             &message,
             paddle::brpc::Encoder::with_options(paddle_encoding()),
