@@ -161,6 +161,22 @@ fn sums_while_replies_are_being_sent_lose_no_term() {
     assert_within_budget(&server, scaled(12));
 }
 
+#[test]
+fn a_lone_sum_that_fills_the_store_never_waits() {
+    let server = start("30");
+    let socket = server.connect();
+    call(&socket, &frame_bytes(&message("m", [("x0", filled(31 * MIB, 7.0))])));
+    let sum = |len| frame_bytes(&asking(message("sum", [("x0", filled(len, 1.5))]), "x0"));
+    assert!(call(&socket, &sum(31 * MIB)).get("x0") == Some(&filled(31 * MIB, 3.0)));
+
+    // Of another shape, it takes the old x0, the new one and their sum at once.
+    socket.set_read_timeout(Some(Duration::from_secs(20))).unwrap();
+    (&socket).write_all(&sum(30 * MIB)).unwrap();
+    let reply = Reader::new(&socket, either::Decoder::new()).read_message().unwrap().unwrap();
+    assert!(reply.envelope().error.as_ref().unwrap().text.contains("budget"));
+    assert_within_budget(&server, 1);
+}
+
 /// Sends `request` in steps of `step_len`, twenty a second. Returns whether all of it was taken.
 fn trickle(mut socket: &TcpStream, request: &[u8], step_len: usize, max_step_count: usize) -> bool {
     socket.set_nodelay(true).unwrap();

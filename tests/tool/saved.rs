@@ -180,6 +180,43 @@ fn the_one_program_in_a_folder_names_a_file_that_it_fits() {
 }
 
 #[test]
+#[cfg(unix)]
+fn a_link_leads_to_the_program_beside_its_target() {
+    let model = Folder::of_fault("renamed-beside-program");
+    let folder = Folder::new();
+    std::os::unix::fs::symlink(model.path("m.pdiparams"), folder.path("link.pdiparams")).unwrap();
+    let edited = model.path("edited.safetensors");
+    folder.run(&["convert", &edited, "link.pdiparams"]).fails("m.pdmodel wants \"a\"");
+
+    let sent = message("", [("a", ramp(&[1])), ("b", ramp(&[2]))]);
+    let model = Folder::of_fault("other-stem");
+    std::os::unix::fs::symlink(model.path("params.pdiparams"), folder.path("p.pdiparams")).unwrap();
+    assert_eq!(names(&folder.run(&["inspect", "p.pdiparams", "--json"])), ["a", "b"]);
+
+    std::os::unix::fs::symlink("loop.pdiparams", folder.path("loop.pdiparams")).unwrap();
+    save(&folder, &sent, "loop.pdiparams", &[]).fails("loop.pdiparams");
+}
+
+#[test]
+fn a_damaged_program_is_not_replaced_by_a_stale_one() {
+    let folder = Folder::of_fault("stale-program");
+    let intact = folder.read("m.json");
+    for len in [0, 200] {
+        folder.write("m.json", &intact[..len]);
+        folder.run(&["inspect", "m.pdiparams"]).fails("m.json: invalid JSON program");
+    }
+    folder.write("m.json", br#"{"loss": NaN}"#);
+    assert!(folder.run(&["inspect", "m.pdiparams"]).ok().stderr.contains("passed over"));
+}
+
+#[test]
+fn numbered_variables_among_named_ones_get_a_notice() {
+    let sent = message("", ["2", "10", "extra"].map(|name| (name, scalar(0.0))));
+    let outcome = save(&Folder::new(), &sent, "m.pdiparams", &[]);
+    assert!(outcome.ok().stderr.contains("10 before 2"));
+}
+
+#[test]
 fn json_beside_a_file_is_a_program_another_document_or_bad_json() {
     let folder = Folder::of_fault("unrelated-json");
     let inspect = || folder.run(&["inspect", "m.pdiparams", "--json"]);

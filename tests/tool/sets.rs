@@ -55,6 +55,12 @@ fn assemble_refuses_an_output_that_was_forgotten() {
         assert_output_refused(&folder, &names);
     }
 
+    // Tensor-parallel ranks have the same names.
+    for (name, len) in [("tp0.vwf", 2), ("tp1.vwf", 3)] {
+        folder.write(name, &frame_bytes(&message("", [("a", ramp(&[len]))])));
+    }
+    assert_output_refused(&folder, &["tp0.vwf", "tp1.vwf"]);
+
     // Replicas assemble whole from any one of them, so only the output shows the mistake.
     let folder = folder_with_model();
     shard(&folder, 2).ok();

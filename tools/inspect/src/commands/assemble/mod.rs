@@ -59,7 +59,15 @@ pub fn run(args: &Args) -> Result<()> {
         }
         whole.envelope_mut().metadata.retain(|key, _| !origin::KEYS.contains(&key.as_str()));
         if index == 0 {
-            paths::check_nothing_is_lost(&args.output, &args.shards, &whole, &args.read)?;
+            let are_pieces =
+                shards[0].1.variables().iter().any(|(_, found)| found.dist().is_some());
+            paths::check_nothing_is_lost(
+                &args.output,
+                &args.shards,
+                &whole,
+                are_pieces,
+                &args.read,
+            )?;
         }
         sink.write_message(&whole)?;
     }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 use varwire::Message;
 
-use crate::files::{ReadArgs, check_distinct, glance};
+use crate::files::{Input, ReadArgs, check_distinct, glance};
 use crate::origin;
 use crate::text::abridged;
 
@@ -93,30 +93,41 @@ pub fn check_output(output: &Path, shards: &[PathBuf], read: &ReadArgs) -> Resul
 }
 
 /// Fails if `output` seems to have come from the same wildcard as `shards`, and replacing it with
-/// `result` would lose a variable. An earlier result loses none.
+/// `result` would lose something. An earlier result of the same shards loses nothing.
 pub fn check_nothing_is_lost(
     output: &Path,
     shards: &[PathBuf],
     result: &Message,
+    are_pieces: bool,
     read: &ReadArgs,
 ) -> Result<()> {
     let is_alike =
         |shard: &PathBuf| is_beside(output, shard) && shard.extension() == output.extension();
-    let are_numbered_alike = shards.iter().all(|shard| pattern(shard) == pattern(&shards[0]));
-    let is_from_wildcard = if are_numbered_alike && pattern(&shards[0]).contains('#') {
-        pattern(output) == pattern(&shards[0])
+    let first_pattern = pattern(&shards[0]);
+    let are_numbered =
+        first_pattern.contains('#') && shards.iter().all(|shard| pattern(shard) == first_pattern);
+    let is_from_wildcard = if are_numbered {
+        pattern(output) == first_pattern
     } else {
         shards.iter().all(|shard| output < shard.as_path())
     };
-    if is_from_wildcard
-        && shards.iter().all(is_alike)
-        && let Some((_, variables)) = glance(output, read)
-        && let Some((name, _)) = variables.iter().find(|(name, _)| result.get(name).is_none())
-    {
-        return refuse(
-            output,
-            &format!("looks like one of the shards, and only it holds {name:?}"),
-        );
+    if !is_from_wildcard || !shards.iter().all(is_alike) {
+        return Ok(());
+    }
+    let Some((_, variables)) = glance(output, read) else { return Ok(()) };
+    if let Some((name, _)) = variables.iter().find(|(name, _)| result.get(name).is_none()) {
+        let reason = format!("looks like one of the shards, and only it holds {name:?}");
+        return refuse(output, &reason);
+    }
+    // The ranks of another framework are whole tensors of the same names, so only values tell.
+    if are_numbered && !are_pieces {
+        let earlier = Input::open(output, read)?.into_messages()?;
+        for (name, variable) in earlier.iter().take(1).flat_map(Message::variables) {
+            if result.get(name).is_none_or(|new| new.bytes() != variable.bytes()) {
+                let reason = format!("looks like one of the shards, and has its own {name:?}");
+                return refuse(output, &reason);
+            }
+        }
     }
     Ok(())
 }

@@ -64,6 +64,9 @@ impl Target {
             self.path.as_deref().filter(|path| variables.len() > 1 || search::is_combined(path));
         let choice = self.given.as_deref().map_or(ProgramChoice::Beside, ProgramChoice::Given);
         let programs = search::find(path, choice, &self.limits)?.programs;
+        if programs.is_empty() {
+            notice_lost_numbering(variables, label);
+        }
         let mut outcome = Ok(Order::Unnamed);
         // Paddle loads only the first kind of program, whatever else is there.
         for program in programs.iter().take_while(|program| program.is_alike(&programs[0])) {
@@ -75,6 +78,17 @@ impl Target {
             }
         }
         outcome
+    }
+}
+
+/// Numbered variables among named ones go by name too, which the next reader has no way to see.
+fn notice_lost_numbering(variables: &[(Name, Description)], label: &str) {
+    let positions = Order::Unnamed.sort(variables.iter().map(|(name, _)| name));
+    let numbers = positions.into_iter().filter_map(|position| number_of(&variables[position].0));
+    if !numbers.is_sorted() {
+        notice(format_args!(
+            "{label}: not every variable is numbered, so the records go by name, with 10 before 2"
+        ));
     }
 }
 

@@ -43,15 +43,28 @@ pub fn find(path: Option<&Path>, choice: ProgramChoice<'_>, limits: &Limits) -> 
         }
         (ProgramChoice::Beside, Some(path)) => {
             let search = Search { path, neighbours: neighbours(path), limits };
-            match search.by_name()? {
-                programs if programs.is_empty() => {
-                    Ok(Found { programs: search.by_folder(), is_guess: true })
-                }
-                programs => Ok(Found { programs, is_guess: false }),
+            let programs = search.by_name()?;
+            if !programs.is_empty() {
+                return Ok(Found { programs, is_guess: false });
             }
+            // A link's records are also those of the program beside the file that it points to.
+            if let Some(target) = link_target(path) {
+                let found = find(Some(&target), choice, limits)?;
+                if !found.programs.is_empty() {
+                    return Ok(found);
+                }
+            }
+            Ok(Found { programs: search.by_folder(), is_guess: true })
         }
         _ => Ok(Found::default()),
     }
+}
+
+/// What `path` points to, if it is a link. The target need not exist, but the links must not loop.
+fn link_target(path: &Path) -> Option<PathBuf> {
+    let target = fs::read_link(path).ok()?;
+    path.try_exists().ok()?;
+    Some(path.with_file_name(target))
 }
 
 struct Search<'a> {
@@ -79,6 +92,10 @@ impl Search<'_> {
                     programs.push(program);
                 }
                 Ok(None) => notice(format_args!("{} is not a Paddle program", path.display())),
+                // What is left could be the program of an earlier export.
+                Err(failure) if programs.is_empty() && is_damaged_program(path) => {
+                    return Err(failure);
+                }
                 Err(failure) => failures.push(failure),
             }
         }
@@ -141,6 +158,11 @@ fn neighbours(path: &Path) -> Vec<PathBuf> {
     }
     paths.sort();
     paths
+}
+
+/// Whether a file that cannot be read was meant as a program, and is not some other broken document.
+fn is_damaged_program(path: &Path) -> bool {
+    could_be_program(path) || path.metadata().is_ok_and(|file| file.len() == 0)
 }
 
 /// Rules out the other JSON files that lie beside a model, without reading them whole.

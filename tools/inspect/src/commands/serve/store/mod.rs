@@ -101,7 +101,11 @@ impl Store {
                     _shares: vec![reply_share, extra_share],
                 });
             }
-            if extra_len > memory.requests.max_share_len() || start.elapsed() > patience {
+            // Waiting helps only if other calls hold memory.
+            let is_alone = memory.requests.used_len() <= variables.stored_len() + share.byte_len();
+            let can_never_fit = extra_len > memory.requests.max_share_len()
+                || (is_alone && memory.requests.try_take(extra_len).is_none());
+            if can_never_fit || start.elapsed() > patience {
                 let reason = format!(
                     "the server's budget has no room for the {extra_len} bytes that answering takes"
                 );

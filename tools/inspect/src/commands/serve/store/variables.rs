@@ -37,6 +37,10 @@ pub struct Needs {
 }
 
 impl Variables {
+    pub fn stored_len(&self) -> u64 {
+        self.stored_len
+    }
+
     /// Fails if the request is at fault, and otherwise says what it needs.
     pub(super) fn check(&self, request: &Message, max_stored_len: u64) -> Result<Needs, Refusal> {
         let refuse = |reason: &str| Err(Refusal(CallError::new(CallError::BAD_REQUEST, reason)));
@@ -56,7 +60,11 @@ impl Variables {
                 total.check_add(term).map_err(|error| error.in_variable(name))?;
             }
             // It is one of its own terms, or a reply is still sending it.
-            if request.get(TOTAL).is_some() || Arc::strong_count(&self.by_name[TOTAL]) > 1 {
+            let needs_copy = match request.get(TOTAL) {
+                Some(own) => !self.can_overwrite_total(own),
+                None => Arc::strong_count(&self.by_name[TOTAL]) > 1,
+            };
+            if needs_copy {
                 copy_len = cost::own_len(TOTAL, total);
             }
         }
@@ -118,27 +126,43 @@ impl Variables {
         copy_share: Share,
         headroom_len: u64,
     ) -> Result<Option<Variable>> {
-        let add_to = |total: &mut Variable| {
+        let add_to = |total: &mut Variable, start: Option<&Variable>| {
             // Once the values can be written, adding terms that were checked cannot fail.
-            total.bytes_mut()?;
+            let values = total.bytes_mut()?;
             check_headroom(headroom_len)?;
+            if let Some(start) = start {
+                values.copy_from_slice(start.bytes());
+            }
             request.variables().iter().try_for_each(|(_, term)| total.add(term))
         };
         if let Some(own) = request.get(TOTAL) {
+            if self.can_overwrite_total(own)
+                && let Some(old) = self.by_name.get_mut(TOTAL).and_then(Arc::get_mut)
+            {
+                add_to(&mut old.variable, Some(own))?;
+                return Ok(Some(old.variable.clone()));
+            }
             let mut total = own.clone();
-            add_to(&mut total)?;
+            add_to(&mut total, None)?;
             return Ok(Some(total));
         }
         let stored = self.by_name.get_mut(TOTAL).ok_or_else(|| unknown(TOTAL))?;
         if let Some(unshared) = Arc::get_mut(stored) {
-            add_to(&mut unshared.variable)?;
+            add_to(&mut unshared.variable, None)?;
         } else {
             let mut variable = stored.variable.clone();
-            add_to(&mut variable)?;
+            add_to(&mut variable, None)?;
             let mesh_share = stored.mesh_share.clone();
             *stored = Arc::new(Stored { variable, _share: copy_share, mesh_share });
         }
         Ok(None)
+    }
+
+    /// Whether a sum that starts from `own` can be made in the memory of the `x0` that it replaces.
+    fn can_overwrite_total(&self, own: &Variable) -> bool {
+        self.by_name.get(TOTAL).is_some_and(|old| {
+            Arc::strong_count(old) == 1 && old.variable.description() == own.description()
+        })
     }
 
     fn try_encoding_the_reply(&self, request: &Message, encoder: &mut dyn Encoder) -> Result<()> {
