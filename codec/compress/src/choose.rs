@@ -12,8 +12,7 @@ const LZ4_MAX_RATIO: usize = 255;
 /// How much of a chunk's start stands for all of it.
 const SAMPLE_LEN: usize = 8 << 10;
 
-/// A shorter chunk has too few elements to judge it by, and trying LZ4 on it costs little.
-const MIN_SEARCHED_LEN: usize = 8 << 10;
+/// A shorter payload is too short to find copies in.
 const MIN_SEARCHED_PAYLOAD_LEN: usize = 1 << 10;
 
 /// Which codecs a writer may use. A chunk that does not shrink is stored as it is.
@@ -73,7 +72,11 @@ impl Choice<'_> {
             self.attempt(work, Codec::Integers);
         }
         // Last, because the chunk is in the cache by now, and there is a length to beat.
-        if let Some(codec) = self.promising_lz4(work) {
+        if data.len() < SAMPLE_LEN {
+            // It has too few elements to judge it by, and a sample would be all of it.
+            self.attempt(work, Codec::Lz4);
+            self.attempt(work, Codec::Lz4Planes);
+        } else if let Some(codec) = self.promising_lz4(work) {
             self.attempt(work, codec);
         }
     }
@@ -100,7 +103,7 @@ impl Choice<'_> {
         if best_len <= data.len() / LZ4_MAX_RATIO {
             return None;
         }
-        if width_of(dtype) == 1 && data.len() >= MIN_SEARCHED_LEN {
+        if width_of(dtype) == 1 {
             // Repeats in text and other bytes are too short for anything but LZ4 to see.
             let sample = sample_lz4(work, dtype, data);
             let is_promising = sample.saves_much || repeats::has_copies(dtype, data);
@@ -113,8 +116,7 @@ impl Choice<'_> {
             }
             _ => repeats::has_likenesses(dtype, data),
         };
-        let is_promising =
-            data.len() < MIN_SEARCHED_LEN || repeats::has_few_values(dtype, data) || has_repeats();
+        let is_promising = repeats::has_few_values(dtype, data) || has_repeats();
         is_promising.then(|| sample_lz4(work, dtype, data).codec)
     }
 }

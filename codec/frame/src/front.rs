@@ -85,8 +85,13 @@ impl FrontReader {
                 None => return check_magic(self.gather.held(), start).map(|()| None),
             },
         };
-        if throttle.is_metering() && !self.is_admitted(prefix, input, limits, throttle)? {
-            return Ok(None);
+        if throttle.is_metering() {
+            let len = prefix.padded_len();
+            let parsed_len =
+                |padded: &[u8]| header::parsed_len(&padded[..prefix.header_len], limits);
+            if throttle.admit_header(&mut self.gather, input, len, 0, parsed_len)?.is_none() {
+                return Ok(None);
+            }
         }
         let read = |padded: &[u8]| {
             let (header, padding) = padded.split_at(prefix.header_len);
@@ -105,23 +110,6 @@ impl FrontReader {
         };
         self.prefix = None;
         result.map(|()| Some(Seeds::new(prefix.header_crc)))
-    }
-
-    /// Whether the header has arrived, and there is memory to parse it.
-    fn is_admitted(
-        &mut self,
-        prefix: Prefix,
-        input: &mut Bytes,
-        limits: &Limits,
-        throttle: &mut Throttle,
-    ) -> Result<bool> {
-        let len = prefix.padded_len();
-        if !throttle.admits_front(len as u64) {
-            return Ok(false);
-        }
-        let Some(padded) = self.gather.peek(input, len)? else { return Ok(false) };
-        let parsed_len = header::parsed_len(&padded[..prefix.header_len], limits);
-        Ok(throttle.admits_front(len as u64 + parsed_len))
     }
 
     /// Whether no byte of a front has arrived.

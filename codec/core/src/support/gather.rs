@@ -52,7 +52,11 @@ impl Gather {
     }
 
     /// The next `len` bytes once they have all arrived, while leaving them to be taken.
-    pub fn peek<'a>(&'a mut self, input: &'a mut Bytes, len: usize) -> Result<Option<&'a [u8]>> {
+    pub(super) fn peek<'a>(
+        &'a mut self,
+        input: &'a mut Bytes,
+        len: usize,
+    ) -> Result<Option<&'a [u8]>> {
         if self.0.is_empty() && input.len() >= len {
             return Ok(Some(&input[..len]));
         }

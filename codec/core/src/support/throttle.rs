@@ -1,6 +1,9 @@
 //! Lets a reader pause a decoder: before it takes memory, and after some work.
 
-use crate::{Description, Name};
+use bytes::Bytes;
+
+use super::Gather;
+use crate::{Description, Name, Result};
 
 /// What a parsed header takes for each variable, with its place in the message that is collected.
 /// Names, dims and LoD offsets come on top.
@@ -74,8 +77,28 @@ impl Throttle {
         self.granted_len.is_some()
     }
 
+    /// Asks for the next `len` bytes of a header, and once they have arrived for what `parsed_len`
+    /// says they become. Earlier parts of the header hold `held_len`. Returns what the header then
+    /// holds in all, or `None` if the decoder must wait. The bytes are left to be taken.
+    pub fn admit_header(
+        &mut self,
+        gather: &mut Gather,
+        input: &mut Bytes,
+        len: usize,
+        held_len: u64,
+        parsed_len: impl FnOnce(&[u8]) -> u64,
+    ) -> Result<Option<u64>> {
+        let gathered_len = held_len + len as u64;
+        if !self.admits_front(gathered_len) {
+            return Ok(None);
+        }
+        let Some(bytes) = gather.peek(input, len)? else { return Ok(None) };
+        let total_len = gathered_len + parsed_len(bytes);
+        Ok(self.admits_front(total_len).then_some(total_len))
+    }
+
     /// Asks for `len` bytes in all for the header, and returns whether the decoder may go on.
-    pub fn admits_front(&mut self, len: u64) -> bool {
+    fn admits_front(&mut self, len: u64) -> bool {
         self.front_len = self.front_len.max(len);
         !self.wants_memory()
     }

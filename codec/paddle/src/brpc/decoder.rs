@@ -60,8 +60,8 @@ struct Frames {
     /// Until it has been verified.
     checksum: Option<Checksum>,
     throttle: Throttle,
-    /// The memory that the throttle has admitted for the meta.
-    meta_memory_len: u64,
+    /// The memory that the throttle has admitted for the meta and the header.
+    admitted_len: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -135,25 +135,25 @@ impl Frames {
     }
 
     /// The next `len` bytes, once they have arrived and there is memory for them and for what
-    /// `parsed_len` says they become. Returns that memory with them.
+    /// `parsed_len` says they become.
     fn take_admitted(
         &mut self,
         input: &mut Bytes,
         len: usize,
         parsed_len: fn(&[u8]) -> u64,
-    ) -> Result<Option<(Bytes, u64)>> {
-        let mut memory_len = self.meta_memory_len + len as u64;
+    ) -> Result<Option<Bytes>> {
         if self.throttle.is_metering() {
-            if !self.throttle.admits_front(memory_len) {
-                return Ok(None);
-            }
-            let Some(bytes) = self.gather.peek(input, len)? else { return Ok(None) };
-            memory_len += parsed_len(bytes);
-            if !self.throttle.admits_front(memory_len) {
-                return Ok(None);
-            }
+            let admitted = self.throttle.admit_header(
+                &mut self.gather,
+                input,
+                len,
+                self.admitted_len,
+                parsed_len,
+            )?;
+            let Some(admitted_len) = admitted else { return Ok(None) };
+            self.admitted_len = admitted_len;
         }
-        Ok(self.gather.take(input, len)?.map(|bytes| (bytes, memory_len)))
+        self.gather.take(input, len)
     }
 
     fn admits_values(&mut self) -> bool {
@@ -180,7 +180,7 @@ impl Frames {
         self.is_addressed = false;
         self.attachment = AttachmentReader::default();
         self.checksum = None;
-        self.meta_memory_len = 0;
+        self.admitted_len = 0;
     }
 }
 
@@ -194,15 +194,12 @@ impl Framing for Frames {
                     None => return check_magic(self.gather.held(), offset).map(|()| None),
                 },
                 State::Meta { len } => match self.take_admitted(input, len, meta::parsed_len)? {
-                    Some((meta, memory_len)) => {
-                        self.meta_memory_len = memory_len;
-                        self.read_meta(&meta, offset)?
-                    }
+                    Some(meta) => self.read_meta(&meta, offset)?,
                     None => return Ok(None),
                 },
                 State::Header { len } => {
                     match self.take_admitted(input, len, header::parsed_len)? {
-                        Some((header, _)) => self.read_header(&header, offset)?,
+                        Some(header) => self.read_header(&header, offset)?,
                         None => return Ok(None),
                     }
                 }

@@ -104,7 +104,7 @@ fn cells(variable: &VariableReport) -> Vec<String> {
     }
     if let Some(stats) = &variable.stats {
         let (min, max) = stats.range.unzip();
-        // More digits would only show the rounding of the sum.
+        // More digits would only widen the table.
         let mean = stats.mean.and_then(|mean| format!("{mean:.6e}").parse().ok());
         let finite = [min, max, mean.map(scalar::Scalar::Double)];
         cells.extend(finite.map(|value| value.map_or("-".into(), |value| value.to_string())));

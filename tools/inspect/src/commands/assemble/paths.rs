@@ -12,7 +12,6 @@ use crate::origin;
 use crate::text::abridged;
 
 /// A set of files named like `model-00002-of-00005.safetensors`.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct NumberedSet<'a> {
     prefix: &'a str,
     /// How many digits a number is padded to.

@@ -11,6 +11,7 @@ use varwire::paddle::program;
 use varwire::paddle::saved::Parameter;
 use varwire::{Description, Limits};
 
+use crate::files::detect::HEAD_LEN;
 use crate::text::{abridged, escape, notice};
 
 /// The parameters of one program, or of several that share a file of records.
@@ -150,7 +151,7 @@ impl fmt::Display for Program {
 /// Whether text that starts with `head` is meant as a Paddle 3 program.
 pub fn is_json_program(head: &[u8]) -> bool {
     const KEY: &[u8] = b"\"base_code\"";
-    head.windows(KEY.len()).take(4096).any(|window| window == KEY)
+    head.windows(KEY.len()).take(HEAD_LEN as usize).any(|window| window == KEY)
 }
 
 fn read_parameters(path: &Path, limits: &Limits) -> Result<Option<Vec<Parameter>>> {

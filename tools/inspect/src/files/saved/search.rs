@@ -8,6 +8,7 @@ use anyhow::Result;
 use varwire::Limits;
 
 use super::program::{Program, is_json_program};
+use crate::files::detect::HEAD_LEN;
 use crate::text::notice;
 
 /// The formats of a program. Paddle 3 loads the first where both are there.
@@ -171,6 +172,6 @@ fn could_be_program(path: &Path) -> bool {
         return true;
     }
     let mut head = Vec::new();
-    File::open(path).and_then(|file| file.take(4096).read_to_end(&mut head)).is_ok()
+    File::open(path).and_then(|file| file.take(HEAD_LEN).read_to_end(&mut head)).is_ok()
         && is_json_program(&head)
 }

@@ -94,7 +94,7 @@ impl Store {
             }
             if let Some(mut extra_share) = memory.requests.try_take(extra_len) {
                 let copy_share = extra_share.split_off(needs.copy_len);
-                let (reply, sent) = variables.apply(request, share, copy_share, encoder)?;
+                let (reply, sent) = variables.apply(request, &needs, share, copy_share, encoder)?;
                 return Ok(Answer {
                     reply,
                     _variables: sent,

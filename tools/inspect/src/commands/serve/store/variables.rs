@@ -31,6 +31,8 @@ pub struct Stored {
 
 /// The memory that a request needs beyond its own.
 pub struct Needs {
+    /// What the store holds afterwards.
+    stored_len: u64,
     pub reply_len: u64,
     /// For a sum that cannot be made in place.
     pub copy_len: u64,
@@ -72,7 +74,7 @@ impl Variables {
         for name in &request.envelope().recv {
             asked.push((name, self.get_after(request, name)?.description()));
         }
-        Ok(Needs { reply_len: cost::reply_len(&asked), copy_len })
+        Ok(Needs { stored_len, reply_len: cost::reply_len(&asked), copy_len })
     }
 
     /// Carries out a request that has passed [`check`](Self::check), whole or not at all. Returns
@@ -80,6 +82,7 @@ impl Variables {
     pub fn apply(
         &mut self,
         request: Message,
+        needs: &Needs,
         share: &mut Share,
         copy_share: Share,
         encoder: &mut dyn Encoder,
@@ -89,7 +92,6 @@ impl Variables {
         let asked_count = request.envelope().recv.len();
         let mut replied = try_with_capacity(asked_count)?;
         let mut sent = try_with_capacity(asked_count)?;
-        let stored_len = self.stored_len_after(&request);
         let headroom_len = (request.variables().len() + asked_count) as u64 * 2 * ITEM_LEN;
         let mut own_total = None;
         if request.envelope().name == SUM {
@@ -109,7 +111,7 @@ impl Variables {
             let _share = share.split_off(cost::own_len(&name, &variable));
             self.by_name.insert(name, Arc::new(Stored { variable, _share, mesh_share }));
         }
-        self.stored_len = stored_len;
+        self.stored_len = needs.stored_len;
         for name in &envelope.recv {
             let stored = &self.by_name[name];
             replied.push((name.clone(), stored.variable.clone()));
