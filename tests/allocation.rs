@@ -27,7 +27,10 @@ fn large_values_are_not_copied() {
     let rows = table().with_rows(1 << 40, (0..1 << 16).collect()).unwrap();
     let sent = message("m", [("table", table()), ("rows", rows)]);
     let frame = encode(brpc::Encoder::new(), &sent);
-    assert!(allocated(|| encode(brpc::Encoder::new(), &sent)) > 2 * TABLE_LEN, "a copy is seen");
+    assert!(
+        allocated(|| encode(brpc::Encoder::new(), &sent)) > 2 * TABLE_LEN,
+        "a copy is seen"
+    );
 
     assert!(allocated(|| brpc::Encoder::new().encode(&sent).unwrap()) < LITTLE);
     assert!(allocated(|| parts::encode(&sent, &Default::default()).unwrap()) < LITTLE);
@@ -49,10 +52,20 @@ fn large_values_are_not_copied() {
     );
 
     let frame = encode(brpc::Encoder::new(), &dense);
-    let read = allocated(|| Reader::new(&frame[..], brpc::Decoder::new()).read_message().unwrap());
-    assert!((TABLE_LEN..TABLE_LEN * 5 / 4).contains(&read), "a reader allocates the tensor once");
+    let read = allocated(|| {
+        Reader::new(&frame[..], brpc::Decoder::new())
+            .read_message()
+            .unwrap()
+    });
+    assert!(
+        (TABLE_LEN..TABLE_LEN * 5 / 4).contains(&read),
+        "a reader allocates the tensor once"
+    );
 
-    let (mut table, few) = (table(), ramp(&[2, 64]).with_rows(1 << 16, vec![5, 60_000]).unwrap());
+    let (mut table, few) = (
+        table(),
+        ramp(&[2, 64]).with_rows(1 << 16, vec![5, 60_000]).unwrap(),
+    );
     assert!(allocated(|| table.add(&few).unwrap()) < LITTLE);
     assert_eq!(table.values::<f32>().unwrap()[5 * 64 + 1], 322.0);
 }

@@ -44,7 +44,10 @@ fn many(count: u64, make: impl Fn(u64) -> Variable) -> Message {
     let mut message = Message::new("m");
     for number in 0..count {
         message
-            .push(format!("a.name.that.is.too.long.to.be.inline.{number:06}"), make(number))
+            .push(
+                format!("a.name.that.is.too.long.to.be.inline.{number:06}"),
+                make(number),
+            )
             .unwrap();
     }
     message
@@ -54,7 +57,10 @@ fn many(count: u64, make: impl Fn(u64) -> Variable) -> Message {
 fn awkward_messages() -> Vec<Message> {
     let mut talkative = Message::new("m");
     talkative.envelope_mut().recv = vec!["".into(); 100_000];
-    talkative.envelope_mut().metadata.extend((0..50_000).map(|key| (key.to_string(), "v".into())));
+    talkative
+        .envelope_mut()
+        .metadata
+        .extend((0..50_000).map(|key| (key.to_string(), "v".into())));
     let piece = |rank| {
         let mesh = Mesh::new(&[1, 1], vec![rank], ["x", "y"]).unwrap();
         let sharding = Sharding::new(mesh, &[Placement::shard(0), Placement::Replicate]).unwrap();
@@ -65,10 +71,21 @@ fn awkward_messages() -> Vec<Message> {
         many(20_000, |_| ramp(&[1])),
         many(20_000, |_| ramp(&[1; 9])),
         many(20_000, |_| ramp(&[1]).with_rows(9, vec![4]).unwrap()),
-        many(10_000, |_| ramp(&[1]).with_lod(Lod::new(vec![vec![0, 1]; 8]).unwrap()).unwrap()),
+        many(10_000, |_| {
+            ramp(&[1])
+                .with_lod(Lod::new(vec![vec![0, 1]; 8]).unwrap())
+                .unwrap()
+        }),
         many(10_000, piece),
-        many(1, |_| ramp(&[0]).with_lod(Lod::new(vec![vec![0; 400_000]]).unwrap()).unwrap()),
-        message("m", [("sparse", tensor(Texture::Sparse(3), DType::F32, 900_000, 1))]),
+        many(1, |_| {
+            ramp(&[0])
+                .with_lod(Lod::new(vec![vec![0; 400_000]]).unwrap())
+                .unwrap()
+        }),
+        message(
+            "m",
+            [("sparse", tensor(Texture::Sparse(3), DType::F32, 900_000, 1))],
+        ),
     ]
 }
 
@@ -78,8 +95,10 @@ fn a_share_covers_its_message() {
     large_chunks.chunk_len = 4 << 20;
     let budget = Budget::new(1 << 30, 0);
     for (number, sent) in awkward_messages().iter().enumerate() {
-        let mut inputs: Vec<_> =
-            Wire::ALL.iter().map(|&wire| (wire, encode(wire.encoder(), sent))).collect();
+        let mut inputs: Vec<_> = Wire::ALL
+            .iter()
+            .map(|&wire| (wire, encode(wire.encoder(), sent)))
+            .collect();
         inputs.push((
             Wire::Frame(Compression::Auto),
             encode(frame::Encoder::with_options(large_chunks), sent),
@@ -116,7 +135,10 @@ fn sweep<T>(mut work: impl FnMut() -> Result<T>) {
         CAP_LEN.store(usize::MAX, Relaxed);
         match outcome {
             Ok(()) => return,
-            Err(error) => assert!(matches!(error.kind(), ErrorKind::OutOfMemory { .. }), "{error}"),
+            Err(error) => assert!(
+                matches!(error.kind(), ErrorKind::OutOfMemory { .. }),
+                "{error}"
+            ),
         }
         room += room / 7;
     }
@@ -125,7 +147,11 @@ fn sweep<T>(mut work: impl FnMut() -> Result<T>) {
 fn running_out_of_memory_is_an_error() {
     let small = many(10_000, |_| ramp(&[250]));
     for sent in awkward_messages().iter().chain([&small]) {
-        for wire in [Wire::Brpc, Wire::Frame(Compression::None), Wire::Frame(Compression::Auto)] {
+        for wire in [
+            Wire::Brpc,
+            Wire::Frame(Compression::None),
+            Wire::Frame(Compression::Auto),
+        ] {
             let bytes = encode(wire.encoder(), sent);
             sweep(|| wire.encoder().encode(sent));
             sweep(|| Scope::new().store(wire.decoder().decode(bytes.clone())?));

@@ -9,22 +9,36 @@ use crate::workloads::{normal, rng};
 use crate::{Job, job};
 
 /// The paths that criterion times, on generated data.
-pub const ROWS: [&str; 6] =
-    ["bf16_encode", "bf16_decode", "sparse_encode", "sparse_decode", "ids_encode", "ids_decode"];
+pub const ROWS: [&str; 6] = [
+    "bf16_encode",
+    "bf16_decode",
+    "sparse_encode",
+    "sparse_decode",
+    "ids_encode",
+    "ids_decode",
+];
 
 /// The job of one of [`ROWS`].
 pub fn row(name: &str) -> Result<Job<'static>> {
     let variable = match name.split_once('_') {
         Some(("bf16", _)) => Variable::dense(
             &[32 << 20],
-            normal(&[32 << 20])?.values::<f32>()?.iter().map(|&x| bf16::from_f32(x)).collect(),
+            normal(&[32 << 20])?
+                .values::<f32>()?
+                .iter()
+                .map(|&x| bf16::from_f32(x))
+                .collect(),
         )?,
         Some(("sparse", _)) => sparse()?,
         Some(("ids", _)) => ids()?,
         _ => bail!("there is no row {name}"),
     };
     let case = Case::new(variable, Compression::Auto)?;
-    if name.ends_with("encode") { case.encode(false) } else { case.decode() }
+    if name.ends_with("encode") {
+        case.encode(false)
+    } else {
+        case.decode()
+    }
 }
 
 /// 64 MiB of `f32`, with 96.5% zeros at random places.
@@ -43,7 +57,10 @@ pub fn ids() -> Result<Variable> {
     let (mut all, mut rng): (Vec<i64>, _) = ((0..10_000_000).collect(), rng());
     all.shuffle(&mut rng);
     let ranks = rng.sample_iter(rand_distr::Zipf::new(all.len() as f64, 1.05)?);
-    let mut ids: Vec<_> = ranks.take(1 << 21).map(|rank: f64| all[rank as usize - 1]).collect();
+    let mut ids: Vec<_> = ranks
+        .take(1 << 21)
+        .map(|rank: f64| all[rank as usize - 1])
+        .collect();
     ids.sort_unstable();
     ids.dedup();
     Ok(Variable::dense(&[ids.len() as u64], ids)?)
@@ -59,12 +76,23 @@ pub struct Case {
 impl Case {
     /// Encodes the variable, and checks that it decodes.
     pub fn new(variable: Variable, compression: Compression) -> Result<Self> {
-        let (message, mut options) =
-            (Message::new("sync").with("w", variable)?, EncodeOptions::default());
+        let (message, mut options) = (
+            Message::new("sync").with("w", variable)?,
+            EncodeOptions::default(),
+        );
         options.compression = compression;
-        let frame = frame::Encoder::with_options(options).encode(&message)?.into_bytes()?;
-        ensure!(frame::Decoder::new().decode(frame.clone())? == message, "the message changed");
-        Ok(Self { message, options, frame })
+        let frame = frame::Encoder::with_options(options)
+            .encode(&message)?
+            .into_bytes()?;
+        ensure!(
+            frame::Decoder::new().decode(frame.clone())? == message,
+            "the message changed"
+        );
+        Ok(Self {
+            message,
+            options,
+            frame,
+        })
     }
 
     /// The variable.

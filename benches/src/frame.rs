@@ -19,17 +19,24 @@ pub fn row(name: &str) -> Result<Job<'static>> {
     let message = workloads::message("huge")?;
     let bytes = frame::Encoder::new().encode(&message)?.into_bytes()?;
     match name {
-        "verify" => checked(&message, move || Ok(frame::Decoder::new().decode(bytes.clone())?)),
+        "verify" => checked(&message, move || {
+            Ok(frame::Decoder::new().decode(bytes.clone())?)
+        }),
         "copy" => into_buffer(cut(&bytes, 1 << 20), message.variables()[0].1.storage()),
         _ => checked(&message, move || {
-            Reader::new(&bytes[..], frame::Decoder::new()).read_message()?.context("no message")
+            Reader::new(&bytes[..], frame::Decoder::new())
+                .read_message()?
+                .context("no message")
         }),
     }
 }
 
 fn round_trip(message: Message) -> Result<Job<'static>> {
-    let (mut encoder, mut decoder, sent) =
-        (frame::Encoder::new(), frame::Decoder::new(), message.clone());
+    let (mut encoder, mut decoder, sent) = (
+        frame::Encoder::new(),
+        frame::Decoder::new(),
+        message.clone(),
+    );
     checked(&message, move || {
         Ok((&mut decoder).decode(encoder.encode(black_box(&sent))?.into_bytes()?)?)
     })

@@ -39,12 +39,17 @@ pub fn time(job: &mut Job<'_>) -> f64 {
 /// Copies `from` into a buffer that is used again.
 pub fn memcpy(from: Buffer) -> Result<Job<'static>> {
     let mut to = Buffer::zeroed(from.len() as u64)?;
-    Ok(job(move || to.make_mut().map(|to| black_box(to).copy_from_slice(&from))))
+    Ok(job(move || {
+        to.make_mut().map(|to| black_box(to).copy_from_slice(&from))
+    }))
 }
 
 /// `bytes` in slices of `len`.
 pub fn cut(bytes: &Bytes, len: usize) -> Vec<Bytes> {
-    bytes.chunks(len).map(|piece| bytes.slice_ref(piece)).collect()
+    bytes
+        .chunks(len)
+        .map(|piece| bytes.slice_ref(piece))
+        .collect()
 }
 
 /// Decodes a message from `pieces`, with all of its values going to `target`.

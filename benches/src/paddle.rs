@@ -37,10 +37,17 @@ fn round_trip(message: Message) -> Result<Job<'static>> {
 
 fn into_buffer(message: Message) -> Result<Job<'static>> {
     let (header, attachment) = encoded(&message)?;
-    let (pieces, values) = (cut(&attachment, 64 << 10), message.variables()[0].1.storage());
+    let (pieces, values) = (
+        cut(&attachment, 64 << 10),
+        message.variables()[0].1.storage(),
+    );
     let mut target = Buffer::zeroed(values.len() as u64)?;
     let decode = move |target: &mut Buffer| {
-        decode_into(parts::Decoder::new(header.clone())?, &pieces, target.make_mut()?)
+        decode_into(
+            parts::Decoder::new(header.clone())?,
+            &pieces,
+            target.make_mut()?,
+        )
     };
     decode(&mut target)?;
     ensure!(target == *values, "the values changed");

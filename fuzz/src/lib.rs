@@ -12,8 +12,14 @@ macro_rules! target {
 
 /// See [`target`].
 pub fn write_seeds(target: &str) {
-    let Some(folder) = std::env::var_os("VARWIRE_SEED_DIR") else { return };
+    let Some(folder) = std::env::var_os("VARWIRE_SEED_DIR") else {
+        return;
+    };
     for (index, seed) in properties::seeds(target).iter().enumerate() {
-        std::fs::write(std::path::Path::new(&folder).join(format!("seed-{index}")), seed).unwrap();
+        std::fs::write(
+            std::path::Path::new(&folder).join(format!("seed-{index}")),
+            seed,
+        )
+        .unwrap();
     }
 }

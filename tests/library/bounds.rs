@@ -38,7 +38,9 @@ fn no_write_is_offered_2_gib() {
     let values = Buffer::zeroed(5 << 30).unwrap();
     let variables = [("w".into(), Description::new(DType::U8, &[5 << 30]).unwrap())];
     let mut writer = Writer::new(Picky(0), saved::Encoder::new());
-    writer.start(Outline::new(&Envelope::default(), &variables).unwrap()).unwrap();
+    writer
+        .start(Outline::new(&Envelope::default(), &variables).unwrap())
+        .unwrap();
     writer.write_values(&values).unwrap();
     writer.finish().unwrap();
     // The record's front has 20 bytes, and a `TensorDesc` of 2 and 6.
@@ -86,9 +88,14 @@ fn codecs(limits: Limits, record: saved::Record) -> [(Box<dyn Encoder>, Box<dyn 
 
 #[test]
 fn lod_offsets_and_row_ids_have_a_limit_of_their_own_in_every_format() {
-    let lod = ramp(&[4]).with_lod(Lod::from_lengths([[1, 1, 2]]).unwrap()).unwrap();
+    let lod = ramp(&[4])
+        .with_lod(Lod::from_lengths([[1, 1, 2]]).unwrap())
+        .unwrap();
     let rows = ramp(&[4]).with_rows(9, vec![1, 2, 3, 4]).unwrap();
-    for (variable, record) in [(lod, saved::Record::Dense), (rows, saved::Record::SelectedRows)] {
+    for (variable, record) in [
+        (lod, saved::Record::Dense),
+        (rows, saved::Record::SelectedRows),
+    ] {
         // Each of the two has 32 bytes of them.
         let sent = message("", [("0", variable.clone()), ("1", variable)]);
         let mut limits = Limits::default();
@@ -100,8 +107,20 @@ fn lod_offsets_and_row_ids_have_a_limit_of_their_own_in_every_format() {
         {
             let bytes = encode(encoder, &sent);
             assert_eq!(decoder.decode(bytes.clone()).unwrap(), sent);
-            assert_fails!(strict_encoder.encode(&sent), OverLimit { limit: "max_index_len", .. });
-            assert_fails!(strict_decoder.decode(bytes), OverLimit { limit: "max_index_len", .. });
+            assert_fails!(
+                strict_encoder.encode(&sent),
+                OverLimit {
+                    limit: "max_index_len",
+                    ..
+                }
+            );
+            assert_fails!(
+                strict_decoder.decode(bytes),
+                OverLimit {
+                    limit: "max_index_len",
+                    ..
+                }
+            );
         }
     }
 }

@@ -26,14 +26,19 @@ fn large_calls_wait_in_turn_and_small_ones_pass() {
     let mut first = pin!(budget.take_async(7 * MIB));
     let mut second = pin!(budget.take_async(MIB));
     assert!(poll(first.as_mut()).is_pending());
-    assert!(poll(second.as_mut()).is_pending(), "it would fit, but the first is older");
+    assert!(
+        poll(second.as_mut()).is_pending(),
+        "it would fit, but the first is older"
+    );
     assert!(budget.is_short());
     drop(budget.take(1000).unwrap());
     assert!(budget.try_take(3 * MIB).is_none());
 
     drop(held);
     assert!(poll(second.as_mut()).is_pending());
-    let Poll::Ready(Ok(mut share)) = poll(first) else { panic!("it has its turn") };
+    let Poll::Ready(Ok(mut share)) = poll(first) else {
+        panic!("it has its turn")
+    };
     assert!(poll(second).is_ready());
     let kept = share.split_off(MIB);
     drop(share);
@@ -54,7 +59,9 @@ fn a_call_that_gives_up_leaves_the_queue() {
 /// Were each to take its header and then wait for its values, together they would hold everything.
 #[test]
 fn readers_with_large_headers_never_deadlock_or_overdraw() {
-    let rows = ramp(&[40_000, 4]).with_rows(1 << 20, (0..40_000).collect()).unwrap();
+    let rows = ramp(&[40_000, 4])
+        .with_rows(1 << 20, (0..40_000).collect())
+        .unwrap();
     let sent = message("m", [("rows", rows)]);
     let budget = Budget::new(2 * MIB, 0);
     let held_len = AtomicU64::new(0);

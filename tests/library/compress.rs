@@ -24,9 +24,13 @@ fn decompress(
 ) -> Option<Vec<u8>> {
     let mut memory = vec![if isa == Isa::SCALAR { 0xAA } else { 0x55 }; len + 128];
     let start = memory.as_ptr().align_offset(64) + shift;
-    isa.decompress(codec, payload, &mut memory[start..][..len], streamed).ok()?;
+    isa.decompress(codec, payload, &mut memory[start..][..len], streamed)
+        .ok()?;
     assert!(
-        memory[..start].iter().chain(&memory[start + len..]).all(|&byte| byte == memory[len + 127])
+        memory[..start]
+            .iter()
+            .chain(&memory[start + len..])
+            .all(|&byte| byte == memory[len + 127])
     );
     Some(memory[start..][..len].to_vec())
 }
@@ -71,12 +75,24 @@ proptest! {
 #[test]
 fn the_vector_kernels_are_tested_where_the_cpu_has_them() {
     #[cfg(target_arch = "x86_64")]
-    let present = [is_x86_feature_detected!("avx2"), is_x86_feature_detected!("avx512vbmi2")];
+    let present = [
+        is_x86_feature_detected!("avx2"),
+        is_x86_feature_detected!("avx512vbmi2"),
+    ];
     #[cfg(not(target_arch = "x86_64"))]
     let present = [false; 2];
-    assert_eq!(Isa::all().len(), 1 + present.iter().filter(|&&has| has).count());
-    for (name, _) in ["AVX2", "AVX-512 VBMI2"].iter().zip(present).filter(|(_, has)| !has) {
-        varwire_tests::skipped(&format!("this CPU has no {name}, so those kernels were not run"));
+    assert_eq!(
+        Isa::all().len(),
+        1 + present.iter().filter(|&&has| has).count()
+    );
+    for (name, _) in ["AVX2", "AVX-512 VBMI2"]
+        .iter()
+        .zip(present)
+        .filter(|(_, has)| !has)
+    {
+        varwire_tests::skipped(&format!(
+            "this CPU has no {name}, so those kernels were not run"
+        ));
     }
 }
 
@@ -90,8 +106,18 @@ fn auto_picks_a_codec_that_suits_the_data() {
         (Texture::Weights, DType::F64, Codec::Fields, 64.0 / 57.0),
         (Texture::Weights, DType::F8E5M2, Codec::Fields, 8.0 / 6.2),
         (Texture::Widened, DType::F32, Codec::Fields, 32.0 / 11.0),
-        (Texture::Sparse(30), DType::F32, Codec::Sparse, 30.0 * 32.0 / 42.0),
-        (Texture::Rising(128), DType::I64, Codec::Integers, 64.0 / 7.3),
+        (
+            Texture::Sparse(30),
+            DType::F32,
+            Codec::Sparse,
+            30.0 * 32.0 / 42.0,
+        ),
+        (
+            Texture::Rising(128),
+            DType::I64,
+            Codec::Integers,
+            64.0 / 7.3,
+        ),
         (Texture::Repeats(100), DType::F32, Codec::Lz4, 50.0),
     ];
     for (texture, dtype, expected, least_ratio) in cases {
@@ -104,7 +130,11 @@ fn auto_picks_a_codec_that_suits_the_data() {
         );
     }
     assert_eq!(
-        compress(Isa::best(), Compression::Auto, &tensor(Texture::Noise, DType::F32, 1 << 16, 1)),
+        compress(
+            Isa::best(),
+            Compression::Auto,
+            &tensor(Texture::Noise, DType::F32, 1 << 16, 1)
+        ),
         None
     );
 }
@@ -112,7 +142,10 @@ fn auto_picks_a_codec_that_suits_the_data() {
 #[test]
 fn auto_is_never_much_larger_than_lz4_on_regular_tensors() {
     let frame_len = |how, message: &Message| {
-        frame::Encoder::with_compression(how).encode(message).unwrap().byte_len()
+        frame::Encoder::with_compression(how)
+            .encode(message)
+            .unwrap()
+            .byte_len()
     };
     let mut too_large = Vec::new();
     // A short chunk, a middling one, and a full one with a tail.
@@ -122,7 +155,9 @@ fn auto_is_never_much_larger_than_lz4_on_regular_tensors() {
             let auto_len = frame_len(Compression::Auto, &message);
             let lz4_len = frame_len(Compression::Lz4, &message);
             if 4 * auto_len > 5 * lz4_len {
-                too_large.push(format!("{name} of {len} bytes: {auto_len} against {lz4_len}"));
+                too_large.push(format!(
+                    "{name} of {len} bytes: {auto_len} against {lz4_len}"
+                ));
             }
         });
     }
@@ -131,8 +166,15 @@ fn auto_is_never_much_larger_than_lz4_on_regular_tensors() {
 
 #[test]
 fn special_values_keep_their_bits() {
-    let specials =
-        [0x8000_0000u32, 0x7FC0_1234, 0xFF80_0001, 0x7F80_0000, 0xFF80_0000, 1, 0x807F_FFFF];
+    let specials = [
+        0x8000_0000u32,
+        0x7FC0_1234,
+        0xFF80_0001,
+        0x7F80_0000,
+        0xFF80_0000,
+        1,
+        0x807F_FFFF,
+    ];
     let mut cases = Vec::new();
     for texture in [Texture::Weights, Texture::Sparse(50)] {
         let mut floats = tensor(texture, DType::F32, 20_000, 2);

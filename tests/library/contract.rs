@@ -104,7 +104,10 @@ fn every_cut_is_a_truncation_at_that_byte() {
             assert_eq!(error.offset(), Some(len as u64), "{wire:?}");
         }
         assert_eq!(
-            wire.decoder().decode(bytes.slice(..bytes.len() - 1)).unwrap_err().variable(),
+            wire.decoder()
+                .decode(bytes.slice(..bytes.len() - 1))
+                .unwrap_err()
+                .variable(),
             Some("b")
         );
         assert_fails!(
@@ -120,10 +123,19 @@ fn variables_are_yielded_before_their_message_ends() {
         let (sent, mut collector) = (two_variables(), Collector::new(wire.decoder()));
         let mut last = encode(wire.encoder(), &sent);
         let mut first = last.split_to(last.len() - 1);
-        let [a, b] =
-            [0, 1].map(|at| sent.variables()[at].clone()).map(|(n, v)| Item::Variable(n, v));
-        let mut items = |input| collector.items(input).map(Result::unwrap).collect::<Vec<_>>();
-        assert_eq!(items(&mut first), [Item::MessageStart(sent.envelope().clone()), a]);
+        let [a, b] = [0, 1]
+            .map(|at| sent.variables()[at].clone())
+            .map(|(n, v)| Item::Variable(n, v));
+        let mut items = |input| {
+            collector
+                .items(input)
+                .map(Result::unwrap)
+                .collect::<Vec<_>>()
+        };
+        assert_eq!(
+            items(&mut first),
+            [Item::MessageStart(sent.envelope().clone()), a]
+        );
         assert_eq!(items(&mut last), [b, Item::MessageEnd]);
     }
 }
@@ -149,14 +161,28 @@ fn an_encoder_refuses_too_many_or_too_few_values() {
         let len = out.byte_len();
         let too_many = encoder.write(&vec![0u8; 121].into(), &mut out);
         assert_eq!(
-            assert_fails!(too_many, LengthMismatch { expected: 120, found: 121 }).variable(),
+            assert_fails!(
+                too_many,
+                LengthMismatch {
+                    expected: 120,
+                    found: 121
+                }
+            )
+            .variable(),
             Some("a")
         );
         assert_eq!(out.byte_len(), len);
         encoder.write(&vec![0u8; 120].into(), &mut out).unwrap();
         let too_few = encoder.finish(&mut out);
         assert_eq!(
-            assert_fails!(too_few, LengthMismatch { expected: 16, found: 0 }).variable(),
+            assert_fails!(
+                too_few,
+                LengthMismatch {
+                    expected: 16,
+                    found: 0
+                }
+            )
+            .variable(),
             Some("b")
         );
     }
@@ -169,7 +195,10 @@ fn values_at_an_odd_address_are_right() {
             let padded =
                 Bytes::from([&[0; 8][..shift], &encode(wire.encoder(), &two_variables())].concat());
             let decoded = wire.decoder().decode(padded.slice(shift..)).unwrap();
-            assert_eq!(*decoded.get("b").unwrap().values::<f32>().unwrap(), [0.0, 1.0, 2.0, 3.0]);
+            assert_eq!(
+                *decoded.get("b").unwrap().values::<f32>().unwrap(),
+                [0.0, 1.0, 2.0, 3.0]
+            );
         }
     }
 }
@@ -182,8 +211,9 @@ fn a_recycled_buffer_is_filled_again() {
         for len in [5000, 4000] {
             let sent = message("m", [("w", ramp(&[len]))]);
             let mut pieces = cut(&encode(wire.encoder(), &sent), &[100]).into_iter();
-            let got =
-                pieces.find_map(|mut piece| collector.next_message(&mut piece).unwrap()).unwrap();
+            let got = pieces
+                .find_map(|mut piece| collector.next_message(&mut piece).unwrap())
+                .unwrap();
             assert_eq!(got, sent);
             let (_, buffer) = got.into_parts().1.remove(0).1.into_parts();
             assert_eq!(*address.get_or_insert(buffer.as_ptr()), buffer.as_ptr());
@@ -201,7 +231,10 @@ fn odd_bools_keep_their_bytes_and_have_no_typed_view() {
     );
     let sent = message("m", [("mask", bools.unwrap())]);
     for wire in Wire::ALL {
-        let received = wire.decoder().decode(encode(wire.encoder(), &sent)).unwrap();
+        let received = wire
+            .decoder()
+            .decode(encode(wire.encoder(), &sent))
+            .unwrap();
         assert_eq!(received.variables()[0].1.bytes(), [0, 1, 2]);
         assert_fails!(
             received.variables()[0].1.values::<bool>(),
@@ -216,11 +249,22 @@ fn the_default_reader_accepts_as_many_variables_as_the_default_writer_allows() {
     let (empty, mut sent) = (ramp(&[0]), Message::new("m"));
     (0..1 << 20).for_each(|at| sent.push(format!("{at:x}"), empty.clone()).unwrap());
     for wire in &Wire::ALL[..2] {
-        assert!(wire.decoder().decode(encode(wire.encoder(), &sent)).unwrap() == sent);
+        assert!(
+            wire.decoder()
+                .decode(encode(wire.encoder(), &sent))
+                .unwrap()
+                == sent
+        );
     }
     sent.push("one more", empty).unwrap();
     for wire in Wire::ALL {
-        assert_fails!(wire.encoder().encode(&sent), OverLimit { limit: "max_variables", .. });
+        assert_fails!(
+            wire.encoder().encode(&sent),
+            OverLimit {
+                limit: "max_variables",
+                ..
+            }
+        );
     }
 }
 
@@ -231,8 +275,11 @@ fn a_repeated_name_is_found_among_very_many() {
     assert!(varwire::Outline::new(&Default::default(), &variables).is_ok());
     variables.push(variables[12_345].clone());
     assert_eq!(
-        assert_fails!(varwire::Outline::new(&Default::default(), &variables), RepeatedName)
-            .variable(),
+        assert_fails!(
+            varwire::Outline::new(&Default::default(), &variables),
+            RepeatedName
+        )
+        .variable(),
         Some("w12345")
     );
 }

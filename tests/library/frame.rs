@@ -39,7 +39,9 @@ fn every_kind() -> Message {
     ];
     message(
         "m",
-        variables.into_iter().chain([("noise", tensor(Texture::Noise, DType::U8, 200, 0))]),
+        variables
+            .into_iter()
+            .chain([("noise", tensor(Texture::Noise, DType::U8, 200, 0))]),
     )
 }
 
@@ -48,9 +50,10 @@ fn viewed(mut bytes: Bytes) -> varwire::Result<Vec<Message>> {
     while !bytes.is_empty() {
         let view = View::new(bytes.clone())?;
         messages.push(
-            view.names().try_fold(Message::from(view.envelope().clone()), |all, name| {
-                all.with(name, view.get(name)?)
-            })?,
+            view.names()
+                .try_fold(Message::from(view.envelope().clone()), |all, name| {
+                    all.with(name, view.get(name)?)
+                })?,
         );
         bytes = bytes.slice(view.byte_len()..);
     }
@@ -99,7 +102,11 @@ fn every_invalid_golden_frame_is_refused_for_its_fault() {
             let Err(error) = decode_all(frame::Decoder::new(), cut(&bytes, &lens)) else {
                 panic!("{path} was accepted")
             };
-            assert_eq!(json!(fault_name(error.kind())), meaning["fault"], "{path}: {error}");
+            assert_eq!(
+                json!(fault_name(error.kind())),
+                meaning["fault"],
+                "{path}: {error}"
+            );
             assert!(error.offset().is_some(), "{path}: {error}");
         }
         assert!(viewed(bytes).is_err(), "{path}");
@@ -112,7 +119,10 @@ fn any_flipped_bit_and_any_cut_is_an_error() {
         let bytes = encode(encoder(compression, 128, false), &every_kind());
         assert_eq!(bytes.len() % 64, 0);
         for at in 0..bytes.len() {
-            assert_fails!(frame::Decoder::new().decode(bytes.slice(..at)), Truncated { .. });
+            assert_fails!(
+                frame::Decoder::new().decode(bytes.slice(..at)),
+                Truncated { .. }
+            );
             assert_fails!(View::new(bytes.slice(..at)), Truncated { .. });
             for bit in 0..8 {
                 let mut damaged = bytes.to_vec();
@@ -136,16 +146,33 @@ fn a_moved_repeated_or_dropped_chunk_is_an_error_even_among_equal_ones() {
     const CHUNK_LEN: usize = 16 + 128;
     let sent = message("m", [("v", tensor(Texture::Noise, DType::U8, 128, 0))]);
     let same = Bytes::from(sent.variables()[0].1.bytes().repeat(4));
-    let sent = message("m", [("v", varwire::Variable::dense(&[512], same.to_vec()).unwrap())]);
+    let sent = message(
+        "m",
+        [(
+            "v",
+            varwire::Variable::dense(&[512], same.to_vec()).unwrap(),
+        )],
+    );
     let bytes = encode(encoder(Compression::Lz4, 128, false), &sent);
     let (front, chunks) = bytes.split_at(bytes.len() - 4 * CHUNK_LEN);
     let arranged = |order: &[usize]| {
-        let chunks = order.iter().flat_map(|at| &chunks[at * CHUNK_LEN..][..CHUNK_LEN]);
+        let chunks = order
+            .iter()
+            .flat_map(|at| &chunks[at * CHUNK_LEN..][..CHUNK_LEN]);
         frame::Decoder::new().decode(front.iter().chain(chunks).copied().collect())
     };
     assert_eq!(arranged(&[0, 1, 2, 3]).unwrap(), sent);
-    for order in [&[1, 0, 2, 3][..], &[0, 1, 3, 2], &[0, 0, 2, 3], &[0, 1, 1, 2, 3], &[0, 2, 3]] {
-        assert_eq!(assert_fails!(arranged(order), Checksum { .. }).variable(), Some("v"));
+    for order in [
+        &[1, 0, 2, 3][..],
+        &[0, 1, 3, 2],
+        &[0, 0, 2, 3],
+        &[0, 1, 1, 2, 3],
+        &[0, 2, 3],
+    ] {
+        assert_eq!(
+            assert_fails!(arranged(order), Checksum { .. }).variable(),
+            Some("v")
+        );
     }
 }
 
@@ -180,16 +207,25 @@ fn a_mapped_file_gives_one_variable_and_verifies_only_that() {
         bytes[at] ^= 1;
         std::io::Write::write_all(&mut file, &bytes).unwrap();
         // SAFETY: the file has no name, so nothing else can change it.
-        let view =
-            View::new(Bytes::from_owner(unsafe { memmap2::Mmap::map(&file) }.unwrap())).unwrap();
+        let view = View::new(Bytes::from_owner(
+            unsafe { memmap2::Mmap::map(&file) }.unwrap(),
+        ))
+        .unwrap();
         for name in ["rows", "words", "none", "one"] {
             assert_eq!(&view.get(name).unwrap(), sent.get(name).unwrap());
         }
-        assert_eq!(assert_fails!(view.get("noise"), Checksum { .. }).variable(), Some("noise"));
-        assert_eq!(assert_fails!(view.get("absent"), UnknownName).variable(), Some("absent"));
+        assert_eq!(
+            assert_fails!(view.get("noise"), Checksum { .. }).variable(),
+            Some("noise")
+        );
+        assert_eq!(
+            assert_fails!(view.get("absent"), UnknownName).variable(),
+            Some("absent")
+        );
 
-        let unchecked =
-            decoder(|options| options.skip_checksums = true).decode(bytes.into()).unwrap();
+        let unchecked = decoder(|options| options.skip_checksums = true)
+            .decode(bytes.into())
+            .unwrap();
         assert!(
             unchecked.get("noise") != sent.get("noise")
                 && unchecked.get("rows") == sent.get("rows")
@@ -199,8 +235,13 @@ fn a_mapped_file_gives_one_variable_and_verifies_only_that() {
 
 #[test]
 fn a_skipped_variable_is_not_decompressed() {
-    let sent =
-        message("m", [("a", tensor(Texture::Weights, DType::BF16, 5000, 0)), ("b", ramp(&[2]))]);
+    let sent = message(
+        "m",
+        [
+            ("a", tensor(Texture::Weights, DType::BF16, 5000, 0)),
+            ("b", ramp(&[2])),
+        ],
+    );
     let mut bytes = encode(frame::Encoder::with_compression(Compression::Auto), &sent).to_vec();
     bytes[300..2000].fill(0xFF);
     let (mut decoder, mut bytes, mut data) =
@@ -217,14 +258,25 @@ fn a_skipped_variable_is_not_decompressed() {
 
 #[test]
 fn a_sender_starts_before_it_has_all_values() {
-    let sent = message("m", [("w", tensor(Texture::Weights, DType::BF16, 1 << 18, 0))]);
-    let (mut encoder, mut out) =
-        (frame::Encoder::with_compression(Compression::Auto), Pieces::new());
+    let sent = message(
+        "m",
+        [("w", tensor(Texture::Weights, DType::BF16, 1 << 18, 0))],
+    );
+    let (mut encoder, mut out) = (
+        frame::Encoder::with_compression(Compression::Auto),
+        Pieces::new(),
+    );
     encoder.start(sent.outline(), &mut out).unwrap();
-    let first = sent.variables()[0].1.storage().to_bytes().slice(..256 << 10);
+    let first = sent.variables()[0]
+        .1
+        .storage()
+        .to_bytes()
+        .slice(..256 << 10);
     encoder.write(&first.clone().into(), &mut out).unwrap();
-    let events: Vec<_> =
-        frame::Decoder::new().push(&mut out.into_bytes().unwrap()).map(Result::unwrap).collect();
+    let events: Vec<_> = frame::Decoder::new()
+        .push(&mut out.into_bytes().unwrap())
+        .map(Result::unwrap)
+        .collect();
     assert_eq!(events[2..], [Event::Data(first)]);
 }
 
@@ -236,7 +288,10 @@ fn paddles_captures_pass_through_a_frame_unchanged() {
         let captured = brpc::Decoder::new().decode(vector(&path)).unwrap();
         for compression in [Compression::None, Compression::Auto] {
             let back = frame::Decoder::new()
-                .decode(encode(frame::Encoder::with_compression(compression), &captured))
+                .decode(encode(
+                    frame::Encoder::with_compression(compression),
+                    &captured,
+                ))
                 .unwrap();
             assert_eq!(
                 encode(brpc::Encoder::with_options(options), &back),
@@ -268,7 +323,10 @@ fn reader_and_writer_agree_on_every_limit() {
         (|all| &mut all.max_rank, 2),
         (|all| &mut all.max_lod_levels, 2),
         (|all| &mut all.max_name_len, 5),
-        (|all| &mut all.max_values_len, 8 * (2 + 21 + 20) + 320 + 240 + 4 + 200),
+        (
+            |all| &mut all.max_values_len,
+            8 * (2 + 21 + 20) + 320 + 240 + 4 + 200,
+        ),
     ];
     for (field, needed) in needs {
         for max in [needed, needed - 1] {
@@ -276,8 +334,9 @@ fn reader_and_writer_agree_on_every_limit() {
             *field(&mut options.limits) = max;
             let mut out = Pieces::new();
             let written = frame::Encoder::with_options(options).encode_into(&sent, &mut out);
-            let read =
-                decoder(|reading| reading.limits = options.limits).decode(bytes.clone()).map(drop);
+            let read = decoder(|reading| reading.limits = options.limits)
+                .decode(bytes.clone())
+                .map(drop);
             for result in [written, read] {
                 if max == needed {
                     result.unwrap()
@@ -288,7 +347,10 @@ fn reader_and_writer_agree_on_every_limit() {
             assert_eq!(out.byte_len() == 0, max < needed);
         }
     }
-    assert_fails!(encoder(Compression::Auto, 100, false).encode(&sent), Misuse(_));
+    assert_fails!(
+        encoder(Compression::Auto, 100, false).encode(&sent),
+        Misuse(_)
+    );
 }
 
 proptest! {
@@ -331,7 +393,10 @@ proptest! {
 
 #[test]
 fn large_tensors_are_alike_on_several_threads() {
-    let sent = message("m", [("w", tensor(Texture::Weights, DType::BF16, 5_000_001, 0))]);
+    let sent = message(
+        "m",
+        [("w", tensor(Texture::Weights, DType::BF16, 5_000_001, 0))],
+    );
     for compression in [Compression::None, Compression::Auto] {
         let bytes = encode(encoder(compression, 256 << 10, false), &sent);
         assert!(encode(encoder(compression, 256 << 10, true), &sent) == bytes);
@@ -352,13 +417,21 @@ fn threads_share_the_checksum_of_a_large_raw_section() {
     let bytes = encode(encoder(Compression::None, 64, false), &sent);
     let mut damaged = bytes.to_vec();
     damaged[3_000_000] ^= 1;
-    rayon::ThreadPoolBuilder::new().num_threads(3).build().unwrap().install(|| {
-        assert!(encode(encoder(Compression::None, 64, true), &sent) == bytes);
-        for lens in [[usize::MAX], [1_500_001]] {
-            let decode =
-                |bytes| decode_all(decoder(|options| options.parallel = true), cut(&bytes, &lens));
-            assert!(decode(bytes.clone()).unwrap() == [sent.clone()]);
-            assert_fails!(decode(damaged.clone().into()), Checksum { .. });
-        }
-    });
+    rayon::ThreadPoolBuilder::new()
+        .num_threads(3)
+        .build()
+        .unwrap()
+        .install(|| {
+            assert!(encode(encoder(Compression::None, 64, true), &sent) == bytes);
+            for lens in [[usize::MAX], [1_500_001]] {
+                let decode = |bytes| {
+                    decode_all(
+                        decoder(|options| options.parallel = true),
+                        cut(&bytes, &lens),
+                    )
+                };
+                assert!(decode(bytes.clone()).unwrap() == [sent.clone()]);
+                assert_fails!(decode(damaged.clone().into()), Checksum { .. });
+            }
+        });
 }

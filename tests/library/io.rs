@@ -19,11 +19,19 @@ struct Fitful<T> {
 
 impl<T> Fitful<T> {
     fn new(inner: T, lens: &[usize], fault: ErrorKind) -> Self {
-        Self { inner, lens: Vec::from(lens).into_iter().cycle(), fault }
+        Self {
+            inner,
+            lens: Vec::from(lens).into_iter().cycle(),
+            fault,
+        }
     }
 
     fn allow(&mut self, len: usize) -> io::Result<usize> {
-        self.lens.next().filter(|&max| max > 0).map(|max| max.min(len)).ok_or(self.fault.into())
+        self.lens
+            .next()
+            .filter(|&max| max > 0)
+            .map(|max| max.min(len))
+            .ok_or(self.fault.into())
     }
 }
 
@@ -46,7 +54,14 @@ impl<T: Write> Write for Fitful<T> {
 }
 
 fn large() -> Message {
-    message("m", [("a", ramp(&[300_000])), ("b", ramp(&[3])), ("c", ramp(&[70_000]))])
+    message(
+        "m",
+        [
+            ("a", ramp(&[300_000])),
+            ("b", ramp(&[3])),
+            ("c", ramp(&[70_000])),
+        ],
+    )
 }
 
 proptest! {
@@ -73,16 +88,23 @@ proptest! {
 fn a_call_that_timed_out_can_be_made_again() {
     for wire in Wire::ALL {
         let lens = [0, 7, 0, 50_000];
-        let mut writer =
-            Writer::new(Fitful::new(Vec::new(), &lens, ErrorKind::TimedOut), wire.encoder());
+        let mut writer = Writer::new(
+            Fitful::new(Vec::new(), &lens, ErrorKind::TimedOut),
+            wire.encoder(),
+        );
         assert_fails!(writer.write_message(&large()), Io(e) if e.kind() == ErrorKind::TimedOut);
         let bytes = encode(wire.encoder(), &large());
         (0..1000).for_each(|_| drop(writer.flush()));
         assert_eq!(writer.get_mut().inner, bytes);
 
-        let mut reader =
-            Reader::new(Fitful::new(&bytes[..], &lens, ErrorKind::TimedOut), wire.decoder());
-        assert_eq!((0..1000).find_map(|_| reader.read_message().ok()), Some(Some(large())));
+        let mut reader = Reader::new(
+            Fitful::new(&bytes[..], &lens, ErrorKind::TimedOut),
+            wire.decoder(),
+        );
+        assert_eq!(
+            (0..1000).find_map(|_| reader.read_message().ok()),
+            Some(Some(large()))
+        );
     }
 }
 
@@ -102,7 +124,12 @@ fn values_are_read_into_lent_memory() {
                 found.push(window);
             }
         }
-        assert!(found.iter().eq(sent.variables().iter().map(|(_, variable)| variable.bytes())));
+        assert!(
+            found.iter().eq(sent
+                .variables()
+                .iter()
+                .map(|(_, variable)| variable.bytes()))
+        );
     }
 }
 
@@ -111,7 +138,10 @@ fn an_end_inside_a_message_is_an_error() {
     for wire in Wire::ALL {
         let bytes = encode(wire.encoder(), &large());
         let reader = || Reader::new(&bytes[..bytes.len() / 2], wire.decoder());
-        assert_eq!(assert_fails!(reader().read_message(), Truncated { .. }).variable(), Some("a"));
+        assert_eq!(
+            assert_fails!(reader().read_message(), Truncated { .. }).variable(),
+            Some("a")
+        );
 
         let (mut reader, mut window) = (reader(), vec![0; 1 << 20]);
         while !matches!(reader.read_event().unwrap(), Some(Event::VariableStart(..))) {}

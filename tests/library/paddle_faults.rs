@@ -17,8 +17,11 @@ fn decode(header: &[u8], attachment: &[u8]) -> Result<Message> {
             error.offset().unwrap() - shift,
         )
     };
-    let result =
-        parts::decode(header.to_vec().into(), attachment.to_vec().into(), &Default::default());
+    let result = parts::decode(
+        header.to_vec().into(),
+        attachment.to_vec().into(),
+        &Default::default(),
+    );
     for pieces in [cut(&frame, &[1]), vec![frame]] {
         let framed = decode_all(brpc::Decoder::new(), pieces).map(|mut all| all.remove(0));
         assert_eq!(
@@ -43,7 +46,11 @@ fn assert_at(error: Error, variable: &str, offset: usize) {
         (Some(variable), Some(offset as u64)),
         "{error}"
     );
-    assert!(error.to_string().starts_with(&format!("byte {offset}, variable \"{variable}\": ")));
+    assert!(
+        error
+            .to_string()
+            .starts_with(&format!("byte {offset}, variable \"{variable}\": "))
+    );
 }
 
 #[test]
@@ -51,7 +58,17 @@ fn faults_in_the_attachment() {
     let (head, good) = (one("data_type: FP32 dims: 2"), attachment(&[&[0; 8]]));
     decode(&head, &good).unwrap();
     let short = decode(&head, &attachment(&[&[0; 4]]));
-    assert_at(assert_fails!(short, LengthMismatch { expected: 8, found: 4 }), "v", head.len());
+    assert_at(
+        assert_fails!(
+            short,
+            LengthMismatch {
+                expected: 8,
+                found: 4
+            }
+        ),
+        "v",
+        head.len(),
+    );
     for len in 0..good.len() {
         let result = decode(&head, &good[..len]);
         assert_at(
@@ -60,28 +77,86 @@ fn faults_in_the_attachment() {
             head.len() + len,
         );
     }
-    let error =
-        assert_fails!(decode(&head, &[&good[..], b"xyz"].concat()), TrailingBytes { len: 3 });
+    let error = assert_fails!(
+        decode(&head, &[&good[..], b"xyz"].concat()),
+        TrailingBytes { len: 3 }
+    );
     assert_eq!(error.offset(), Some(head.len() as u64 + 16));
 }
 
 #[test]
 fn faults_in_a_description() {
     let fault = |fields: &str| decode(&one(fields), &[]);
-    assert_at(assert_fails!(fault("dims: [1, -1]"), Negative { what: "dim", value: -1 }), "v", 13);
-    assert_at(assert_fails!(fault("dims: [4294967296, 4294967296]"), ShapeOverflow), "v", 6);
-    assert_at(assert_fails!(fault("dims: [0, 4294967296, 4294967296]"), ShapeOverflow), "v", 6);
-    assert_at(assert_fails!(fault("data_type: 7"), UnknownCode { what: "dtype", code: 7 }), "v", 6);
     assert_at(
-        assert_fails!(fault("type: 2"), UnknownCode { what: "variable type", code: 2 }),
+        assert_fails!(
+            fault("dims: [1, -1]"),
+            Negative {
+                what: "dim",
+                value: -1
+            }
+        ),
+        "v",
+        13,
+    );
+    assert_at(
+        assert_fails!(fault("dims: [4294967296, 4294967296]"), ShapeOverflow),
+        "v",
+        6,
+    );
+    assert_at(
+        assert_fails!(fault("dims: [0, 4294967296, 4294967296]"), ShapeOverflow),
+        "v",
+        6,
+    );
+    assert_at(
+        assert_fails!(
+            fault("data_type: 7"),
+            UnknownCode {
+                what: "dtype",
+                code: 7
+            }
+        ),
+        "v",
+        6,
+    );
+    assert_at(
+        assert_fails!(
+            fault("type: 2"),
+            UnknownCode {
+                what: "variable type",
+                code: 2
+            }
+        ),
         "v",
         6,
     );
     let levels = fault("dims: 1 lod_level: 2 lod { lod_data: [0, 1] }");
-    assert_at(assert_fails!(levels, CountMismatch { expected: 2, found: 1, .. }), "v", 6);
-    let ids = fault(&format!("type: SELECTED_ROWS dims: 2 data: {}", literal(&[0; 8])));
     assert_at(
-        assert_fails!(ids, CountMismatch { what: "row ids", expected: 2, found: 1, .. }),
+        assert_fails!(
+            levels,
+            CountMismatch {
+                expected: 2,
+                found: 1,
+                ..
+            }
+        ),
+        "v",
+        6,
+    );
+    let ids = fault(&format!(
+        "type: SELECTED_ROWS dims: 2 data: {}",
+        literal(&[0; 8])
+    ));
+    assert_at(
+        assert_fails!(
+            ids,
+            CountMismatch {
+                what: "row ids",
+                expected: 2,
+                found: 1,
+                ..
+            }
+        ),
         "v",
         6,
     );
@@ -109,9 +184,27 @@ fn faults_in_the_names() {
         "v",
         3,
     );
-    assert_at(assert_fails!(fault(v), CountMismatch { expected: 0, found: 1, .. }), "v", 0);
     assert_at(
-        assert_fails!(fault("send_var_names: 'w'"), CountMismatch { expected: 1, found: 0, .. }),
+        assert_fails!(
+            fault(v),
+            CountMismatch {
+                expected: 0,
+                found: 1,
+                ..
+            }
+        ),
+        "v",
+        0,
+    );
+    assert_at(
+        assert_fails!(
+            fault("send_var_names: 'w'"),
+            CountMismatch {
+                expected: 1,
+                found: 0,
+                ..
+            }
+        ),
         "w",
         3,
     );
@@ -119,10 +212,20 @@ fn faults_in_the_names() {
         let entry =
             |name| format!("send_var_names: '{name}' var_messages {{ varname: '{name}' }} ");
         let text: String = format!("v{others}v").chars().map(entry).collect();
-        assert_at(assert_fails!(fault(&text), RepeatedName), "v", 6 + 3 * others.len());
+        assert_at(
+            assert_fails!(fault(&text), RepeatedName),
+            "v",
+            6 + 3 * others.len(),
+        );
     }
-    assert_fails!(fault("send_var_names: '' var_messages {}"), MissingField("varname"));
-    assert_fails!(decode(&header("recv_var_names: 'v'"), &[]), MissingField("message_name"));
+    assert_fails!(
+        fault("send_var_names: '' var_messages {}"),
+        MissingField("varname")
+    );
+    assert_fails!(
+        decode(&header("recv_var_names: 'v'"), &[]),
+        MissingField("message_name")
+    );
     assert_fails!(decode(b"\x0a\x01\xff", &[]), Malformed(why) if why.contains("UTF-8"));
     assert_fails!(decode(b"\x08\x01", &[]), Malformed(why) if why.contains("wire type"));
     assert_fails!(decode(b"\x0a\x05m", &[]), Malformed(why) if why.contains("overruns"));
@@ -132,14 +235,28 @@ fn faults_in_the_names() {
 fn invalid_lod_is_an_error_unless_it_is_to_be_dropped() {
     let mut dropping = DecodeOptions::default();
     dropping.drop_invalid_lod = true;
-    for levels in
-        [&["0, 2"][..], &["1, 3"], &["0"], &["0, 4, 3"], &["0, -1, 3"], &["0, 1", "0, 1, 3"]]
-    {
-        let lod: String =
-            levels.iter().map(|level| format!("lod {{ lod_data: [{level}] }} ")).collect();
-        let head = one(&format!("data_type: FP32 dims: 3 lod_level: {} {lod}", levels.len()));
+    for levels in [
+        &["0, 2"][..],
+        &["1, 3"],
+        &["0"],
+        &["0, 4, 3"],
+        &["0, -1, 3"],
+        &["0, 1", "0, 1, 3"],
+    ] {
+        let lod: String = levels
+            .iter()
+            .map(|level| format!("lod {{ lod_data: [{level}] }} "))
+            .collect();
+        let head = one(&format!(
+            "data_type: FP32 dims: 3 lod_level: {} {lod}",
+            levels.len()
+        ));
         let values = attachment(&[ramp(&[3]).bytes()]);
-        assert_at(assert_fails!(decode(&head, &values), InvalidLod { level: 0, .. }), "v", 6);
+        assert_at(
+            assert_fails!(decode(&head, &values), InvalidLod { level: 0, .. }),
+            "v",
+            6,
+        );
         let kept = parts::decode(head.into(), values.into(), &dropping).unwrap();
         assert_eq!(kept, message("m", [("v", ramp(&[3]))]));
     }
@@ -149,8 +266,11 @@ fn invalid_lod_is_an_error_unless_it_is_to_be_dropped() {
 fn faults_in_the_frame() {
     let head = header("message_name: 'm'");
     let decode = |frame: Bytes| brpc::Decoder::new().decode(frame);
-    let compressed =
-        decode(brpc_frame(&format!("{REQUEST} compress_type: 2 correlation_id: 8"), &head, &[]));
+    let compressed = decode(brpc_frame(
+        &format!("{REQUEST} compress_type: 2 correlation_id: 8"),
+        &head,
+        &[],
+    ));
     assert_eq!(
         assert_fails!(compressed, Unsupported(what) if what.contains("gzip")).call_id(),
         Some(8)
@@ -163,29 +283,50 @@ fn faults_in_the_frame() {
         Malformed(_)
     );
     assert_fails!(
-        decode(brpc_frame(&format!("{REQUEST} attachment_size: 4"), &head, &[])),
+        decode(brpc_frame(
+            &format!("{REQUEST} attachment_size: 4"),
+            &head,
+            &[]
+        )),
         Malformed(_)
     );
     assert_fails!(
-        decode(brpc_frame(&format!("{REQUEST} attachment_size: -1"), &head, &[])),
+        decode(brpc_frame(
+            &format!("{REQUEST} attachment_size: -1"),
+            &head,
+            &[]
+        )),
         Negative { .. }
     );
     assert_fails!(
         decode(brpc_frame("response { error_code: 1 }", &head, &[])),
         TrailingBytes { len: 3 }
     );
-    assert_fails!(decode(Bytes::from_static(b"PRPC\0\0\0\x01\0\0\0\x02")), Malformed(_));
+    assert_fails!(
+        decode(Bytes::from_static(b"PRPC\0\0\0\x01\0\0\0\x02")),
+        Malformed(_)
+    );
 }
 
 #[test]
 fn writer_and_reader_obey_the_same_limits() {
     let lod = Lod::from_lengths([vec![1], vec![2]]).unwrap();
-    let sent = message("m", [("four", ramp(&[2, 1, 1]).with_lod(lod).unwrap()), ("b", ramp(&[1]))]);
+    let sent = message(
+        "m",
+        [
+            ("four", ramp(&[2, 1, 1]).with_lod(lod).unwrap()),
+            ("b", ramp(&[1])),
+        ],
+    );
     let bytes = encode(brpc::Encoder::new(), &sent);
     type Field = fn(&mut Limits) -> &mut u64;
     let needs: [(&str, Field, u64); 6] = [
         // All but the frame's prefix, two length prefixes and three values.
-        ("max_header_len", |all| &mut all.max_header_len, bytes.len() as u64 - 12 - 16 - 12),
+        (
+            "max_header_len",
+            |all| &mut all.max_header_len,
+            bytes.len() as u64 - 12 - 16 - 12,
+        ),
         ("max_variables", |all| &mut all.max_variables, 2),
         ("max_rank", |all| &mut all.max_rank, 3),
         ("max_lod_levels", |all| &mut all.max_lod_levels, 2),
@@ -197,7 +338,12 @@ fn writer_and_reader_obey_the_same_limits() {
             let (mut write, mut read) = (EncodeOptions::default(), DecodeOptions::default());
             (*field(&mut write.limits), *field(&mut read.limits)) = (max, max);
             let written = brpc::Encoder::with_options(write).encode(&sent).map(drop);
-            [written, brpc::Decoder::with_options(read).decode(bytes.clone()).map(drop)]
+            [
+                written,
+                brpc::Decoder::with_options(read)
+                    .decode(bytes.clone())
+                    .map(drop),
+            ]
         };
         both(need).into_iter().for_each(Result::unwrap);
         for result in both(need - 1) {

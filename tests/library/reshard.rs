@@ -11,8 +11,14 @@ use varwire_tests::{assert_fails, encode, message, ramp, sharding};
 use crate::shard::{held, spread_tensor};
 
 fn plans(tensor: &Variable, from: &Sharding, to: &Sharding) -> BTreeMap<u64, Plan> {
-    let ranks = from.mesh().process_ids().iter().chain(to.mesh().process_ids());
-    ranks.map(|&rank| (rank, Plan::new(tensor, from, to, rank).unwrap())).collect()
+    let ranks = from
+        .mesh()
+        .process_ids()
+        .iter()
+        .chain(to.mesh().process_ids());
+    ranks
+        .map(|&rank| (rank, Plan::new(tensor, from, to, rank).unwrap()))
+        .collect()
 }
 
 /// The new pieces, in the order of their mesh.
@@ -22,7 +28,11 @@ fn carry_out(
     to: &Sharding,
     seed: u64,
 ) -> Vec<Variable> {
-    let own = |rank| pieces.iter().find(|piece| piece.dist().unwrap().rank() == rank);
+    let own = |rank| {
+        pieces
+            .iter()
+            .find(|piece| piece.dist().unwrap().rank() == rank)
+    };
     let mut in_flight = Vec::new();
     for (&rank, plan) in plans {
         for transfer in plan.sends() {
@@ -41,13 +51,19 @@ fn carry_out(
             .all(|(source, target, _)| source != target && to.mesh().position(*target).is_some())
     );
     let receive = |&rank: &u64| {
-        let dirty = filled(pieces[0].global().piece(to, rank).unwrap(), seed).into_parts().1;
+        let dirty = filled(pieces[0].global().piece(to, rank).unwrap(), seed)
+            .into_parts()
+            .1;
         let mut receiver = plans[&rank].receiver(own(rank), Some(dirty)).unwrap();
         for (source, _, bytes) in in_flight.iter().filter(|(_, target, _)| *target == rank) {
             receiver
                 .accept(
                     *source,
-                    frame::Decoder::new().decode(bytes.clone()).unwrap().get("w").unwrap(),
+                    frame::Decoder::new()
+                        .decode(bytes.clone())
+                        .unwrap()
+                        .get("w")
+                        .unwrap(),
                 )
                 .unwrap();
         }
@@ -95,11 +111,16 @@ proptest! {
 
 #[test]
 fn replicas_share_the_sending_evenly() {
-    let (replicate, rows, columns) =
-        (Placement::Replicate, Placement::shard(0), Placement::shard(1));
-    for (from_shape, from) in
-        [([4, 1], [replicate, rows]), ([4, 2], [replicate, rows]), ([2, 4], [columns, replicate])]
-    {
+    let (replicate, rows, columns) = (
+        Placement::Replicate,
+        Placement::shard(0),
+        Placement::shard(1),
+    );
+    for (from_shape, from) in [
+        ([4, 1], [replicate, rows]),
+        ([4, 2], [replicate, rows]),
+        ([2, 4], [columns, replicate]),
+    ] {
         for to in [
             [rows, columns],
             [columns, rows],
@@ -108,9 +129,11 @@ fn replicas_share_the_sending_evenly() {
             [rows, rows],
             [replicate, replicate],
         ] {
-            let targets =
-                Sharding::new(Mesh::new(&[4, 2], (100..108).collect(), ["x", "y"]).unwrap(), &to)
-                    .unwrap();
+            let targets = Sharding::new(
+                Mesh::new(&[4, 2], (100..108).collect(), ["x", "y"]).unwrap(),
+                &to,
+            )
+            .unwrap();
             let plans = plans(&ramp(&[16, 16]), &sharding(&from_shape, &from), &targets);
             let loads = BTreeSet::from_iter(plans.range(..100).map(|(_, plan)| plan.sends().len()));
             assert_eq!(loads.len(), 1, "{from:?} to {to:?}: {loads:?}");
@@ -125,7 +148,10 @@ fn a_transfer_tells_its_ranges_and_a_receiver_refuses_what_is_not_due() {
         sharding(&[3], &[Placement::shard(0)]),
         sharding(&[2], &[Placement::shard(1)]),
     );
-    let (plans, pieces) = (plans(&tensor, &rows, &columns), shard_all(&tensor, &rows).unwrap());
+    let (plans, pieces) = (
+        plans(&tensor, &rows, &columns),
+        shard_all(&tensor, &rows).unwrap(),
+    );
     let ranges = Vec::from_iter(plans[&2].sends().last().unwrap().ranges().flatten());
     assert_eq!(ranges, [(0..2, 4..6), (2..4, 0..2)]);
     assert_fails!(Plan::new(&tensor, &rows, &columns, 3), InvalidDist(_));
@@ -146,14 +172,21 @@ fn a_transfer_tells_its_ranges_and_a_receiver_refuses_what_is_not_due() {
         receiver.accept(source, &region).unwrap();
         assert_fails!(receiver.accept(source, &region), UnexpectedRank(_));
     }
-    assert_eq!(receiver.finish().unwrap(), shard(&tensor, &columns, 0).unwrap());
+    assert_eq!(
+        receiver.finish().unwrap(),
+        shard(&tensor, &columns, 0).unwrap()
+    );
 }
 
 #[test]
 fn more_replicas_than_targets_take_turns() {
     let (from, to) = (
         sharding(&[4], &[Placement::Replicate]),
-        Sharding::new(Mesh::new(&[1], vec![9], ["x"]).unwrap(), &[Placement::Replicate]).unwrap(),
+        Sharding::new(
+            Mesh::new(&[1], vec![9], ["x"]).unwrap(),
+            &[Placement::Replicate],
+        )
+        .unwrap(),
     );
     for turn in [0, 1, 6, u64::MAX] {
         let plan = |rank| Plan::in_turn(&ramp(&[2]), &from, &to, rank, turn).unwrap();
@@ -161,6 +194,9 @@ fn more_replicas_than_targets_take_turns() {
             Vec::from_iter(plan(9).receives().map(|transfer| transfer.source())),
             [turn % 4]
         );
-        assert_eq!(Vec::from_iter((0..4).filter(|&rank| plan(rank).sends().len() > 0)), [turn % 4]);
+        assert_eq!(
+            Vec::from_iter((0..4).filter(|&rank| plan(rank).sends().len() > 0)),
+            [turn % 4]
+        );
     }
 }

@@ -22,8 +22,11 @@ fn pir_parameters() -> Vec<Parameter> {
 #[test]
 fn every_saved_vector_decodes_and_comes_back_from_a_frame_identical() {
     for (path, meaning) in expected("paddle", "saved/") {
-        let record =
-            if path.contains("selected_rows") { Record::SelectedRows } else { Record::Dense };
+        let record = if path.contains("selected_rows") {
+            Record::SelectedRows
+        } else {
+            Record::Dense
+        };
         let (bytes, decoder) = (vector(&path), || saved::Decoder::new(record));
         let decoded = decoder().decode(bytes.clone()).unwrap();
         assert_includes(&describe(&decoded), &meaning, &path);
@@ -31,7 +34,9 @@ fn every_saved_vector_decodes_and_comes_back_from_a_frame_identical() {
             decode_all(decoder(), cut(&bytes, &[1])).unwrap(),
             std::slice::from_ref(&decoded)
         );
-        let back = frame::Decoder::new().decode(encode(frame::Encoder::new(), &decoded)).unwrap();
+        let back = frame::Decoder::new()
+            .decode(encode(frame::Encoder::new(), &decoded))
+            .unwrap();
         assert_eq!(encode(saved::Encoder::new(), &back), bytes, "{path}");
         for len in 0..bytes.len().min(200) {
             assert_fails!(decoder().decode(bytes.slice(..len)), Truncated { .. });
@@ -41,15 +46,20 @@ fn every_saved_vector_decodes_and_comes_back_from_a_frame_identical() {
 
 #[test]
 fn a_program_names_the_records_in_bytewise_order() {
-    let (bytes, meaning) =
-        (vector("paddle/pir/model.pdiparams"), vector("paddle/pir/expected.json"));
+    let (bytes, meaning) = (
+        vector("paddle/pir/model.pdiparams"),
+        vector("paddle/pir/expected.json"),
+    );
     let decoded = named(pir_parameters()).decode(bytes.clone()).unwrap();
     assert_includes(
         &describe(&decoded),
         &serde_json::from_slice::<Value>(&meaning).unwrap()["model.pdiparams"],
         "pir",
     );
-    assert_eq!([&decoded.variables()[5].0, &decoded.variables()[6].0], ["w_10", "w_2"]);
+    assert_eq!(
+        [&decoded.variables()[5].0, &decoded.variables()[6].0],
+        ["w_10", "w_2"]
+    );
     assert_eq!(encode(saved::Encoder::new(), &decoded), bytes);
 }
 
@@ -59,20 +69,34 @@ fn records_are_checked_against_the_program() {
     let bytes = vector("paddle/pir/model.pdiparams");
     let six = named(pir_parameters()[..5].into()).decode(bytes.slice(..6 * RECORD_LEN));
     assert!(
-        assert_fails!(six, CountMismatch { expected: 5, found: 6, .. })
-            .to_string()
-            .contains("6 records, but the program calls for 5")
+        assert_fails!(
+            six,
+            CountMismatch {
+                expected: 5,
+                found: 6,
+                ..
+            }
+        )
+        .to_string()
+        .contains("6 records, but the program calls for 5")
     );
     assert_fails!(
         named(pir_parameters()).decode(bytes.slice(..7 * RECORD_LEN)),
-        CountMismatch { expected: 8, found: 7, .. }
+        CountMismatch {
+            expected: 8,
+            found: 7,
+            ..
+        }
     );
 
     let mut parameters = pir_parameters();
     parameters[6].shape = Some(vec![1, 2]);
     assert_eq!(
-        assert_fails!(named(parameters.clone()).decode(bytes.clone()), ShapeMismatch { .. })
-            .variable(),
+        assert_fails!(
+            named(parameters.clone()).decode(bytes.clone()),
+            ShapeMismatch { .. }
+        )
+        .variable(),
         Some("w_2")
     );
     parameters[1].dtype = Some(DType::I32);
@@ -103,9 +127,14 @@ fn a_protobuf_program_gives_its_persistable_variables() {
     ];
     let bytes = blocks.map(|vars| field(1, &vars.concat())).concat();
     let parameters = program::parameters(&bytes, &Limits::default()).unwrap();
-    let found: Vec<_> =
-        parameters.iter().map(|p| (p.name.as_str(), p.dtype, p.shape.as_deref())).collect();
-    assert_eq!(found, ["w_10", "w_2"].map(|name| (name, Some(DType::F32), Some(&[2, 3][..]))));
+    let found: Vec<_> = parameters
+        .iter()
+        .map(|p| (p.name.as_str(), p.dtype, p.shape.as_deref()))
+        .collect();
+    assert_eq!(
+        found,
+        ["w_10", "w_2"].map(|name| (name, Some(DType::F32), Some(&[2, 3][..])))
+    );
     for bad in [&bytes[..20], b"", b"{}", b"{\"program\": 3}"] {
         assert_fails!(program::parameters(bad, &Limits::default()), Malformed(_));
     }
@@ -135,11 +164,17 @@ fn claimed_sizes_are_checked_before_anything_is_allocated() {
     };
     assert_fails!(
         saved::Decoder::new(Record::Dense).decode(start(33, 0)),
-        OverLimit { limit: "max_lod_levels", .. }
+        OverLimit {
+            limit: "max_lod_levels",
+            ..
+        }
     );
     assert_fails!(
         saved::Decoder::new(Record::Dense).decode(start(1, 1 << 62)),
-        OverLimit { limit: "max_values_len", .. }
+        OverLimit {
+            limit: "max_values_len",
+            ..
+        }
     );
     assert_fails!(
         saved::Decoder::new(Record::SelectedRows).decode(start(u64::MAX, 0)),

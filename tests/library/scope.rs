@@ -15,7 +15,10 @@ fn a_message_needs_every_name_once() {
     let mut scope = holding_a();
     scope.declare("b");
     let built = scope.message("m", &["a"], &["z"]).unwrap();
-    assert_eq!((built.get("a"), built.envelope().recv[0].as_str()), (Some(&ramp(&[1])), "z"));
+    assert_eq!(
+        (built.get("a"), built.envelope().recv[0].as_str()),
+        (Some(&ramp(&[1])), "z")
+    );
     assert_eq!(
         assert_fails!(scope.message("m", &["a", "b"], &[]), UnknownName).variable(),
         Some("b")
@@ -29,9 +32,15 @@ fn a_server_creates_and_a_client_only_fills() {
     let incoming = message("m", [("a", ramp(&[2])), ("b", ramp(&[3]))]);
     let (mut server, mut client) = (holding_a(), holding_a());
     server.store(incoming.clone()).unwrap();
-    assert_eq!((server.get("a").unwrap(), server.get("b").unwrap()), (&ramp(&[2]), &ramp(&[3])));
+    assert_eq!(
+        (server.get("a").unwrap(), server.get("b").unwrap()),
+        (&ramp(&[2]), &ramp(&[3]))
+    );
 
-    assert_eq!(assert_fails!(client.fill(incoming.clone()), UnknownName).variable(), Some("b"));
+    assert_eq!(
+        assert_fails!(client.fill(incoming.clone()), UnknownName).variable(),
+        Some("b")
+    );
     assert_fails!(client.fill(Message::error_reply(None, CallError::new(3, "no"))), CallFailed(e) if e.code == 3);
     assert_eq!(client, holding_a());
     client.declare("b");
@@ -47,8 +56,14 @@ fn only_large_values_keep_their_input_alive() {
         &message("m", [("small", rows.clone()), ("large", ramp(&[1 << 20]))]),
     );
     let (input, mut scope) = (Bytes::from(input.to_vec()), Scope::new());
-    scope.store(brpc::Decoder::new().decode(input.clone()).unwrap()).unwrap();
-    assert!(input.as_ptr_range().contains(&scope.remove("large").unwrap().bytes().as_ptr()));
+    scope
+        .store(brpc::Decoder::new().decode(input.clone()).unwrap())
+        .unwrap();
+    assert!(
+        input
+            .as_ptr_range()
+            .contains(&scope.remove("large").unwrap().bytes().as_ptr())
+    );
     assert!(input.is_unique());
     assert_eq!(*scope.get("small").unwrap(), rows);
 }

@@ -12,10 +12,18 @@ use varwire_tests::{assert_fails, ramp, sharding, vector};
 
 /// The row-major offsets that the rank at `position` holds, and their shape, as `dist.md` words it.
 pub fn held(shape: &[u64], spread: &Sharding, position: u64) -> (Vec<u64>, Vec<u64>) {
-    let (mut lists, mut cuts, mut rest) =
-        (Vec::from_iter(shape.iter().map(|&n| Vec::from_iter(0..n))), Vec::new(), position);
+    let (mut lists, mut cuts, mut rest) = (
+        Vec::from_iter(shape.iter().map(|&n| Vec::from_iter(0..n))),
+        Vec::new(),
+        position,
+    );
     for (&k, placement) in spread.mesh().shape().iter().zip(spread.placements()).rev() {
-        if let &Placement::Shard { dim, order, split_factor } = placement {
+        if let &Placement::Shard {
+            dim,
+            order,
+            split_factor,
+        } = placement
+        {
             cuts.push((order, dim as usize, k, rest % k, split_factor));
         }
         rest /= k;
@@ -28,12 +36,21 @@ pub fn held(shape: &[u64], spread: &Sharding, position: u64) -> (Vec<u64>, Vec<u
             (1, SplitRule::Balanced) => (start(i)..start(i + 1)).contains(&p),
             _ => p / n.div_ceil(k * f) % k == i,
         };
-        lists[dim] = (0..n).filter(|&p| stays(p)).map(|p| lists[dim][p as usize]).collect();
+        lists[dim] = (0..n)
+            .filter(|&p| stays(p))
+            .map(|p| lists[dim][p as usize])
+            .collect();
     }
     let offsets = lists.iter().zip(shape).fold(vec![0], |outer, (list, n)| {
-        outer.iter().flat_map(|at| list.iter().map(move |index| at * n + index)).collect()
+        outer
+            .iter()
+            .flat_map(|at| list.iter().map(move |index| at * n + index))
+            .collect()
     });
-    (offsets, lists.iter().map(|list| list.len() as u64).collect())
+    (
+        offsets,
+        lists.iter().map(|list| list.len() as u64).collect(),
+    )
 }
 
 /// Uneven, empty and scalar tensors of arbitrary bits, with `N` shardings of each.
@@ -48,13 +65,21 @@ pub fn spread_tensor<const N: usize>() -> impl Strategy<Value = (Variable, [Shar
 }
 
 fn numbers(list: &Value) -> Vec<u64> {
-    list.as_array().unwrap().iter().map(|number| number.as_u64().unwrap()).collect()
+    list.as_array()
+        .unwrap()
+        .iter()
+        .map(|number| number.as_u64().unwrap())
+        .collect()
 }
 
 fn sharding_of(case: &Value) -> Sharding {
-    let placements =
-        case["placements"].as_array().unwrap().iter().enumerate().map(|(axis, asked)| {
-            match (asked["dim"].as_u64(), asked["reduce"].as_str()) {
+    let placements = case["placements"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .enumerate()
+        .map(
+            |(axis, asked)| match (asked["dim"].as_u64(), asked["reduce"].as_str()) {
                 (Some(dim), _) => Placement::Shard {
                     dim: dim as u32,
                     order: numbers(&case["dims_mapping"][dim as usize])
@@ -68,13 +93,27 @@ fn sharding_of(case: &Value) -> Sharding {
                 (_, Some("Avg")) => Placement::Partial(Reduction::Avg),
                 (_, None) => Placement::Replicate,
                 _ => panic!("{asked}"),
-            }
-        });
-    let names = case["dim_names"].as_array().unwrap().iter().map(|name| name.as_str().unwrap());
-    let mesh =
-        Mesh::new(&numbers(&case["mesh_shape"]), numbers(&case["process_ids"]), names).unwrap();
-    let rule = if case["paddle"] == "2.6.2" { SplitRule::Balanced } else { SplitRule::Ceil };
-    Sharding::new(mesh, &placements.collect::<Vec<_>>()).unwrap().with_split_rule(rule)
+            },
+        );
+    let names = case["dim_names"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|name| name.as_str().unwrap());
+    let mesh = Mesh::new(
+        &numbers(&case["mesh_shape"]),
+        numbers(&case["process_ids"]),
+        names,
+    )
+    .unwrap();
+    let rule = if case["paddle"] == "2.6.2" {
+        SplitRule::Balanced
+    } else {
+        SplitRule::Ceil
+    };
+    Sharding::new(mesh, &placements.collect::<Vec<_>>())
+        .unwrap()
+        .with_split_rule(rule)
 }
 
 #[test]
@@ -87,7 +126,10 @@ fn every_rank_holds_what_paddle_gives_it_or_the_right_answer() {
         let tensor =
             Variable::dense(&shape, Vec::from_iter(1..=shape.iter().product::<u64>())).unwrap();
         let (outsider, ranks) = case["ranks"].as_array().unwrap().split_last().unwrap();
-        assert_fails!(shard(&tensor, &spread, outsider["rank"].as_u64().unwrap()), InvalidDist(_));
+        assert_fails!(
+            shard(&tensor, &spread, outsider["rank"].as_u64().unwrap()),
+            InvalidDist(_)
+        );
         for entry in ranks {
             let rank = entry["rank"].as_u64().unwrap();
             let (offsets, local_shape) =
@@ -109,9 +151,15 @@ fn every_rank_holds_what_paddle_gives_it_or_the_right_answer() {
                 case["name"]
             );
         }
-        assert_eq!(assemble(&shard_all(&tensor, &spread).unwrap()).unwrap(), tensor);
+        assert_eq!(
+            assemble(&shard_all(&tensor, &spread).unwrap()).unwrap(),
+            tensor
+        );
     }
-    assert!(from_paddle > 150 && corrected > 20, "{from_paddle} and {corrected}");
+    assert!(
+        from_paddle > 150 && corrected > 20,
+        "{from_paddle} and {corrected}"
+    );
 }
 
 proptest! {
@@ -148,15 +196,20 @@ proptest! {
 #[test]
 fn contiguous_pieces_and_replicas_are_not_copied() {
     let tensor = ramp(&[1, 6, 4]);
-    let pieces =
-        shard_all(&tensor, &sharding(&[2, 2], &[Placement::shard(1), Placement::Replicate]))
-            .unwrap();
-    let offsets =
-        pieces.iter().map(|piece| piece.bytes().as_ptr().addr() - tensor.bytes().as_ptr().addr());
+    let pieces = shard_all(
+        &tensor,
+        &sharding(&[2, 2], &[Placement::shard(1), Placement::Replicate]),
+    )
+    .unwrap();
+    let offsets = pieces
+        .iter()
+        .map(|piece| piece.bytes().as_ptr().addr() - tensor.bytes().as_ptr().addr());
     assert_eq!(Vec::from_iter(offsets), [0, 0, 48, 48]);
-    let pieces =
-        shard_all(&tensor, &sharding(&[2, 2], &[Placement::shard(2), Placement::Replicate]))
-            .unwrap();
+    let pieces = shard_all(
+        &tensor,
+        &sharding(&[2, 2], &[Placement::shard(2), Placement::Replicate]),
+    )
+    .unwrap();
     assert_eq!(pieces[2].bytes().as_ptr(), pieces[3].bytes().as_ptr());
 }
 
@@ -165,22 +218,27 @@ fn pieces_large_enough_to_bypass_the_cache_are_right() {
     let (tensor, spread) = (ramp(&[1031, 4099]), sharding(&[2], &[Placement::shard(1)]));
     let pieces = shard_all(&tensor, &spread).unwrap();
     assert!(
-        pieces[1].values::<f32>().unwrap().iter().map(|&value| value as u64).eq(held(
-            tensor.shape(),
-            &spread,
-            1
-        )
-        .0)
+        pieces[1]
+            .values::<f32>()
+            .unwrap()
+            .iter()
+            .map(|&value| value as u64)
+            .eq(held(tensor.shape(), &spread, 1).0)
     );
     assert_eq!(assemble(&pieces).unwrap(), tensor);
 }
 
 fn reduced<T: Element>(axes: &[(u64, Reduction)], terms: &[T]) -> varwire::Result<T> {
-    let (shape, placements): (Vec<_>, Vec<_>) =
-        axes.iter().map(|&(size, how)| (size, Placement::Partial(how))).unzip();
+    let (shape, placements): (Vec<_>, Vec<_>) = axes
+        .iter()
+        .map(|&(size, how)| (size, Placement::Partial(how)))
+        .unzip();
     let spread = sharding(&shape, &placements);
     let piece = |(rank, &term)| {
-        Variable::dense(&[], vec![term]).unwrap().with_dist(&spread, &[], rank).unwrap()
+        Variable::dense(&[], vec![term])
+            .unwrap()
+            .with_dist(&spread, &[], rank)
+            .unwrap()
     };
     Ok(assemble(Vec::from_iter((0..).zip(terms).map(piece)).iter().rev())?.values::<T>()?[0])
 }
@@ -188,25 +246,39 @@ fn reduced<T: Element>(axes: &[(u64, Reduction)], terms: &[T]) -> varwire::Resul
 #[test]
 fn terms_are_reduced_in_mesh_order_and_in_wider_types() {
     use Reduction::*;
-    assert_eq!(reduced(&[(2, Sum), (2, Sum)], &[1e8f32, 1.0, -1e8, 1.0]).unwrap(), 1.0);
     assert_eq!(
-        reduced(&[(3, Sum)], &[256.0, 1.0, 1.0].map(bf16::from_f32)).unwrap().to_f32(),
+        reduced(&[(2, Sum), (2, Sum)], &[1e8f32, 1.0, -1e8, 1.0]).unwrap(),
+        1.0
+    );
+    assert_eq!(
+        reduced(&[(3, Sum)], &[256.0, 1.0, 1.0].map(bf16::from_f32))
+            .unwrap()
+            .to_f32(),
         258.0
     );
-    assert_eq!(reduced(&[(2, Sum), (2, Max)], &[1, 5, 7, 2i32]).unwrap(), 12);
+    assert_eq!(
+        reduced(&[(2, Sum), (2, Max)], &[1, 5, 7, 2i32]).unwrap(),
+        12
+    );
     assert_eq!(reduced(&[(2, Max), (2, Sum)], &[1, 5, 7, 2i32]).unwrap(), 9);
     assert_eq!(reduced(&[(3, Avg)], &[250, 251, 255u8]).unwrap(), 252);
     assert_eq!(reduced(&[(2, Avg)], &[1.0, 2.0f64]).unwrap(), 1.5);
     assert_eq!(reduced(&[(2, Sum)], &[127, 1i8]).unwrap(), -128);
     assert_eq!(reduced(&[(3, Min)], &[3, u64::MAX, 2]).unwrap(), 2);
-    assert_eq!(reduced(&[(2, Prod)], &[[1.0, 2.0f32], [3.0, 4.0]]).unwrap(), [-5.0, 10.0]);
+    assert_eq!(
+        reduced(&[(2, Prod)], &[[1.0, 2.0f32], [3.0, 4.0]]).unwrap(),
+        [-5.0, 10.0]
+    );
     assert!(
         [[f32::NAN, 1.0], [1.0, f32::NAN]]
             .iter()
             .all(|terms| reduced(&[(2, Max)], terms).unwrap().is_nan())
     );
     assert!(reduced(&[(2, Max)], &[[1.0, f32::NAN], [2.0, 0.0]]).unwrap()[1].is_nan());
-    assert_eq!([Any, All].map(|how| reduced(&[(2, how)], &[false, true]).unwrap()), [true, false]);
+    assert_eq!(
+        [Any, All].map(|how| reduced(&[(2, how)], &[false, true]).unwrap()),
+        [true, false]
+    );
     assert_fails!(reduced(&[(2, Any)], &[1, 2i32]), Unsupported(_));
 
     let spread = sharding(&[2], &[Placement::Partial(Sum)]);
@@ -237,19 +309,28 @@ fn assembling_names_the_ranks_at_fault() {
     let spread = Sharding::new(mesh, &[Placement::shard(0), Placement::Replicate]).unwrap();
     let pieces = shard_all(&ramp(&[4]), &spread).unwrap();
     assert_fails!(assemble([&pieces[0], &pieces[3]]), MissingRanks(ranks) if *ranks == [0, 9]);
-    assert_fails!(assemble(pieces.iter().chain([&pieces[2]])), UnexpectedRank(9));
+    assert_fails!(
+        assemble(pieces.iter().chain([&pieces[2]])),
+        UnexpectedRank(9)
+    );
     assert_fails!(assemble([]), Misuse(_));
     assert_fails!(assemble([&ramp(&[4])]), InvalidDist(_));
 
     let with_last = |last| assemble(pieces[..3].iter().chain([&last]));
     assert_fails!(
         with_last(shard(&ramp(&[5]), &spread, 2).unwrap()),
-        DifferentTensors { ranks: [5, 2], what: "global shape" }
+        DifferentTensors {
+            ranks: [5, 2],
+            what: "global shape"
+        }
     );
     let balanced = spread.clone().with_split_rule(SplitRule::Balanced);
     assert_fails!(
         with_last(shard(&ramp(&[4]), &balanced, 2).unwrap()),
-        DifferentTensors { what: "split rule", .. }
+        DifferentTensors {
+            what: "split rule",
+            ..
+        }
     );
     let mut drifted = pieces[3].clone();
     drifted.values_mut::<f32>().unwrap()[1] = 0.5;
@@ -258,5 +339,8 @@ fn assembling_names_the_ranks_at_fault() {
     let mut other = ramp(&[2, 2]);
     assert_fails!(assemble_into(&pieces, &mut other), ShapeMismatch { .. });
     assert_eq!(other, ramp(&[2, 2]));
-    assert_fails!(shard(&ramp(&[1]).with_rows(3, vec![1]).unwrap(), &spread, 5), Unsupported(_));
+    assert_fails!(
+        shard(&ramp(&[1]).with_rows(3, vec![1]).unwrap(), &spread, 5),
+        Unsupported(_)
+    );
 }

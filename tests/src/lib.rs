@@ -33,7 +33,11 @@ pub fn skipped(reason: &str) {
 
 /// The path of a golden vector.
 pub fn vector_path(path: &str) -> String {
-    repo("format-spec/vectors").join(path).to_str().unwrap().into()
+    repo("format-spec/vectors")
+        .join(path)
+        .to_str()
+        .unwrap()
+        .into()
 }
 
 /// The bytes of a golden vector.
@@ -46,7 +50,9 @@ pub fn expected(folder: &str, prefix: &str) -> Vec<(String, Value)> {
     let all: serde_json::Map<_, _> =
         serde_json::from_slice(&vector(&format!("{folder}/expected.json"))).unwrap();
     let wanted = all.into_iter().filter(|(path, _)| path.starts_with(prefix));
-    let found: Vec<_> = wanted.map(|(path, entry)| (format!("{folder}/{path}"), entry)).collect();
+    let found: Vec<_> = wanted
+        .map(|(path, entry)| (format!("{folder}/{path}"), entry))
+        .collect();
     let files = std::fs::read_dir(vector_path(&format!("{folder}/{prefix}"))).unwrap();
     assert_eq!(found.len(), files.count(), "every vector has an entry");
     found
@@ -62,7 +68,10 @@ pub fn assert_includes(actual: &Value, expected: &Value, context: &str) {
             }
         }
         (Value::Array(found), Value::Array(items)) if found.len() == items.len() => {
-            found.iter().zip(items).for_each(|(a, b)| assert_includes(a, b, context));
+            found
+                .iter()
+                .zip(items)
+                .for_each(|(a, b)| assert_includes(a, b, context));
         }
         _ => assert_eq!(actual, expected, "{context}"),
     }
@@ -126,7 +135,10 @@ pub fn decode_all(
     let (mut collector, mut messages) = (Collector::new(decoder), Vec::new());
     for mut piece in pieces.into_iter().chain([Bytes::new()]) {
         messages.extend(collector.messages(&mut piece).collect::<Result<Vec<_>>>()?);
-        assert!(piece.is_empty(), "a decoder that wants more has consumed all it was given");
+        assert!(
+            piece.is_empty(),
+            "a decoder that wants more has consumed all it was given"
+        );
     }
     messages.extend(collector.finish()?);
     Ok(messages)
@@ -139,7 +151,11 @@ pub fn encode(mut encoder: impl Encoder, message: &Message) -> Bytes {
 
 /// An `f32` tensor of 0, 1, 2 and so on.
 pub fn ramp(shape: &[u64]) -> Variable {
-    Variable::dense(shape, (0..shape.iter().product()).map(|i: u64| i as f32).collect()).unwrap()
+    Variable::dense(
+        shape,
+        (0..shape.iter().product()).map(|i: u64| i as f32).collect(),
+    )
+    .unwrap()
 }
 
 /// These placements over a mesh of the ranks 0, 1, 2 and so on.

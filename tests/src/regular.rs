@@ -12,8 +12,9 @@ type Pattern = Box<dyn Fn(u64) -> f64>;
 pub fn for_each(len: u64, mut visit: impl FnMut(&str, &Variable)) {
     for (dtypes, patterns) in [(FLOATS, float_patterns()), (INTEGERS, integer_patterns())] {
         for (name, pattern) in patterns {
-            let values: Vec<f64> =
-                (0..len / u64::from(dtypes[0].bits() / 8)).map(pattern).collect();
+            let values: Vec<f64> = (0..len / u64::from(dtypes[0].bits() / 8))
+                .map(pattern)
+                .collect();
             for dtype in dtypes {
                 let count = len as usize / (dtype.bits() as usize / 8);
                 visit(&format!("{name} {dtype}"), &tensor(dtype, &values[..count]));
@@ -68,10 +69,22 @@ fn float_patterns() -> Vec<(String, Pattern)> {
             let halves = move |at| angle(at, dim, base, |column, dim| column % (dim / 2));
             let pairs = move |at| angle(at, dim, base, |column, _| column / 2);
             let single = move |at| angle(at, dim, base, |column, _| column);
-            add(format!("rotary cos {dim} {base}"), Box::new(move |at| halves(at).cos()));
-            add(format!("rotary sin {dim} {base}"), Box::new(move |at| halves(at).sin()));
-            add(format!("rotary pairs {dim} {base}"), Box::new(move |at| pairs(at).cos()));
-            add(format!("rotary half {dim} {base}"), Box::new(move |at| single(at).cos()));
+            add(
+                format!("rotary cos {dim} {base}"),
+                Box::new(move |at| halves(at).cos()),
+            );
+            add(
+                format!("rotary sin {dim} {base}"),
+                Box::new(move |at| halves(at).sin()),
+            );
+            add(
+                format!("rotary pairs {dim} {base}"),
+                Box::new(move |at| pairs(at).cos()),
+            );
+            add(
+                format!("rotary half {dim} {base}"),
+                Box::new(move |at| single(at).cos()),
+            );
             add(format!("rotary angles {dim} {base}"), Box::new(halves));
         }
     }
@@ -81,20 +94,37 @@ fn float_patterns() -> Vec<(String, Pattern)> {
         add(format!("sinusoids {dim}"), Box::new(pattern));
     }
     for step in [1e-6, 1e-3, 0.1] {
-        add(format!("linspace {step}"), Box::new(move |at| at as f64 * step));
-        add(format!("wave {step}"), Box::new(move |at| (at as f64 * step).sin()));
+        add(
+            format!("linspace {step}"),
+            Box::new(move |at| at as f64 * step),
+        );
+        add(
+            format!("wave {step}"),
+            Box::new(move |at| (at as f64 * step).sin()),
+        );
     }
     for width in [48, 333, 1024] {
-        let coordinate =
-            move |at: u64| if at.is_multiple_of(2) { at / 2 % width } else { at / 2 / width };
+        let coordinate = move |at: u64| {
+            if at.is_multiple_of(2) {
+                at / 2 % width
+            } else {
+                at / 2 / width
+            }
+        };
         add(
             format!("unit grid {width}"),
             Box::new(move |at| coordinate(at) as f64 / (width - 1) as f64),
         );
         let distance = move |at: u64| (at % width).abs_diff(at / width % width);
-        add(format!("alibi {width}"), Box::new(move |at| -0.707 * distance(at) as f64));
+        add(
+            format!("alibi {width}"),
+            Box::new(move |at| -0.707 * distance(at) as f64),
+        );
         let is_masked = move |at: u64| at % width > at / width % width;
-        add(format!("causal {width}"), Box::new(move |at| if is_masked(at) { -1e9 } else { 0.0 }));
+        add(
+            format!("causal {width}"),
+            Box::new(move |at| if is_masked(at) { -1e9 } else { 0.0 }),
+        );
     }
     all
 }
@@ -102,7 +132,10 @@ fn float_patterns() -> Vec<(String, Pattern)> {
 fn integer_patterns() -> Vec<(String, Pattern)> {
     let mut all = shared_patterns(|key| pick(key, 50_000) as f64);
     for stride in [3u64, 1000, 4097] {
-        all.push((format!("strided {stride}"), Box::new(move |at| (at * stride) as f64)));
+        all.push((
+            format!("strided {stride}"),
+            Box::new(move |at| (at * stride) as f64),
+        ));
         let window = move |at: u64| (at / 16 * stride + at % 16) as f64;
         all.push((format!("windows {stride}"), Box::new(window)));
     }
@@ -110,7 +143,10 @@ fn integer_patterns() -> Vec<(String, Pattern)> {
         let index = move |at: u64| {
             (at / width % width + width - at % width) + at / width / width % width * 2 * width
         };
-        all.push((format!("relative {width}"), Box::new(move |at| index(at) as f64)));
+        all.push((
+            format!("relative {width}"),
+            Box::new(move |at| index(at) as f64),
+        ));
     }
     all
 }
@@ -123,11 +159,19 @@ fn shared_patterns(value: fn(u64) -> f64) -> Vec<(String, Pattern)> {
     add("arange".into(), Box::new(|at| at as f64));
     for run in [2, 3, 4, 7, 16, 50, 300, 1000, 5000, 40_000] {
         add(format!("runs {run}"), Box::new(move |at| value(at / run)));
-        add(format!("steps {run}"), Box::new(move |at| (at / run) as f64));
+        add(
+            format!("steps {run}"),
+            Box::new(move |at| (at / run) as f64),
+        );
     }
-    for row in [3, 17, 100, 576, 768, 1000, 2048, 3001, 4096, 7168, 11_008, 16_384, 30_011] {
+    for row in [
+        3, 17, 100, 576, 768, 1000, 2048, 3001, 4096, 7168, 11_008, 16_384, 30_011,
+    ] {
         add(format!("tiled {row}"), Box::new(move |at| value(at % row)));
-        add(format!("positions {row}"), Box::new(move |at| (at % row) as f64));
+        add(
+            format!("positions {row}"),
+            Box::new(move |at| (at % row) as f64),
+        );
         let is_kept = move |at: u64| pick(at % row + (1 << 40), 20) == 0;
         add(
             format!("tiled sparse {row}"),
@@ -154,13 +198,27 @@ fn shared_patterns(value: fn(u64) -> f64) -> Vec<(String, Pattern)> {
         );
         add(
             format!("ragged positions {row}"),
-            Box::new(move |at| if is_padding(at) { 1.0 } else { (at % row) as f64 }),
+            Box::new(move |at| {
+                if is_padding(at) {
+                    1.0
+                } else {
+                    (at % row) as f64
+                }
+            }),
         );
     }
     for width in [20, 333, 1024] {
-        let coordinates =
-            move |at: u64| [at / 3 % width, at / 3 / width % width, at / 3 / width / width];
-        add(format!("grid {width}"), Box::new(move |at| coordinates(at)[at as usize % 3] as f64));
+        let coordinates = move |at: u64| {
+            [
+                at / 3 % width,
+                at / 3 / width % width,
+                at / 3 / width / width,
+            ]
+        };
+        add(
+            format!("grid {width}"),
+            Box::new(move |at| coordinates(at)[at as usize % 3] as f64),
+        );
         add(
             format!("identity {width}"),
             Box::new(move |at| f64::from(at.is_multiple_of(width + 1))),
@@ -171,7 +229,10 @@ fn shared_patterns(value: fn(u64) -> f64) -> Vec<(String, Pattern)> {
         );
     }
     for count in [4, 16, 256] {
-        add(format!("codebook {count}"), Box::new(move |at| value(pick(at, count))));
+        add(
+            format!("codebook {count}"),
+            Box::new(move |at| value(pick(at, count))),
+        );
     }
     for start in [3000, 20_000] {
         add(

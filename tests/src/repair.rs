@@ -2,7 +2,9 @@
 
 /// Repairs `prefix_crc` and `header_crc`, as far as the frame is long enough.
 pub fn header(frame: &mut [u8]) {
-    let Some((prefix, rest)) = frame.split_first_chunk_mut::<24>() else { return };
+    let Some((prefix, rest)) = frame.split_first_chunk_mut::<24>() else {
+        return;
+    };
     let mut crc = crc32fast::Hasher::new();
     crc.update(&prefix[..16]);
     prefix[16..20].copy_from_slice(&crc.clone().finalize().to_le_bytes());

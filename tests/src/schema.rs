@@ -8,13 +8,18 @@ use varwire::Bytes;
 
 static POOL: LazyLock<DescriptorPool> = LazyLock::new(|| {
     let mut compiler = protox::Compiler::new([crate::repo("format-spec/proto")]).unwrap();
-    compiler.open_files(["paddle.proto", "brpc.proto"]).unwrap().descriptor_pool()
+    compiler
+        .open_files(["paddle.proto", "brpc.proto"])
+        .unwrap()
+        .descriptor_pool()
 });
 
 /// The message of type `name` that `text` spells in protobuf's text format, encoded.
 pub fn encode(name: &str, text: &str) -> Vec<u8> {
     let descriptor = POOL.get_message_by_name(name).unwrap();
-    DynamicMessage::parse_text_format(descriptor, text).unwrap().encode_to_vec()
+    DynamicMessage::parse_text_format(descriptor, text)
+        .unwrap()
+        .encode_to_vec()
 }
 
 /// An encoded `MultiVariableMessage`.
@@ -33,7 +38,9 @@ pub fn brpc_frame(meta: &str, header: &[u8], attachment: &[u8]) -> Bytes {
     let meta = encode("brpc.policy.RpcMeta", &format!("{meta} {size}"));
     let lens = [meta.len() + header.len() + attachment.len(), meta.len()];
     let lens = lens.map(|len| (len as u32).to_be_bytes());
-    [b"PRPC", lens.as_flattened(), &meta, header, attachment].concat().into()
+    [b"PRPC", lens.as_flattened(), &meta, header, attachment]
+        .concat()
+        .into()
 }
 
 /// An attachment of these values.
@@ -46,5 +53,11 @@ pub fn attachment(values: &[&[u8]]) -> Vec<u8> {
 
 /// `bytes` as a literal of the text format.
 pub fn literal(bytes: &[u8]) -> String {
-    format!("'{}'", bytes.iter().map(|byte| format!("\\x{byte:02x}")).collect::<String>())
+    format!(
+        "'{}'",
+        bytes
+            .iter()
+            .map(|byte| format!("\\x{byte:02x}"))
+            .collect::<String>()
+    )
 }

@@ -23,8 +23,13 @@ pub fn seeded(cases: u32) -> ProptestConfig {
 /// Bytes that look random, and are the same for the same seed.
 pub fn noise(len: u64, seed: u64) -> Vec<u8> {
     let word = |index: u64| {
-        let mixed = (seed ^ index).wrapping_add(1).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-        (mixed ^ mixed >> 29).wrapping_mul(0xBF58_476D_1CE4_E5B9).rotate_left(32).to_le_bytes()
+        let mixed = (seed ^ index)
+            .wrapping_add(1)
+            .wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        (mixed ^ mixed >> 29)
+            .wrapping_mul(0xBF58_476D_1CE4_E5B9)
+            .rotate_left(32)
+            .to_le_bytes()
     };
     (0..).flat_map(word).take(len as usize).collect()
 }
@@ -42,7 +47,10 @@ pub fn dtype() -> impl Strategy<Value = DType> {
 
 /// Short and long names, of any characters.
 pub fn name() -> impl Strategy<Value = String> {
-    prop_oneof!["[a-z_.@0-9]{0,8}", vec(any::<char>(), 0..60).prop_map(String::from_iter)]
+    prop_oneof![
+        "[a-z_.@0-9]{0,8}",
+        vec(any::<char>(), 0..60).prop_map(String::from_iter)
+    ]
 }
 
 /// Scalars, empty tensors, and some large enough not to be merged with their neighbours.
@@ -53,7 +61,11 @@ pub fn shape() -> impl Strategy<Value = Vec<u64>> {
 /// A mesh of up to 27 of the ranks 0 to 29, and any placements for a tensor of `dim_count` dims.
 pub fn sharding(dim_count: usize) -> impl Strategy<Value = Sharding> {
     use Reduction::*;
-    let shard = (0..dim_count.max(1) as u32, 0..3u32, prop_oneof![3 => Just(1), 1 => 2..4u64]);
+    let shard = (
+        0..dim_count.max(1) as u32,
+        0..3u32,
+        prop_oneof![3 => Just(1), 1 => 2..4u64],
+    );
     let placement = prop_oneof![
         2 => Just(Placement::Replicate),
         5 => shard.prop_map(move |(dim, order, split_factor)| match dim_count {
@@ -62,14 +74,23 @@ pub fn sharding(dim_count: usize) -> impl Strategy<Value = Sharding> {
         }),
         2 => proptest::sample::select(&[Sum, Sum, Max, Min, Prod, Avg][..]).prop_map(Placement::Partial),
     ];
-    let ids = prop_oneof![Just(Vec::from_iter(0..30)), Just(Vec::from_iter(0..30)).prop_shuffle()];
+    let ids = prop_oneof![
+        Just(Vec::from_iter(0..30)),
+        Just(Vec::from_iter(0..30)).prop_shuffle()
+    ];
     let rule = proptest::sample::select(&[SplitRule::Ceil, SplitRule::Balanced][..]);
     (vec((1..4u64, placement), 1..4), ids, rule).prop_map(|(axes, mut ids, rule)| {
         let (shape, placements): (Vec<_>, Vec<_>) = axes.into_iter().unzip();
         ids.truncate(shape.iter().product::<u64>() as usize);
-        let mesh =
-            Mesh::new(&shape, ids, ["dp", "数据", "mp"].into_iter().take(shape.len())).unwrap();
-        Sharding::new(mesh, &placements).unwrap().with_split_rule(rule)
+        let mesh = Mesh::new(
+            &shape,
+            ids,
+            ["dp", "数据", "mp"].into_iter().take(shape.len()),
+        )
+        .unwrap();
+        Sharding::new(mesh, &placements)
+            .unwrap()
+            .with_split_rule(rule)
     })
 }
 
@@ -81,7 +102,12 @@ pub fn variable() -> impl Strategy<Value = Variable> {
         |(dtype, (sharding, shape), layout, seed)| {
             let ranks = sharding.mesh().process_ids();
             let global = Description::new(dtype, &shape).unwrap().with_layout(layout);
-            filled(global.piece(&sharding, ranks[seed as usize % ranks.len()]).unwrap(), seed)
+            filled(
+                global
+                    .piece(&sharding, ranks[seed as usize % ranks.len()])
+                    .unwrap(),
+                seed,
+            )
         },
     );
     prop_oneof![4 => paddle_variable(), 1 => dist]
@@ -103,15 +129,22 @@ pub fn paddle_variable() -> impl Strategy<Value = Variable> {
             [Texture::Noise, Texture::Weights, Texture::Few(3)][(seed % 3) as usize],
         );
         let count = 8 * description.byte_len() / u64::from(dtype.bits());
-        Variable::new(description, Bytes::from(values(texture, dtype, count as usize, seed)).into())
-            .unwrap()
+        Variable::new(
+            description,
+            Bytes::from(values(texture, dtype, count as usize, seed)).into(),
+        )
+        .unwrap()
     })
 }
 
 fn lod(mut end: u64, cuts: Vec<Vec<u64>>) -> Lod {
     let mut levels = Vec::new();
     for cuts in cuts {
-        let mut offsets: Vec<_> = cuts.iter().map(|cut| cut % (end + 1)).chain([0, end]).collect();
+        let mut offsets: Vec<_> = cuts
+            .iter()
+            .map(|cut| cut % (end + 1))
+            .chain([0, end])
+            .collect();
         offsets.sort_unstable();
         end = offsets.len() as u64 - 1;
         levels.insert(0, offsets);
@@ -121,11 +154,18 @@ fn lod(mut end: u64, cuts: Vec<Vec<u64>>) -> Lod {
 
 /// A request or a reply of such variables, with every part of the envelope but an error.
 pub fn message_of(variable: impl Strategy<Value = Variable>) -> impl Strategy<Value = Message> {
-    let envelope =
-        (name(), vec(name(), 0..3), btree_map(name(), name(), 0..3), any::<(Option<u64>, bool)>());
+    let envelope = (
+        name(),
+        vec(name(), 0..3),
+        btree_map(name(), name(), 0..3),
+        any::<(Option<u64>, bool)>(),
+    );
     (envelope, btree_map(name(), variable, 0..5)).prop_map(|(envelope, variables)| {
         let (name, recv, metadata, call) = envelope;
-        let variables = variables.iter().rev().map(|(name, v)| (name.as_str(), v.clone()));
+        let variables = variables
+            .iter()
+            .rev()
+            .map(|(name, v)| (name.as_str(), v.clone()));
         let mut message = crate::message(&name, variables);
         let envelope = message.envelope_mut();
         (envelope.call_id, envelope.is_reply) = call;
@@ -136,8 +176,12 @@ pub fn message_of(variable: impl Strategy<Value = Variable>) -> impl Strategy<Va
 
 /// Lengths for [`cut`](crate::cut), with empty, short and long pieces.
 pub fn piece_lens() -> impl Strategy<Value = Vec<usize>> {
-    (vec(prop_oneof![0..10usize, 0..5000usize], 0..6), 1..200usize).prop_map(|(mut lens, last)| {
-        lens.push(last);
-        lens
-    })
+    (
+        vec(prop_oneof![0..10usize, 0..5000usize], 0..6),
+        1..200usize,
+    )
+        .prop_map(|(mut lens, last)| {
+            lens.push(last);
+            lens
+        })
 }

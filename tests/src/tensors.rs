@@ -29,11 +29,17 @@ pub fn values(texture: Texture, dtype: DType, count: usize, seed: u64) -> Vec<u8
     let width = dtype.bits() as usize / 8;
     let mut bytes = noise((count * width) as u64, seed);
     let (dice, mut total) = (noise(8 * count as u64, !seed), seed);
-    let dice = dice.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
+    let dice = dice
+        .as_chunks()
+        .0
+        .iter()
+        .map(|&word| u64::from_le_bytes(word));
     for (element, dice) in bytes.chunks_mut(width).zip(dice) {
-        let normal =
-            dice.to_le_bytes()[..6].iter().map(|&byte| f32::from(byte) - 127.5).sum::<f32>()
-                / 9000.0;
+        let normal = dice.to_le_bytes()[..6]
+            .iter()
+            .map(|&byte| f32::from(byte) - 127.5)
+            .sum::<f32>()
+            / 9000.0;
         match texture {
             Texture::Sparse(one_in) if (dice >> 20) % one_in > 0 => element.fill(0),
             Texture::Weights | Texture::Widened | Texture::Sparse(_) if dice >> 52 > 3 => {
@@ -44,7 +50,11 @@ pub fn values(texture: Texture, dtype: DType, count: usize, seed: u64) -> Vec<u8
                     }
                     _ => (normal.to_bits() >> 16) as u16,
                 };
-                element.iter_mut().rev().zip(top.to_be_bytes()).for_each(|(byte, top)| *byte = top);
+                element
+                    .iter_mut()
+                    .rev()
+                    .zip(top.to_be_bytes())
+                    .for_each(|(byte, top)| *byte = top);
             }
             Texture::Rising(step) => {
                 total = total.wrapping_add(dice % step);
@@ -68,7 +78,11 @@ pub fn values(texture: Texture, dtype: DType, count: usize, seed: u64) -> Vec<u8
 /// A vector of such values.
 pub fn tensor(texture: Texture, dtype: DType, count: usize, seed: u64) -> Variable {
     let values = Bytes::from(values(texture, dtype, count, seed));
-    Variable::new(Description::new(dtype, &[count as u64]).unwrap(), values.into()).unwrap()
+    Variable::new(
+        Description::new(dtype, &[count as u64]).unwrap(),
+        values.into(),
+    )
+    .unwrap()
 }
 
 /// A vector of any dtype and texture, often around the edges of a codec's blocks.

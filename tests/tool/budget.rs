@@ -32,13 +32,23 @@ fn scaled(count: u64) -> u64 {
 
 fn start(timeout: &str) -> Server {
     let max_stored = MAX_STORED_LEN.to_string();
-    Server::start(&["--max-stored", &max_stored, "--timeout", timeout, "--max-connections", "1000"])
+    Server::start(&[
+        "--max-stored",
+        &max_stored,
+        "--timeout",
+        timeout,
+        "--max-connections",
+        "1000",
+    ])
 }
 
 #[track_caller]
 fn assert_within_budget(server: &Server, connection_count: u64) {
     let peak_len = peak_memory(server.id());
-    println!("{connection_count} connections: a peak of {} MiB", peak_len / MIB);
+    println!(
+        "{connection_count} connections: a peak of {} MiB",
+        peak_len / MIB
+    );
     assert!(peak_len < 3 * MAX_STORED_LEN + PROCESS_LEN + connection_count * CONNECTION_LEN);
 }
 
@@ -59,8 +69,13 @@ fn compressed(message: &Message) -> Bytes {
 }
 
 fn read_reply(socket: &TcpStream) -> Message {
-    socket.set_read_timeout(Some(Duration::from_secs(600))).unwrap();
-    Reader::new(socket, either::Decoder::new()).read_message().unwrap().unwrap()
+    socket
+        .set_read_timeout(Some(Duration::from_secs(600)))
+        .unwrap();
+    Reader::new(socket, either::Decoder::new())
+        .read_message()
+        .unwrap()
+        .unwrap()
 }
 
 /// The reply, which must not be an error.
@@ -80,7 +95,10 @@ fn unfinished_frames_wait_their_turn_and_are_dropped() {
     for mut socket in &stalled {
         socket.write_all(&bomb[..bomb.len() - 1]).unwrap();
     }
-    call(&server.connect(), &frame_bytes(&message("m", [("small", ramp(&[4]))])));
+    call(
+        &server.connect(),
+        &frame_bytes(&message("m", [("small", ramp(&[4]))])),
+    );
     call(&server.connect(), &bomb);
     for mut socket in &stalled {
         assert_eq!(socket.read(&mut [0]).unwrap(), 0);
@@ -111,7 +129,11 @@ fn an_idle_connection_keeps_next_to_nothing() {
         call(socket, &request);
     }
     let resident_len = resident_memory(server.id());
-    println!("{} idle connections: {} MiB", idle.len(), resident_len / MIB);
+    println!(
+        "{} idle connections: {} MiB",
+        idle.len(),
+        resident_len / MIB
+    );
     assert!(resident_len < 8 * MIB + PROCESS_LEN + scaled(20) * CONNECTION_LEN);
 }
 
@@ -119,7 +141,9 @@ fn an_idle_connection_keeps_next_to_nothing() {
 fn calls_that_could_fit_all_get_through() {
     let server = start("30");
     // The ids of the rows make a header of 4 MiB, which a call holds while it waits for the rest.
-    let rows = ramp(&[1 << 19, 10]).with_rows(1 << 30, (0..1 << 19).collect()).unwrap();
+    let rows = ramp(&[1 << 19, 10])
+        .with_rows(1 << 30, (0..1 << 19).collect())
+        .unwrap();
     let mut many = Message::new("m");
     for number in 0..10_000 {
         many.push(number.to_string(), ramp(&[16])).unwrap();
@@ -144,8 +168,14 @@ fn calls_that_could_fit_all_get_through() {
 #[test]
 fn sums_while_replies_are_being_sent_lose_no_term() {
     let server = start("30");
-    call(&server.connect(), &frame_bytes(&message("m", [("x0", filled(15 * MIB, 0.0))])));
-    let request = frame_bytes(&asking(message("sum", [("x1", filled(15 * MIB, 1.0))]), "x0"));
+    call(
+        &server.connect(),
+        &frame_bytes(&message("m", [("x0", filled(15 * MIB, 0.0))])),
+    );
+    let request = frame_bytes(&asking(
+        message("sum", [("x1", filled(15 * MIB, 1.0))]),
+        "x0",
+    ));
     let mut totals: Vec<f32> = thread::scope(|threads| {
         let client = || {
             let reply = call(&server.connect(), &request);
@@ -154,10 +184,17 @@ fn sums_while_replies_are_being_sent_lose_no_term() {
             total[0]
         };
         let clients: Vec<_> = (0..scaled(12)).map(|_| threads.spawn(client)).collect();
-        clients.into_iter().map(|client| client.join().unwrap()).collect()
+        clients
+            .into_iter()
+            .map(|client| client.join().unwrap())
+            .collect()
     });
     totals.sort_by(f32::total_cmp);
-    assert!(totals.into_iter().eq((1..=scaled(12)).map(|count| count as f32)));
+    assert!(
+        totals
+            .into_iter()
+            .eq((1..=scaled(12)).map(|count| count as f32))
+    );
     assert_within_budget(&server, scaled(12));
 }
 
@@ -165,15 +202,31 @@ fn sums_while_replies_are_being_sent_lose_no_term() {
 fn a_lone_sum_that_fills_the_store_never_waits() {
     let server = start("30");
     let socket = server.connect();
-    call(&socket, &frame_bytes(&message("m", [("x0", filled(31 * MIB, 7.0))])));
+    call(
+        &socket,
+        &frame_bytes(&message("m", [("x0", filled(31 * MIB, 7.0))])),
+    );
     let sum = |len| frame_bytes(&asking(message("sum", [("x0", filled(len, 1.5))]), "x0"));
     assert!(call(&socket, &sum(31 * MIB)).get("x0") == Some(&filled(31 * MIB, 3.0)));
 
     // Of another shape, it takes the old x0, the new one and their sum at once.
-    socket.set_read_timeout(Some(Duration::from_secs(20))).unwrap();
+    socket
+        .set_read_timeout(Some(Duration::from_secs(20)))
+        .unwrap();
     (&socket).write_all(&sum(30 * MIB)).unwrap();
-    let reply = Reader::new(&socket, either::Decoder::new()).read_message().unwrap().unwrap();
-    assert!(reply.envelope().error.as_ref().unwrap().text.contains("budget"));
+    let reply = Reader::new(&socket, either::Decoder::new())
+        .read_message()
+        .unwrap()
+        .unwrap();
+    assert!(
+        reply
+            .envelope()
+            .error
+            .as_ref()
+            .unwrap()
+            .text
+            .contains("budget")
+    );
     assert_within_budget(&server, 1);
 }
 
@@ -192,7 +245,10 @@ fn trickle(mut socket: &TcpStream, request: &[u8], step_len: usize, max_step_cou
 fn a_trickle_cannot_keep_its_share_but_a_slow_client_is_served() {
     let server = start("0.5");
     let large = frame_bytes(&message("m", [("w", filled(30 * MIB, 1.0))]));
-    assert!(!trickle(&server.connect(), &large, 1, 600), "a byte at a time is dropped");
+    assert!(
+        !trickle(&server.connect(), &large, 1, 600),
+        "a byte at a time is dropped"
+    );
 
     // Neither of these keeps anyone waiting, so both may take many timeouts.
     thread::scope(|threads| {
@@ -212,16 +268,32 @@ fn a_trickle_cannot_keep_its_share_but_a_slow_client_is_served() {
             [(); 3].map(|()| threads.spawn(|| trickle(&server.connect(), &large, 16 << 10, 120)));
         slow.map(|client| client.join().unwrap())
     });
-    assert!(has_finished.contains(&false), "one of them makes room for the third");
+    assert!(
+        has_finished.contains(&false),
+        "one of them makes room for the third"
+    );
 }
 
 #[test]
 fn a_call_that_can_never_fit_is_refused_at_once() {
     let server = Server::start(&["--max-stored", "3000000", "--max-memory", "4000000"]);
     let mut socket = &server.connect();
-    socket.write_all(&brpc_bytes(&message("m", [("w", filled(2 * MIB, 1.0))]))).unwrap();
-    assert!(read_reply(socket).envelope().error.as_ref().unwrap().text.contains("budget"));
-    call(socket, &brpc_bytes(&message("m", [("w", filled(MIB / 4, 1.0))])));
+    socket
+        .write_all(&brpc_bytes(&message("m", [("w", filled(2 * MIB, 1.0))])))
+        .unwrap();
+    assert!(
+        read_reply(socket)
+            .envelope()
+            .error
+            .as_ref()
+            .unwrap()
+            .text
+            .contains("budget")
+    );
+    call(
+        socket,
+        &brpc_bytes(&message("m", [("w", filled(MIB / 4, 1.0))])),
+    );
 
     let refused = crate::harness::run(&["serve", "--max-stored", "2", "--max-memory", "2"]);
     assert_eq!(refused.code, Some(2));
@@ -270,7 +342,15 @@ fn a_sum_that_runs_out_of_memory_stores_nothing() {
     call(socket, &frame_bytes(&message("m", [("x0", ramp(&[2]))])));
     let sum = message("sum", [("x0", filled(256 * MIB, 0.0))]);
     socket.write_all(&compressed(&sum)).unwrap();
-    assert!(read_reply(socket).envelope().error.as_ref().unwrap().text.contains("cannot allocate"));
+    assert!(
+        read_reply(socket)
+            .envelope()
+            .error
+            .as_ref()
+            .unwrap()
+            .text
+            .contains("cannot allocate")
+    );
     let stored = call(socket, &frame_bytes(&asking(Message::new("get"), "x0")));
     assert!(stored.get("x0") == Some(&ramp(&[2])));
 }
@@ -283,7 +363,9 @@ fn a_log_that_nobody_reads_stalls_nothing() {
     // Each is a line in the log, and a pipe holds under a thousand of those.
     for _ in 0..3000 {
         let mut socket = server.connect();
-        socket.set_read_timeout(Some(Duration::from_secs(10))).unwrap();
+        socket
+            .set_read_timeout(Some(Duration::from_secs(10)))
+            .unwrap();
         socket.write_all(b"?").unwrap();
         assert_eq!(socket.read(&mut [0]).unwrap(), 0);
     }

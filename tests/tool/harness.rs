@@ -20,7 +20,9 @@ pub fn tool(args: &[&str]) -> Command {
 /// The tool under the shell's `setup`, such as a `ulimit`.
 pub fn confined(setup: &str, args: &[&str]) -> Command {
     let mut command = Command::new("sh");
-    command.args(["-c", &format!("{setup}; exec \"$0\" \"$@\""), VARWIRE]).args(args);
+    command
+        .args(["-c", &format!("{setup}; exec \"$0\" \"$@\""), VARWIRE])
+        .args(args);
     command
 }
 
@@ -36,7 +38,10 @@ pub fn run(args: &[&str]) -> Outcome {
 }
 
 pub fn run_with(mut command: Command, stdin: &[u8]) -> Outcome {
-    let piped = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let piped = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
     let mut child = piped.spawn().unwrap();
     let mut pipe = child.stdin.take().unwrap();
     let output = std::thread::scope(|scope| {
@@ -45,7 +50,11 @@ pub fn run_with(mut command: Command, stdin: &[u8]) -> Outcome {
         child.wait_with_output().unwrap()
     });
     let stderr = String::from_utf8_lossy(&output.stderr).into();
-    Outcome { code: output.status.code(), stdout: output.stdout, stderr }
+    Outcome {
+        code: output.status.code(),
+        stdout: output.stdout,
+        stderr,
+    }
 }
 
 impl Outcome {
@@ -121,8 +130,9 @@ impl Folder {
 
     pub fn names(&self) -> Vec<String> {
         let entries = std::fs::read_dir(self.0.path()).unwrap();
-        let mut names: Vec<_> =
-            entries.map(|e| e.unwrap().file_name().into_string().unwrap()).collect();
+        let mut names: Vec<_> = entries
+            .map(|e| e.unwrap().file_name().into_string().unwrap())
+            .collect();
         names.sort();
         names
     }
@@ -158,15 +168,24 @@ impl Server {
             endpoint: String::new(),
         };
         let mut line = String::new();
-        BufReader::new(server.child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
-        server.endpoint = line.trim_end().strip_prefix("listening on ").expect(&line).into();
+        BufReader::new(server.child.stdout.as_mut().unwrap())
+            .read_line(&mut line)
+            .unwrap();
+        server.endpoint = line
+            .trim_end()
+            .strip_prefix("listening on ")
+            .expect(&line)
+            .into();
         assert!(server.endpoint.starts_with("127.0.0.1:"));
         server
     }
 
     /// A process that prints nothing, once it takes connections on `endpoint`.
     pub fn spawn_on(mut command: Command, endpoint: String) -> Self {
-        let mut server = Self { child: command.spawn().unwrap(), endpoint };
+        let mut server = Self {
+            child: command.spawn().unwrap(),
+            endpoint,
+        };
         while TcpStream::connect(&server.endpoint).is_err() {
             assert!(server.is_running());
             std::thread::sleep(Duration::from_millis(100));
@@ -188,7 +207,9 @@ impl Server {
 
     pub fn connect(&self) -> TcpStream {
         let socket = TcpStream::connect(&self.endpoint).unwrap();
-        socket.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+        socket
+            .set_read_timeout(Some(Duration::from_secs(60)))
+            .unwrap();
         socket
     }
 

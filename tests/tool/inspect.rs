@@ -17,7 +17,11 @@ fn inspect(bytes: &[u8], flags: &[&str]) -> Outcome {
 fn every_capture_is_described_and_round_trips() {
     for (path, meaning) in expected("paddle", "brpc/") {
         let expected = json!({"format": "brpc", "messages": [meaning]});
-        assert_includes(&inspect(&vector(&path), &["--json"]).json(), &expected, &path);
+        assert_includes(
+            &inspect(&vector(&path), &["--json"]).json(),
+            &expected,
+            &path,
+        );
         let report = run(&["inspect", &vector_path(&path), "--json", "--roundtrip"]).json();
         assert_includes(&report, &expected, &path);
         assert_eq!(report["roundtrip"]["brpc"], "identical", "{path}");
@@ -26,7 +30,10 @@ fn every_capture_is_described_and_round_trips() {
 
 #[test]
 fn the_table_lines_up() {
-    let text = inspect(&vector("paddle/brpc/unaligned_mix.brpc"), &[]).ok().text().to_owned();
+    let text = inspect(&vector("paddle/brpc/unaligned_mix.brpc"), &[])
+        .ok()
+        .text()
+        .to_owned();
     assert_eq!(
         text.lines().skip(1).take(4).collect::<Vec<_>>(),
         [
@@ -40,23 +47,44 @@ fn the_table_lines_up() {
 
 #[test]
 fn other_bytes_of_the_same_meaning_are_reported_as_equal() {
-    let frame = brpc_frame(&REQUEST.replace('}', "log_id: 1 }"), &header("message_name: 'm'"), &[]);
+    let frame = brpc_frame(
+        &REQUEST.replace('}', "log_id: 1 }"),
+        &header("message_name: 'm'"),
+        &[],
+    );
     assert!(
-        inspect(&frame, &["--roundtrip"]).ok().text().contains("through brpc: equal in meaning")
+        inspect(&frame, &["--roundtrip"])
+            .ok()
+            .text()
+            .contains("through brpc: equal in meaning")
     );
 }
 
 #[test]
 fn stats_and_values_are_exact() {
-    let floats = vec![1.5f32, f32::NAN, -0.5, f32::INFINITY, 2.0, f32::NEG_INFINITY];
+    let floats = vec![
+        1.5f32,
+        f32::NAN,
+        -0.5,
+        f32::INFINITY,
+        2.0,
+        f32::NEG_INFINITY,
+    ];
     let variables = [
         ("f", Variable::dense(&[2, 3], floats).unwrap()),
-        ("i", Variable::dense(&[2], vec![i64::MAX, i64::MAX - 1]).unwrap()),
+        (
+            "i",
+            Variable::dense(&[2], vec![i64::MAX, i64::MAX - 1]).unwrap(),
+        ),
         ("e", ramp(&[0, 4])),
         ("c", Variable::dense(&[], vec![[1f32, -3.0]]).unwrap()),
     ];
     let bytes = brpc_bytes(&message("m", variables));
-    let report = inspect(&bytes, &["--json", "--stats", "--values", "f", "--values", "c"]).json();
+    let report = inspect(
+        &bytes,
+        &["--json", "--stats", "--values", "f", "--values", "c"],
+    )
+    .json();
     let expected = json!([
         {"stats": {"min": -0.5, "max": 2.0, "mean": 1.0, "nan": 1, "inf": 2}, "values": [1.5, "NaN", -0.5, "inf", 2.0, "-inf"]},
         {"stats": {"min": i64::MAX - 1, "max": i64::MAX}, "values": null},
@@ -64,8 +92,10 @@ fn stats_and_values_are_exact() {
         {"values": [[1.0, -3.0]]},
     ]);
     assert_includes(&report["messages"][0]["variables"], &expected, "variables");
-    let text =
-        inspect(&bytes, &["--stats", "--values", "f", "--values", "e"]).ok().text().to_owned();
+    let text = inspect(&bytes, &["--stats", "--values", "f", "--values", "e"])
+        .ok()
+        .text()
+        .to_owned();
     assert!(
         text.contains("values of f:\n  [0, 0] 1.5 NaN -0.5\n  [1, 0] inf 2.0 -inf\n"),
         "{text}"
@@ -99,7 +129,10 @@ fn names_stay_text() {
             "{printed}"
         );
     }
-    assert_eq!(outcomes[1].json()["messages"][0]["variables"][0]["name"], name);
+    assert_eq!(
+        outcomes[1].json()["messages"][0]["variables"][0]["name"],
+        name
+    );
 }
 
 #[test]
@@ -107,7 +140,8 @@ fn bad_input_prints_only_an_error_that_says_what_to_do() {
     let sum = vector("paddle/brpc/sum.brpc");
     let cut = inspect(&[&sum[..], &sum[..500]].concat(), &["--json"]);
     assert_eq!(
-        cut.fails("byte 1011, variable \"x1\": input ends at least 11 bytes early").text(),
+        cut.fails("byte 1011, variable \"x1\": input ends at least 11 bytes early")
+            .text(),
         ""
     );
     inspect(&sum, &["--limit", "max_rank=1"]).fails("pass --limit max_rank=N");
@@ -132,10 +166,17 @@ fn a_closed_pipe_is_a_quiet_exit() {
     let path = folder.write("big", &brpc_bytes(&message("m", [("v", ramp(&[100_000]))])));
     for flags in [&[][..], &["--json"]] {
         let mut command = tool(&[&["inspect", &path, "--values", "v"], flags].concat());
-        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut child = command
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         drop(child.stdout.take());
         let output = child.wait_with_output().unwrap();
-        assert_eq!((output.status.code(), &output.stderr[..]), (Some(0), &[][..]));
+        assert_eq!(
+            (output.status.code(), &output.stderr[..]),
+            (Some(0), &[][..])
+        );
     }
 }
 
@@ -144,14 +185,29 @@ fn the_mean_is_exact_where_large_values_cancel() {
     let doubles = |values: &[f64]| Variable::dense(&[values.len() as u64], values.into()).unwrap();
     let cases = [
         (doubles(&[1e16, 1.0, -1e16]), 1.0 / 3.0),
-        (doubles(&[1e300, 1e100, 1e16, 7.0, -1e300, -1e100, -1e16]), 1.0),
-        (doubles(&[f64::MAX, f64::MAX, 5.0, -f64::MAX, -f64::MAX]), 1.0),
-        (Variable::dense(&[4], vec![1e30f32, 1.0, -1e30, 1.0]).unwrap(), 0.5),
-        (Variable::dense(&[2], vec![i64::MAX, i64::MIN]).unwrap(), -0.5),
+        (
+            doubles(&[1e300, 1e100, 1e16, 7.0, -1e300, -1e100, -1e16]),
+            1.0,
+        ),
+        (
+            doubles(&[f64::MAX, f64::MAX, 5.0, -f64::MAX, -f64::MAX]),
+            1.0,
+        ),
+        (
+            Variable::dense(&[4], vec![1e30f32, 1.0, -1e30, 1.0]).unwrap(),
+            0.5,
+        ),
+        (
+            Variable::dense(&[2], vec![i64::MAX, i64::MIN]).unwrap(),
+            -0.5,
+        ),
     ];
     for (variable, mean) in cases {
-        let report =
-            inspect(&brpc_bytes(&message("m", [("v", variable)])), &["--json", "--stats"]).json();
+        let report = inspect(
+            &brpc_bytes(&message("m", [("v", variable)])),
+            &["--json", "--stats"],
+        )
+        .json();
         assert_eq!(report["messages"][0]["variables"][0]["stats"]["mean"], mean);
     }
 }
@@ -163,9 +219,15 @@ fn a_failed_download_or_a_bad_header_has_its_cause_named() {
     inspect_case("html-page").fails("web page");
     inspect_case("bad-tensor-unnamed").fails("variable \"short\"");
     inspect_case("header-leading-space").ok();
-    Folder::of_fault("brpc").run(&["inspect", "checksum_wrong.brpc"]).fails("checksum");
+    Folder::of_fault("brpc")
+        .run(&["inspect", "checksum_wrong.brpc"])
+        .fails("checksum");
 
-    for page in ["\r\n<html lang=en>", "<?xml version='1.0'?><Error>", "\u{feff}<!doctype html>"] {
+    for page in [
+        "\r\n<html lang=en>",
+        "<?xml version='1.0'?><Error>",
+        "\u{feff}<!doctype html>",
+    ] {
         inspect(page.as_bytes(), &[]).fails("web page");
     }
     inspect(br#"{"error": "no access"}"#, &[]).fails("JSON text");
@@ -178,8 +240,13 @@ fn a_failed_download_or_a_bad_header_has_its_cause_named() {
 #[test]
 fn bytes_after_the_last_tensor_are_dropped_only_on_request() {
     let folder = Folder::of_fault("trailing-bytes");
-    folder.run(&["inspect", "m.safetensors"]).fails("4 bytes are left over").fails("--lossy");
-    folder.run(&["convert", "m.safetensors", "out.vwf"]).fails("--lossy");
+    folder
+        .run(&["inspect", "m.safetensors"])
+        .fails("4 bytes are left over")
+        .fails("--lossy");
+    folder
+        .run(&["convert", "m.safetensors", "out.vwf"])
+        .fails("--lossy");
     assert!(
         folder
             .run(&["convert", "m.safetensors", "out.vwf", "--lossy"])
@@ -187,6 +254,11 @@ fn bytes_after_the_last_tensor_are_dropped_only_on_request() {
             .stderr
             .contains("dropped 4 bytes")
     );
-    let report = folder.run(&["inspect", "out.vwf", "--json", "--values", "w"]).json();
-    assert_eq!(report["messages"][0]["variables"][0]["values"], json!([1.0]));
+    let report = folder
+        .run(&["inspect", "out.vwf", "--json", "--values", "w"])
+        .json();
+    assert_eq!(
+        report["messages"][0]["variables"][0]["values"],
+        json!([1.0])
+    );
 }

@@ -48,11 +48,24 @@ fn frame(variables: &[(Name, Description)], compression: Compression) -> Vec<u8>
     ] = [u64::MAX; 6];
     (options.compression, options.chunk_len) = (compression, 4 << 20);
     let mut encoder = frame::Encoder::with_options(options);
-    encoder.start(Outline::new(&Envelope::default(), variables).unwrap(), &mut out).unwrap();
+    encoder
+        .start(
+            Outline::new(&Envelope::default(), variables).unwrap(),
+            &mut out,
+        )
+        .unwrap();
     if variables[0].1.byte_len() > 1 << 30 {
         encoder
             .write(
-                &vec![0u8; if compression == Compression::None { 100 } else { 16 << 20 }].into(),
+                &vec![
+                    0u8;
+                    if compression == Compression::None {
+                        100
+                    } else {
+                        16 << 20
+                    }
+                ]
+                .into(),
                 &mut out,
             )
             .unwrap();
@@ -78,9 +91,17 @@ fn brpc(fields: &str, more: &[u8], attachment: &[u8]) -> Vec<u8> {
 /// A dense record of `u8` without its values.
 fn saved(level_count: u64, shape: &[u64]) -> Vec<u8> {
     let mut desc = vec![0x08, 20];
-    shape.iter().for_each(|dim| prost::encoding::uint64::encode(2, dim, &mut desc));
-    [&[0; 4][..], &level_count.to_le_bytes(), &[0; 4], &(desc.len() as u32).to_le_bytes(), &desc]
-        .concat()
+    shape
+        .iter()
+        .for_each(|dim| prost::encoding::uint64::encode(2, dim, &mut desc));
+    [
+        &[0; 4][..],
+        &level_count.to_le_bytes(),
+        &[0; 4],
+        &(desc.len() as u32).to_le_bytes(),
+        &desc,
+    ]
+    .concat()
 }
 
 fn safetensors(entries: impl Iterator<Item = (usize, Vec<u64>)>) -> Vec<u8> {
@@ -102,7 +123,11 @@ fn a_few_bytes_that_declare_a_huge_tensor() {
     ] {
         assert_refused(&frame_of(bytes(&[len])), reasons);
         assert_refused(
-            &brpc(&format!("dims: {len}"), &[], &[len.to_le_bytes(), [0; 8]].concat()),
+            &brpc(
+                &format!("dims: {len}"),
+                &[],
+                &[len.to_le_bytes(), [0; 8]].concat(),
+            ),
             reasons,
         );
         assert_refused(&[saved(0, &[len]), vec![0; 100]].concat(), reasons);
@@ -126,33 +151,55 @@ fn millions_of_empty_variables() {
     let variables = Vec::from_iter((0..MANY).map(|at| (at.to_string().into(), bytes(&[0]))));
     let reasons = ["max_variables", "max_header_len"];
     assert_refused(&frame(&variables, Compression::None), &reasons);
-    assert_refused(&frame(&variables[..1_100_000], Compression::None), &reasons[..1]);
-    assert_refused(&brpc("dims: 0", &b"\x22\x04\x0a\x00\x20\x00".repeat(MANY), &[]), &reasons[..1]);
+    assert_refused(
+        &frame(&variables[..1_100_000], Compression::None),
+        &reasons[..1],
+    );
+    assert_refused(
+        &brpc("dims: 0", &b"\x22\x04\x0a\x00\x20\x00".repeat(MANY), &[]),
+        &reasons[..1],
+    );
     assert_refused(&saved(0, &[0]).repeat(MANY), &reasons[..1]);
     assert_refused(&safetensors((0..MANY).map(|at| (at, vec![0]))), &reasons);
-    assert_refused(&safetensors((0..1_100_000).map(|at| (at, vec![0]))), &reasons[..1]);
+    assert_refused(
+        &safetensors((0..1_100_000).map(|at| (at, vec![0]))),
+        &reasons[..1],
+    );
 }
 
 #[test]
 fn a_huge_rank_lod_depth_or_mesh() {
     let shape = vec![1; 1_000_000];
     assert_refused(&frame_of(bytes(&shape)), &["max_rank"]);
-    assert_refused(&brpc(&format!("dims: {:?}", &shape[..50_000]), &[], &[]), &["max_rank"]);
+    assert_refused(
+        &brpc(&format!("dims: {:?}", &shape[..50_000]), &[], &[]),
+        &["max_rank"],
+    );
     assert_refused(&saved(0, &shape[..1000]), &["max_rank"]);
     assert_refused(&safetensors([(0, shape)].into_iter()), &["max_rank"]);
 
     assert_refused(
-        &frame_of(bytes(&[1]).with_lod(Lod::new(vec![vec![0, 1]; 100_000]).unwrap()).unwrap()),
+        &frame_of(
+            bytes(&[1])
+                .with_lod(Lod::new(vec![vec![0, 1]; 100_000]).unwrap())
+                .unwrap(),
+        ),
         &["max_lod_levels"],
     );
     assert_refused(
         &brpc(&"lod { lod_data: [0, 1] } ".repeat(10_000), &[], &[]),
         &["max_lod_levels"],
     );
-    assert_refused(&saved(1 << 60, &[1]), &["max_lod_levels", "max_values_len", "overflow"]);
+    assert_refused(
+        &saved(1 << 60, &[1]),
+        &["max_lod_levels", "max_values_len", "overflow"],
+    );
 
     let spread = sharding(&[MANY as u64], &[Placement::Replicate]);
-    assert_refused(&frame_of(bytes(&[0]).piece(&spread, 0).unwrap()), &["max_mesh_ranks"]);
+    assert_refused(
+        &frame_of(bytes(&[0]).piece(&spread, 0).unwrap()),
+        &["max_mesh_ranks"],
+    );
     let (mut mesh, mut field) = (Vec::new(), Vec::new());
     prost::encoding::uint64::encode_packed(2, spread.mesh().process_ids(), &mut mesh);
     prost::encoding::bytes::encode(20_000, &mesh, &mut field);

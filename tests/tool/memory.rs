@@ -15,7 +15,11 @@ fn inspect_does_not_grow_with_the_number_of_messages() {
     const BATCH_COUNT: usize = 20_000;
     let batch = frame_bytes(&message("m", [("w", ramp(&[2]))])).repeat(BATCH_COUNT);
     let mut inspect = tool(&["inspect", "-", "--json"]);
-    let mut child = inspect.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut child = inspect
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
     let mut peaks = Vec::new();
     for _ in 0..5 {
         child.stdin.as_mut().unwrap().write_all(&batch).unwrap();
@@ -34,7 +38,11 @@ fn inspect_does_not_grow_with_the_number_of_messages() {
 fn many_small_tensors_that_exhaust_memory_are_an_error() {
     let mut many = Message::new("m");
     for number in 0..60_000 {
-        many.push(format!("a.name.that.is.too.long.to.be.inline.{number}"), ramp(&[16])).unwrap();
+        many.push(
+            format!("a.name.that.is.too.long.to.be.inline.{number}"),
+            ramp(&[16]),
+        )
+        .unwrap();
     }
     let folder = Folder::new();
     let frame = folder.write("in.vwf", &frame_bytes(&many));

@@ -24,14 +24,27 @@ fn runs_that_write_through_a_link_to_standard_output_add_up() {
         symlink("first", folder.path("out.vwf")).unwrap();
         // As with `run >> log`, or with `{ run; run; run; } > log`.
         let mut options = File::options();
-        let log =
-            options.create(true).write(true).append(appends).open(folder.path("log")).unwrap();
+        let log = options
+            .create(true)
+            .write(true)
+            .append(appends)
+            .open(folder.path("log"))
+            .unwrap();
         for _ in 0..3 {
             let mut convert = tool(&["convert", &folder.path("in.vwf"), &folder.path("out.vwf")]);
-            assert!(convert.stdout(log.try_clone().unwrap()).status().unwrap().success());
+            assert!(
+                convert
+                    .stdout(log.try_clone().unwrap())
+                    .status()
+                    .unwrap()
+                    .success()
+            );
         }
         assert_eq!(folder.read("log"), frame.repeat(3));
-        assert_eq!(fs::read_link(folder.path("out.vwf")).unwrap().to_str(), Some("first"));
+        assert_eq!(
+            fs::read_link(folder.path("out.vwf")).unwrap().to_str(),
+            Some("first")
+        );
         assert_eq!(folder.names(), ["first", "in.vwf", "log", "out.vwf"]);
     }
 }
@@ -44,13 +57,23 @@ fn a_dangling_link_points_to_the_new_file() {
     symlink("links/second", folder.path("out.vwf")).unwrap();
     folder.run(&["convert", "in.vwf", "out.vwf"]).ok();
     assert_eq!(folder.read("new.vwf"), frame);
-    assert!(fs::symlink_metadata(folder.path("out.vwf")).unwrap().is_symlink());
-    assert!(fs::symlink_metadata(folder.path("links/second")).unwrap().is_symlink());
+    assert!(
+        fs::symlink_metadata(folder.path("out.vwf"))
+            .unwrap()
+            .is_symlink()
+    );
+    assert!(
+        fs::symlink_metadata(folder.path("links/second"))
+            .unwrap()
+            .is_symlink()
+    );
 
     symlink("loop.vwf", folder.path("loop.vwf")).unwrap();
     folder.run(&["convert", "in.vwf", "loop.vwf"]).fails("loop");
     symlink("absent/new.vwf", folder.path("nowhere.vwf")).unwrap();
-    folder.run(&["convert", "in.vwf", "nowhere.vwf"]).fails("No such file");
+    folder
+        .run(&["convert", "in.vwf", "nowhere.vwf"])
+        .fails("No such file");
 }
 
 #[test]
@@ -63,6 +86,9 @@ fn a_replaced_file_keeps_its_owner_and_permissions() {
     }
     run(&["convert", &folder.path("in.vwf"), &out]).ok();
     let meta = fs::metadata(&out).unwrap();
-    assert_eq!((meta.uid(), meta.gid(), meta.mode() & 0o777), (4321, 8765, 0o640));
+    assert_eq!(
+        (meta.uid(), meta.gid(), meta.mode() & 0o777),
+        (4321, 8765, 0o640)
+    );
     assert_eq!(folder.read("out.vwf"), frame);
 }

@@ -31,7 +31,11 @@ fn oracle(args: &[&str]) -> Command {
 }
 
 fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap()
+        .port()
 }
 
 pub fn run_oracle(args: &[&str]) -> Outcome {
@@ -42,7 +46,12 @@ pub fn run_oracle(args: &[&str]) -> Outcome {
 #[ignore = "needs real Paddle"]
 fn paddle_calls_our_server() {
     let server = Server::start(&[]);
-    let check = |name| run_oracle(&[name, "--port", server.port()]).ok().text().to_owned();
+    let check = |name| {
+        run_oracle(&[name, "--port", server.port()])
+            .ok()
+            .text()
+            .to_owned()
+    };
     assert_eq!(check("check-server"), "120 messages came back equal\n");
     assert_eq!(check("check-sum"), "x0 is twice x1\n");
 }
@@ -52,8 +61,14 @@ fn paddle_calls_our_server() {
 fn we_call_paddles_server() {
     let port = free_port();
     let server = Server::spawn(oracle(&["serve", "--port", &port.to_string()]));
-    let sum =
-        server.send(&[&vector_path("paddle/brpc/sum.brpc"), "--json", "--values", "x0"]).json();
+    let sum = server
+        .send(&[
+            &vector_path("paddle/brpc/sum.brpc"),
+            "--json",
+            "--values",
+            "x0",
+        ])
+        .json();
     let doubled: Vec<_> = (0..100).map(|i| f64::from(2 * i)).collect();
     assert_eq!(sum["messages"][0]["variables"][0]["values"], json!(doubled));
     server.send(&["--ask", "absent"]).fails("no such variable");
@@ -67,11 +82,22 @@ fn we_call_paddles_server() {
             continue;
         }
         let (file, variables) = (vector_path(&path), meaning["variables"].as_array().unwrap());
-        let asks =
-            variables.iter().flat_map(|variable| ["--ask", variable["name"].as_str().unwrap()]);
-        let reply =
-            server.send(&[&*file, "--json"].into_iter().chain(asks).collect::<Vec<_>>()).json();
-        assert_includes(&reply["messages"][0]["variables"], &meaning["variables"], name);
+        let asks = variables
+            .iter()
+            .flat_map(|variable| ["--ask", variable["name"].as_str().unwrap()]);
+        let reply = server
+            .send(
+                &[&*file, "--json"]
+                    .into_iter()
+                    .chain(asks)
+                    .collect::<Vec<_>>(),
+            )
+            .json();
+        assert_includes(
+            &reply["messages"][0]["variables"],
+            &meaning["variables"],
+            name,
+        );
     }
 }
 
@@ -79,19 +105,31 @@ fn we_call_paddles_server() {
 #[ignore = "needs real Paddle"]
 fn paddle_reads_a_dist_tensor_as_its_local_shard() {
     let spread = sharding(&[2, 2], &[Placement::shard(1), Placement::Replicate]);
-    let sent =
-        message("m", [("w", shard(&ramp(&[2, 5]), &spread, 3).unwrap()), ("after", ramp(&[2]))]);
+    let sent = message(
+        "m",
+        [
+            ("w", shard(&ramp(&[2, 5]), &spread, 3).unwrap()),
+            ("after", ramp(&[2])),
+        ],
+    );
     let folder = Folder::new();
     let described =
         run_oracle(&["describe", &folder.write("dist.brpc", &brpc_bytes(&sent))]).json();
     let local = message(
         "m",
         [
-            ("w", Variable::dense(&[2, 2], vec![3f32, 4.0, 8.0, 9.0]).unwrap()),
+            (
+                "w",
+                Variable::dense(&[2, 2], vec![3f32, 4.0, 8.0, 9.0]).unwrap(),
+            ),
             ("after", ramp(&[2])),
         ],
     );
-    assert_includes(&describe(&local), &described["messages"][0], "Paddle's reading");
+    assert_includes(
+        &describe(&local),
+        &described["messages"][0],
+        "Paddle's reading",
+    );
     assert_eq!(
         described["messages"][0]["variables"][0]["crc32"],
         describe(&local)["variables"][0]["crc32"]
@@ -104,9 +142,15 @@ fn a_stock_stage_runs_between_send_and_serve() {
     let folder = Folder::new();
     let previous = Server::start(&[]);
     let port = free_port().to_string();
-    let mut command = under_paddle("stock.py", &["--port", &port, "--previous", previous.port()]);
+    let mut command = under_paddle(
+        "stock.py",
+        &["--port", &port, "--previous", previous.port()],
+    );
     // It writes its logs to its working folder.
-    command.current_dir(folder.path("")).stdout(Stdio::null()).stderr(Stdio::null());
+    command
+        .current_dir(folder.path(""))
+        .stdout(Stdio::null())
+        .stderr(Stdio::null());
     let mut stage = Server::spawn_on(command, format!("127.0.0.1:{port}"));
     // It listens before it has registered its message, and nothing says when it has.
     sleep(Duration::from_secs(5));
@@ -117,8 +161,19 @@ fn a_stock_stage_runs_between_send_and_serve() {
     };
     for id in [0u8, 1, 2, 3, 10] {
         let x = f32::from(id) + 0.25;
-        let flags = ["--name", "forward", "--microbatch", &id.to_string(), "--ask", "x", "--json"];
-        assert_eq!(send(&stage, x, &flags).json()["messages"][0]["variables"][0]["name"], "x");
+        let flags = [
+            "--name",
+            "forward",
+            "--microbatch",
+            &id.to_string(),
+            "--ask",
+            "x",
+            "--json",
+        ];
+        assert_eq!(
+            send(&stage, x, &flags).json()["messages"][0]["variables"][0]["name"],
+            "x"
+        );
         // The result comes later, as a call to the stage before.
         let expected = json!([{"values": [2.0 * x, -2.0]}, {"values": [f32::from(id)]}]);
         let ask = [
@@ -139,12 +194,20 @@ fn a_stock_stage_runs_between_send_and_serve() {
                 .then(|| outcome.json()["messages"][0]["variables"].clone());
             found.filter(|found| found[1]["values"] == expected[1]["values"])
         });
-        assert_includes(&result.expect("the stage never called back"), &expected, "result");
+        assert_includes(
+            &result.expect("the stage never called back"),
+            &expected,
+            "result",
+        );
     }
 
     assert_eq!(send(&stage, 0.0, &["--microbatch", "0"]).code, Some(2));
-    send(&stage, 0.0, &["--name", "forward", "--microbatch", "0", "--ask", "y"])
-        .fails("does not carry");
+    send(
+        &stage,
+        0.0,
+        &["--name", "forward", "--microbatch", "0", "--ask", "y"],
+    )
+    .fails("does not carry");
     assert!(stage.is_running());
     // The released defaults still kill it, and the error says why.
     send(&stage, 0.0, &[]).fails("--microbatch");

@@ -17,12 +17,23 @@ const SET: [&str; 3] = [
 /// A folder with the frame `in.vwf`.
 fn folder_with_model() -> Folder {
     let folder = Folder::new();
-    folder.write("in.vwf", &frame_bytes(&message("m", [("weight", ramp(&[600]))])));
+    folder.write(
+        "in.vwf",
+        &frame_bytes(&message("m", [("weight", ramp(&[600]))])),
+    );
     folder
 }
 
 fn shard(folder: &Folder, rank_count: u32) -> Outcome {
-    folder.run(&["shard", "in.vwf", ".", "--mesh", &rank_count.to_string(), "--place", "shard:0"])
+    folder.run(&[
+        "shard",
+        "in.vwf",
+        ".",
+        "--mesh",
+        &rank_count.to_string(),
+        "--place",
+        "shard:0",
+    ])
 }
 
 /// The name and content of each file.
@@ -31,13 +42,17 @@ fn contents(folder: &Folder) -> Vec<(String, Vec<u8>)> {
         .names()
         .into_iter()
         .filter(|name| fs::metadata(folder.path(name)).unwrap().is_file());
-    files.map(|name| (name.clone(), folder.read(&name))).collect()
+    files
+        .map(|name| (name.clone(), folder.read(&name)))
+        .collect()
 }
 
 #[track_caller]
 fn assert_output_refused(folder: &Folder, paths: &[&str]) {
     let before = contents(folder);
-    folder.run(&[&["assemble"], paths].concat()).fails("the first argument is the output");
+    folder
+        .run(&[&["assemble"], paths].concat())
+        .fails("the first argument is the output");
     assert_eq!(contents(folder), before);
 }
 
@@ -46,7 +61,11 @@ fn assemble_refuses_an_output_that_was_forgotten() {
     let folder = Folder::of_fault("assemble-overwrites-shard");
     assert_output_refused(&folder, &SET);
     for names in [
-        ["part0.safetensors", "part1.safetensors", "part2.safetensors"],
+        [
+            "part0.safetensors",
+            "part1.safetensors",
+            "part2.safetensors",
+        ],
         ["a.safetensors", "b.safetensors", "c.safetensors"],
     ] {
         for (name, original) in names.iter().zip(SET) {
@@ -77,19 +96,33 @@ fn assemble_overwrites_its_own_earlier_result() {
         folder.write(name, &folder.read(original));
     }
     for _ in 0..2 {
-        folder.run(&[&["assemble", "model.safetensors"], &SET[..]].concat()).ok();
         folder
-            .run(&["assemble", "part0.safetensors", "part1.safetensors", "part2.safetensors"])
+            .run(&[&["assemble", "model.safetensors"], &SET[..]].concat())
+            .ok();
+        folder
+            .run(&[
+                "assemble",
+                "part0.safetensors",
+                "part1.safetensors",
+                "part2.safetensors",
+            ])
             .ok();
     }
-    let report = folder.run(&["inspect", "model.safetensors", "--json"]).json();
-    assert_eq!(report["messages"][0]["variables"].as_array().unwrap().len(), 3);
+    let report = folder
+        .run(&["inspect", "model.safetensors", "--json"])
+        .json();
+    assert_eq!(
+        report["messages"][0]["variables"].as_array().unwrap().len(),
+        3
+    );
 }
 
 #[test]
 fn assemble_names_the_file_that_a_numbered_set_lacks() {
     let folder = Folder::of_fault("assemble-missing-shard");
-    folder.run(&["assemble", "whole.safetensors", SET[0], SET[2]]).fails(SET[1]);
+    folder
+        .run(&["assemble", "whole.safetensors", SET[0], SET[2]])
+        .fails(SET[1]);
     assert!(!folder.names().contains(&"whole.safetensors".into()));
 
     let folder = Folder::new();
@@ -112,7 +145,9 @@ fn assemble_checks_its_result_against_what_was_sharded() {
     let folder = folder_with_model();
     shard(&folder, 2).ok();
     for rank in ["rank0", "rank1"] {
-        folder.run(&["convert", &format!("{rank}.vwf"), &format!("{rank}.brpc")]).ok();
+        folder
+            .run(&["convert", &format!("{rank}.vwf"), &format!("{rank}.brpc")])
+            .ok();
     }
     let assemble = |flags: &[&str]| {
         folder.run(&[&["assemble", "out.vwf", "rank0.brpc", "rank1.brpc"], flags].concat())
@@ -159,9 +194,10 @@ fn the_checksums_of_a_shard_are_those_of_the_specification() {
 #[test]
 fn assemble_says_where_metadata_differs() {
     let folder = Folder::new();
-    for (name, metadata) in
-        [("x", [("format", "pt"), ("step", "1")]), ("y", [("step", "2"), ("tag", "b")])]
-    {
+    for (name, metadata) in [
+        ("x", [("format", "pt"), ("step", "1")]),
+        ("y", [("step", "2"), ("tag", "b")]),
+    ] {
         let mut part: Message = message("", [(name, ramp(&[1]))]);
         part.envelope_mut()
             .metadata
@@ -169,7 +205,11 @@ fn assemble_says_where_metadata_differs() {
         folder.write(name, &frame_bytes(&part));
     }
     let outcome = folder.run(&["assemble", "out.vwf", "x", "y"]);
-    assert!(outcome.ok().stderr.contains("[format, step, tag] differs"), "{}", outcome.stderr);
+    assert!(
+        outcome.ok().stderr.contains("[format, step, tag] differs"),
+        "{}",
+        outcome.stderr
+    );
     let metadata = &folder.run(&["inspect", "out.vwf", "--json"]).json()["messages"][0]["metadata"];
     assert_eq!(*metadata, json!({"format": "pt", "step": "1", "tag": "b"}));
 }
@@ -179,8 +219,16 @@ fn shard_removes_the_ranks_of_a_larger_run_and_nothing_else() {
     let folder = folder_with_model();
     folder.write("rank_notes.txt", b"mine");
     shard(&folder, 4).ok();
-    assert!(shard(&folder, 2).ok().stderr.contains("removed [rank2.vwf, rank3.vwf]"));
-    assert_eq!(folder.names(), ["in.vwf", "rank0.vwf", "rank1.vwf", "rank_notes.txt"]);
+    assert!(
+        shard(&folder, 2)
+            .ok()
+            .stderr
+            .contains("removed [rank2.vwf, rank3.vwf]")
+    );
+    assert_eq!(
+        folder.names(),
+        ["in.vwf", "rank0.vwf", "rank1.vwf", "rank_notes.txt"]
+    );
 
     folder.write("rank7.vwf", &folder.read("in.vwf"));
     let before = contents(&folder);
@@ -192,14 +240,25 @@ fn shard_removes_the_ranks_of_a_larger_run_and_nothing_else() {
 #[cfg(unix)]
 fn shard_works_with_few_descriptors() {
     let folder = folder_with_model();
-    let args =
-        ["shard", &folder.path("in.vwf"), &folder.path(""), "--mesh", "150", "--place", "shard:0"];
+    let args = [
+        "shard",
+        &folder.path("in.vwf"),
+        &folder.path(""),
+        "--mesh",
+        "150",
+        "--place",
+        "shard:0",
+    ];
     run_with(confined("ulimit -n 10", &args), &[]).ok();
     let ranks: Vec<_> = (0..150).map(|rank| format!("rank{rank}.vwf")).collect();
     assert_eq!(folder.names().len(), 1 + ranks.len());
-    let args =
-        ["assemble", "-", "--to", "frame"].into_iter().chain(ranks.iter().map(String::as_str));
-    assert_eq!(folder.run(&Vec::from_iter(args)).ok().stdout, folder.read("in.vwf"));
+    let args = ["assemble", "-", "--to", "frame"]
+        .into_iter()
+        .chain(ranks.iter().map(String::as_str));
+    assert_eq!(
+        folder.run(&Vec::from_iter(args)).ok().stdout,
+        folder.read("in.vwf")
+    );
 }
 
 #[test]

@@ -44,16 +44,22 @@ async fn messages_of_any_size_pass_in_chunks_of_any_size() {
             ],
         );
         assert!(
-            Client::with_options(channel.clone(), options(|all| all.max_chunk_len = max_chunk_len))
-                .call(&sent)
-                .await
-                .unwrap()
+            Client::with_options(
+                channel.clone(),
+                options(|all| all.max_chunk_len = max_chunk_len)
+            )
+            .call(&sent)
+            .await
+            .unwrap()
                 == sent
         );
     }
     let over = Client::with_options(channel, options(|all| all.max_chunk_len = (4 << 20) + 1));
     assert_eq!(
-        over.call(&message("m", [("w", ramp(&[3 << 20]))])).await.unwrap_err().code(),
+        over.call(&message("m", [("w", ramp(&[3 << 20]))]))
+            .await
+            .unwrap_err()
+            .code(),
         Code::OutOfRange
     );
 }
@@ -62,7 +68,13 @@ async fn messages_of_any_size_pass_in_chunks_of_any_size() {
 async fn sixty_four_calls_each_get_their_own_reply() {
     let client = Client::new(serve(Server::new(echo)).await.0);
     let sent = Vec::from_iter((0..64).map(|id| {
-        message("m", [("w", Variable::dense(&[id * 3000], vec![id; id as usize * 3000]).unwrap())])
+        message(
+            "m",
+            [(
+                "w",
+                Variable::dense(&[id * 3000], vec![id; id as usize * 3000]).unwrap(),
+            )],
+        )
     }));
     for (task, sent) in Vec::from_iter(sent.iter().cloned().map(|sent| {
         let client = client.clone();
@@ -86,9 +98,15 @@ async fn each_failure_ends_its_own_call_with_a_fitting_status() {
         ("absent", Code::NotFound),
         ("panic", Code::Internal),
     ] {
-        assert_eq!(client.call(&Message::new(name)).await.unwrap_err().code(), code);
+        assert_eq!(
+            client.call(&Message::new(name)).await.unwrap_err().code(),
+            code
+        );
     }
-    let refusal = client.call(&message("m", [("w", ramp(&[8 << 20]))])).await.unwrap_err();
+    let refusal = client
+        .call(&message("m", [("w", ramp(&[8 << 20]))]))
+        .await
+        .unwrap_err();
     assert!(
         refusal.code() == Code::ResourceExhausted && refusal.message().contains("max_values_len"),
         "{refusal}"
@@ -114,9 +132,17 @@ async fn each_failure_ends_its_own_call_with_a_fitting_status() {
         )
         .unwrap();
     sender.write_values(&vec![0u8; 8].into()).await.unwrap();
-    assert!(client.call(&Message::new("while the other stalls")).await.is_ok());
+    assert!(
+        client
+            .call(&Message::new("while the other stalls"))
+            .await
+            .is_ok()
+    );
     drop(sender);
-    assert_eq!(status(&receiver.read_message().await.unwrap_err()).code(), Code::DataLoss);
+    assert_eq!(
+        status(&receiver.read_message().await.unwrap_err()).code(),
+        Code::DataLoss
+    );
 }
 
 #[tokio::test]
@@ -126,16 +152,32 @@ async fn a_sender_waits_for_a_receiver_that_does_not_read_and_then_goes_on() {
         let mut wait = wait.clone();
         async move {
             wait.changed().await.unwrap();
-            sender.write_message(&receiver.read_message().await?.unwrap()).await
+            sender
+                .write_message(&receiver.read_message().await?.unwrap())
+                .await
         }
     });
-    let ((mut sender, mut receiver), sent) =
-        (Client::new(serve(late).await.0).open().unwrap(), message("m", [("w", ramp(&[8 << 20]))]));
-    assert!(timeout(Duration::from_millis(500), sender.write_message(&sent)).await.is_err());
-    assert!(timeout(Duration::from_millis(1), receiver.read_message()).await.is_err());
+    let ((mut sender, mut receiver), sent) = (
+        Client::new(serve(late).await.0).open().unwrap(),
+        message("m", [("w", ramp(&[8 << 20]))]),
+    );
+    assert!(
+        timeout(Duration::from_millis(500), sender.write_message(&sent))
+            .await
+            .is_err()
+    );
+    assert!(
+        timeout(Duration::from_millis(1), receiver.read_message())
+            .await
+            .is_err()
+    );
     go.send(true).unwrap();
     assert!(
-        future::try_join(sender.flush(), receiver.read_message()).await.unwrap().1 == Some(sent)
+        future::try_join(sender.flush(), receiver.read_message())
+            .await
+            .unwrap()
+            .1
+            == Some(sent)
     );
 }
 
@@ -147,9 +189,17 @@ async fn a_python_client_exchanges_frames_and_is_told_what_is_wrong() {
             .await;
     let (valid, invalid) = (expected("frame", "valid/"), expected("frame", "invalid/"));
     let mut python = std::process::Command::new("python3");
-    python.arg("-B").arg(repo("format-spec/reference/grpc_client.py")).arg(address);
+    python
+        .arg("-B")
+        .arg(repo("format-spec/reference/grpc_client.py"))
+        .arg(address);
     let output = python
-        .args(valid.iter().chain(&invalid).map(|(path, _)| vector_path(path)))
+        .args(
+            valid
+                .iter()
+                .chain(&invalid)
+                .map(|(path, _)| vector_path(path)),
+        )
         .output()
         .unwrap();
     let answers: Vec<Value> =
@@ -176,7 +226,11 @@ async fn a_failure_after_the_reply_fails_the_call() {
         Err(Status::aborted("not committed"))
     });
     assert_eq!(
-        Client::new(serve(late).await.0).call(&Message::new("m")).await.unwrap_err().code(),
+        Client::new(serve(late).await.0)
+            .call(&Message::new("m"))
+            .await
+            .unwrap_err()
+            .code(),
         Code::Aborted
     );
 }

@@ -71,9 +71,10 @@ fn listening() -> (Server, Log) {
             }
             // Asking again must give the same answer.
             let end = receiver.read_message().await;
-            let _ = seen.send(
-                end.map_or_else(|error| Seen::Failure(status(&error).code()), |_| Seen::CleanEnd),
-            );
+            let _ = seen.send(end.map_or_else(
+                |error| Seen::Failure(status(&error).code()),
+                |_| Seen::CleanEnd,
+            ));
         })
     });
     (server, Log(log))
@@ -95,7 +96,9 @@ fn timing_out() -> Options {
 fn greeting() -> Server {
     Server::new_with(|request: Request<Message>| async move {
         assert!(request.remote_addr().unwrap().ip().is_loopback());
-        Result::<_>::Ok(Message::new(request.metadata().get("tenant").unwrap().to_str().unwrap()))
+        Result::<_>::Ok(Message::new(
+            request.metadata().get("tenant").unwrap().to_str().unwrap(),
+        ))
     })
 }
 
@@ -103,8 +106,13 @@ fn greeting() -> Server {
 async fn a_handler_reads_the_metadata_that_its_caller_sets() {
     let sent = Message::new("m");
     let mut request = Request::new(&sent);
-    request.metadata_mut().insert("tenant", "blue".parse().unwrap());
-    let reply = Client::new(serve(greeting()).await.0).call_with(request).await.unwrap();
+    request
+        .metadata_mut()
+        .insert("tenant", "blue".parse().unwrap());
+    let reply = Client::new(serve(greeting()).await.0)
+        .call_with(request)
+        .await
+        .unwrap();
     assert_eq!(reply.envelope().name, "blue");
 }
 
@@ -117,10 +125,18 @@ async fn a_deadline_of_either_side_ends_the_call_and_stops_its_handler() {
         (Options::default(), timing_out(), Request::new(&sent)),
     ] {
         let (server, mut log) = stuck();
-        let client =
-            Client::with_options(serve(server.options(server_options)).await.0, client_options);
-        assert_eq!(client.call_with(request).await.unwrap_err().code(), Code::DeadlineExceeded);
-        assert_eq!([log.next().await, log.next().await], [Seen::Message, Seen::Stopped]);
+        let client = Client::with_options(
+            serve(server.options(server_options)).await.0,
+            client_options,
+        );
+        assert_eq!(
+            client.call_with(request).await.unwrap_err().code(),
+            Code::DeadlineExceeded
+        );
+        assert_eq!(
+            [log.next().await, log.next().await],
+            [Seen::Message, Seen::Stopped]
+        );
     }
 }
 
@@ -136,10 +152,16 @@ async fn a_deadline_covers_a_stream_that_flows_and_a_sender_that_waits() {
     while let Ok(message) = receiver.read_message().await {
         assert!(message.is_some(), "a late call must not end cleanly");
     }
-    assert_eq!(status(&receiver.read_message().await.unwrap_err()).code(), Code::DeadlineExceeded);
+    assert_eq!(
+        status(&receiver.read_message().await.unwrap_err()).code(),
+        Code::DeadlineExceeded
+    );
 
     let (mut sender, _receiver) = client.open_with(with_timeout(())).unwrap();
-    let failure = sender.write_message(&message("m", [("w", ramp(&[8 << 20]))])).await.unwrap_err();
+    let failure = sender
+        .write_message(&message("m", [("w", ramp(&[8 << 20]))]))
+        .await
+        .unwrap_err();
     assert_eq!(status(&failure).code(), Code::DeadlineExceeded);
 }
 
@@ -161,7 +183,10 @@ async fn a_cancelled_call_never_looks_like_a_clean_end() {
     let client = Client::new(serve(server).await.0);
     for _ in 0..50 {
         let (mut sender, receiver) = client.open().unwrap();
-        sender.write_message(&Message::new("one of many")).await.unwrap();
+        sender
+            .write_message(&Message::new("one of many"))
+            .await
+            .unwrap();
         assert_eq!(log.next().await, Seen::Message);
         drop(receiver);
         drop(sender);
@@ -178,12 +203,18 @@ async fn a_call_that_is_closed_or_one_way_ends_cleanly() {
     sender.write_message(&sent).await.unwrap();
     drop(sender);
     assert_eq!(receiver.read_message().await.unwrap(), None);
-    assert_eq!([log.next().await, log.next().await], [Seen::Message, Seen::CleanEnd]);
+    assert_eq!(
+        [log.next().await, log.next().await],
+        [Seen::Message, Seen::CleanEnd]
+    );
 
     let (mut sender, _) = client.open().unwrap();
     sender.write_message(&sent).await.unwrap();
     drop(sender);
-    assert_eq!([log.next().await, log.next().await], [Seen::Message, Seen::CleanEnd]);
+    assert_eq!(
+        [log.next().await, log.next().await],
+        [Seen::Message, Seen::CleanEnd]
+    );
 }
 
 #[tokio::test]
@@ -197,33 +228,58 @@ async fn a_sender_yields_however_little_its_values_compress_to() {
 
 fn grpcio(args: &[&str]) -> Child {
     let mut python = Command::new("python3");
-    python.arg("-B").arg(repo("tests/transports/grpcio_peer.py")).args(args);
-    python.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap()
+    python
+        .arg("-B")
+        .arg(repo("tests/transports/grpcio_peer.py"))
+        .args(args);
+    python
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap()
 }
 
 /// What grpcio's client prints once it has played `part`.
 async fn grpcio_client(part: &str, address: &str) -> String {
     let child = grpcio(&[part, address]);
-    let output = tokio::task::spawn_blocking(|| child.wait_with_output()).await.unwrap().unwrap();
+    let output = tokio::task::spawn_blocking(|| child.wait_with_output())
+        .await
+        .unwrap()
+        .unwrap();
     String::from_utf8(output.stdout).unwrap().trim().into()
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs Python with grpcio-tools"]
 async fn grpcios_client_sets_metadata_times_out_and_cancels() {
-    assert_eq!(grpcio_client("greet", &serve(greeting()).await.1).await, "blue");
+    assert_eq!(
+        grpcio_client("greet", &serve(greeting()).await.1).await,
+        "blue"
+    );
 
     let (server, mut log) = stuck();
-    assert_eq!(grpcio_client("time-out", &serve(server).await.1).await, "DEADLINE_EXCEEDED");
-    assert_eq!([log.next().await, log.next().await], [Seen::Message, Seen::Stopped]);
+    assert_eq!(
+        grpcio_client("time-out", &serve(server).await.1).await,
+        "DEADLINE_EXCEEDED"
+    );
+    assert_eq!(
+        [log.next().await, log.next().await],
+        [Seen::Message, Seen::Stopped]
+    );
 
     let (server, mut log) = stuck();
     let address = serve(server.options(timing_out())).await.1;
     assert_eq!(grpcio_client("wait", &address).await, "DEADLINE_EXCEEDED");
-    assert_eq!([log.next().await, log.next().await], [Seen::Message, Seen::Stopped]);
+    assert_eq!(
+        [log.next().await, log.next().await],
+        [Seen::Message, Seen::Stopped]
+    );
 
     let (server, mut log) = listening();
-    assert_eq!(grpcio_client("cancel", &serve(server).await.1).await, "CANCELLED");
+    assert_eq!(
+        grpcio_client("cancel", &serve(server).await.1).await,
+        "CANCELLED"
+    );
     assert_eq!(
         [log.next().await, log.next().await],
         [Seen::Message, Seen::Failure(Code::Cancelled)]
@@ -239,18 +295,30 @@ async fn grpcios_server_sees_our_metadata_deadline_and_cancel() {
     let mut server = grpcio(&["serve"]);
     let mut lines = BufReader::new(server.stdout.take().unwrap()).lines();
     let mut next_line = || -> Value {
-        serde_json::from_str(&tokio::task::block_in_place(|| lines.next()).unwrap().unwrap())
-            .unwrap()
+        serde_json::from_str(
+            &tokio::task::block_in_place(|| lines.next())
+                .unwrap()
+                .unwrap(),
+        )
+        .unwrap()
     };
     let endpoint = format!("http://127.0.0.1:{}", next_line()["port"]);
-    let channel = varwire_grpc::tonic::transport::Endpoint::new(endpoint).unwrap().connect().await;
+    let channel = varwire_grpc::tonic::transport::Endpoint::new(endpoint)
+        .unwrap()
+        .connect()
+        .await;
     let client = Client::new(channel.unwrap());
 
     let sent = Message::new("m");
     let mut request = Request::new(&sent);
     request.set_timeout(Duration::from_secs(2));
-    request.metadata_mut().insert("tenant", "blue".parse().unwrap());
-    assert_eq!(client.call_with(request).await.unwrap_err().code(), Code::DeadlineExceeded);
+    request
+        .metadata_mut()
+        .insert("tenant", "blue".parse().unwrap());
+    assert_eq!(
+        client.call_with(request).await.unwrap_err().code(),
+        Code::DeadlineExceeded
+    );
     let started = next_line();
     assert!(
         started["tenant"] == "blue" && started["seconds_left"].as_f64().unwrap() < 2.1,

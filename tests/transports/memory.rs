@@ -10,9 +10,10 @@ use varwire_tests::tensors::{Texture, tensor};
 async fn relay(mut sender: Sender, mut receiver: Receiver) -> Result<()> {
     while let Some(event) = receiver.read_event().await? {
         match event {
-            Event::MessageStart(envelope) => {
-                sender.start(Outline::new(&envelope, receiver.decoder().upcoming().unwrap())?)?
-            }
+            Event::MessageStart(envelope) => sender.start(Outline::new(
+                &envelope,
+                receiver.decoder().upcoming().unwrap(),
+            )?)?,
             Event::Data(values) => sender.write_values(&values.into()).await?,
             Event::MessageEnd => sender.finish().await?,
             _ => {}
@@ -26,10 +27,14 @@ async fn relay(mut sender: Sender, mut receiver: Receiver) -> Result<()> {
 #[cfg(target_os = "linux")]
 async fn one_gib_passes_under_the_default_limit_in_little_memory() {
     let (mut sender, mut receiver) =
-        Client::new(serve_grpc::serve(Server::streaming(relay)).await.0).open().unwrap();
+        Client::new(serve_grpc::serve(Server::streaming(relay)).await.0)
+            .open()
+            .unwrap();
     let send = async move {
-        let (variables, mut crc) =
-            ([("w".into(), Description::new(DType::F32, &[1 << 28])?)], crc32fast::Hasher::new());
+        let (variables, mut crc) = (
+            [("w".into(), Description::new(DType::F32, &[1 << 28])?)],
+            crc32fast::Hasher::new(),
+        );
         sender.start(Outline::new(&Envelope::new("huge"), &variables)?)?;
         for piece in [1, 2, 3]
             .map(|seed| tensor(Texture::Noise, DType::F32, 1 << 18, seed))
@@ -50,6 +55,9 @@ async fn one_gib_passes_under_the_default_limit_in_little_memory() {
             crc.update(&data);
         }
     }
-    assert_eq!((crc.total_len(), crc.finalize()), (1 << 30, sent.await.unwrap().unwrap()));
+    assert_eq!(
+        (crc.total_len(), crc.finalize()),
+        (1 << 30, sent.await.unwrap().unwrap())
+    );
     assert!(huge::peak_memory(std::process::id()) < huge::MAX_MEMORY);
 }

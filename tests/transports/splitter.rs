@@ -65,7 +65,10 @@ fn large_tensors_are_encoded_in_steps_to_the_same_bytes() {
 fn a_refused_message_queues_nothing() {
     assert_fails!(Splitter::new(frame::Encoder::new(), 0), Misuse(_));
     let mut splitter = Splitter::new(varwire::paddle::brpc::Encoder::new(), 10).unwrap();
-    assert_fails!(splitter.push(&message("m", [("w", ramp(&[1; 10]))])), Unrepresentable(_));
+    assert_fails!(
+        splitter.push(&message("m", [("w", ramp(&[1; 10]))])),
+        Unrepresentable(_)
+    );
     assert!(splitter.next().is_none());
 }
 
@@ -73,7 +76,12 @@ fn a_refused_message_queues_nothing() {
 fn a_stranger_is_neither_wire() {
     let (mut decoder, mut good) = (
         either::Decoder::new(),
-        Wire::Brpc.encoder().encode(&message("m", [])).unwrap().into_bytes().unwrap(),
+        Wire::Brpc
+            .encoder()
+            .encode(&message("m", []))
+            .unwrap()
+            .into_bytes()
+            .unwrap(),
     );
     assert_fails!(decoder.next_event(&mut Bytes::from_static(b"GET /")), Malformed(text) if text.contains("neither"));
     assert_fails!(decoder.next_event(&mut good), Misuse(_));
@@ -82,8 +90,10 @@ fn a_stranger_is_neither_wire() {
 #[test]
 fn no_message_can_start_inside_an_unfinished_one() {
     for wire in Wire::ALL {
-        let (sent, mut splitter) =
-            (message("m", [("w", ramp(&[2]))]), Splitter::new(wire.encoder(), 7).unwrap());
+        let (sent, mut splitter) = (
+            message("m", [("w", ramp(&[2]))]),
+            Splitter::new(wire.encoder(), 7).unwrap(),
+        );
         splitter.start(sent.outline()).unwrap();
         splitter.push_values(&vec![0f32].into()).unwrap();
         assert_fails!(splitter.finish(), LengthMismatch { .. });

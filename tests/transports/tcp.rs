@@ -37,18 +37,29 @@ async fn call(address: SocketAddr, wire: Wire, request: Message) -> Message {
 }
 
 fn large() -> Message {
-    message("m", [("a", ramp(&[300_000])), ("b", ramp(&[3])), ("c", ramp(&[7000]))])
+    message(
+        "m",
+        [
+            ("a", ramp(&[300_000])),
+            ("b", ramp(&[3])),
+            ("c", ramp(&[7000])),
+        ],
+    )
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn sixty_four_clients_each_get_their_own_replies() {
     let address = server().await;
     let client = move |id: u64| async move {
-        let (wire, mut socket) =
-            (Wire::ALL[id as usize % 4], TcpStream::connect(address).await.unwrap());
+        let (wire, mut socket) = (
+            Wire::ALL[id as usize % 4],
+            TcpStream::connect(address).await.unwrap(),
+        );
         let (source, sink) = socket.split();
-        let (mut reader, mut writer) =
-            (Reader::new(source, wire.decoder()), Writer::new(sink, wire.encoder()));
+        let (mut reader, mut writer) = (
+            Reader::new(source, wire.decoder()),
+            Writer::new(sink, wire.encoder()),
+        );
         let requests = Vec::from_iter((100 * id..100 * id + 5).map(|call| {
             echo(
                 &format!("w{id}"),
@@ -89,9 +100,18 @@ async fn a_peer_that_stalls_or_disconnects_changes_nothing_and_holds_up_nobody()
         socket.write_all(&bytes[..bytes.len() - 1]).await.unwrap();
         let mut ask = Message::new("get");
         ask.envelope_mut().recv.push("w".into());
-        assert_eq!(call(address, wire, ask.clone()).await.get("w"), Some(&ramp(&[2])));
+        assert_eq!(
+            call(address, wire, ask.clone()).await.get("w"),
+            Some(&ramp(&[2]))
+        );
         socket.shutdown().await.unwrap();
-        assert_eq!(Reader::new(socket, wire.decoder()).read_message().await.unwrap(), None);
+        assert_eq!(
+            Reader::new(socket, wire.decoder())
+                .read_message()
+                .await
+                .unwrap(),
+            None
+        );
         assert_eq!(call(address, wire, ask).await.get("w"), Some(&ramp(&[2])));
     }
 }
@@ -99,11 +119,16 @@ async fn a_peer_that_stalls_or_disconnects_changes_nothing_and_holds_up_nobody()
 #[tokio::test]
 async fn a_bad_brpc_call_fails_alone_and_a_failed_step_changes_nothing() {
     let mut socket = TcpStream::connect(server().await).await.unwrap();
-    let step = message("descend", [("w@GRAD", ramp(&[2])), ("absent@GRAD", ramp(&[2]))]);
+    let step = message(
+        "descend",
+        [("w@GRAD", ramp(&[2])), ("absent@GRAD", ramp(&[2]))],
+    );
     let mut ask = Message::new("get");
     ask.envelope_mut().recv.push("w".into());
     for request in [
-        std::fs::read(repo("tests/faults/brpc/bad_lod.brpc")).unwrap().into(),
+        std::fs::read(repo("tests/faults/brpc/bad_lod.brpc"))
+            .unwrap()
+            .into(),
         encode(Wire::Brpc.encoder(), &echo("w", ramp(&[2]), 2)),
         encode(Wire::Brpc.encoder(), &step),
         encode(Wire::Brpc.encoder(), &ask),
@@ -148,7 +173,9 @@ async fn the_end_of_input_inside_a_message_is_an_error() {
         let bytes = encode(wire.encoder(), &large());
         for len in [1, 30, 200, bytes.len() / 2, bytes.len() - 1] {
             assert_fails!(
-                Reader::new(&bytes[..len], wire.decoder()).read_message().await,
+                Reader::new(&bytes[..len], wire.decoder())
+                    .read_message()
+                    .await,
                 Truncated { .. }
             );
             let mut framed = tokio_util::codec::FramedRead::new(
@@ -167,7 +194,10 @@ async fn variables_arrive_before_a_stall_which_the_decoder_tells_from_idleness()
         let (mut reader, moment) = (Reader::new(far, wire.decoder()), Duration::from_millis(5));
         assert!(timeout(moment, reader.read_item()).await.is_err() && reader.decoder().is_idle());
         near.write_all(&bytes[..bytes.len() - 1]).await.unwrap();
-        assert!(matches!(reader.read_item().await.unwrap(), Some(Item::MessageStart(_))));
+        assert!(matches!(
+            reader.read_item().await.unwrap(),
+            Some(Item::MessageStart(_))
+        ));
         for (name, variable) in &large().variables()[..2] {
             assert!(
                 reader.read_item().await.unwrap()
@@ -183,8 +213,10 @@ async fn variables_arrive_before_a_stall_which_the_decoder_tells_from_idleness()
 async fn cancelled_reads_and_writes_lose_no_bytes() {
     for wire in Wire::ALL {
         let (near, far) = duplex(20_011);
-        let (mut writer, mut reader) =
-            (Writer::new(near, wire.encoder()), Reader::new(far, wire.decoder()));
+        let (mut writer, mut reader) = (
+            Writer::new(near, wire.encoder()),
+            Reader::new(far, wire.decoder()),
+        );
         (0..2).for_each(|_| assert!(writer.write_message(&large()).now_or_never().is_none()));
         macro_rules! retry {
             ($read:expr) => {
@@ -199,7 +231,10 @@ async fn cancelled_reads_and_writes_lose_no_bytes() {
         }
         assert!(retry!(reader.read_message()) == Some(large()));
         retry!(reader.read_event());
-        assert!(matches!(retry!(reader.read_event()), Some(Event::VariableStart(..))));
+        assert!(matches!(
+            retry!(reader.read_event()),
+            Some(Event::VariableStart(..))
+        ));
         let (mut values, mut len) = (vec![0; 1_200_000], 0);
         while len < values.len() {
             len += retry!(reader.read_values(&mut values[len..]));
@@ -213,7 +248,10 @@ async fn cancelled_reads_and_writes_lose_no_bytes() {
 async fn paddle_calls_the_tokio_server() {
     let port = server().await.port().to_string();
     let mut oracle = std::process::Command::new(repo("tools/paddle-oracle/run"));
-    let output = oracle.args(["oracle.py", "check-server", "--port", &port]).output().unwrap();
+    let output = oracle
+        .args(["oracle.py", "check-server", "--port", &port])
+        .output()
+        .unwrap();
     assert_eq!(
         String::from_utf8_lossy(&output.stdout),
         "120 messages came back equal\n",

@@ -23,12 +23,18 @@ pub async fn in_turns<T>(work: impl Future<Output = T>) -> T {
         work.as_mut().poll(task)
     });
     let outcome = outcome.await;
-    assert!(turn_count >= MIN_TURN_COUNT, "it took only {turn_count} turns");
+    assert!(
+        turn_count >= MIN_TURN_COUNT,
+        "it took only {turn_count} turns"
+    );
     outcome
 }
 
 pub fn zeros() -> Message {
-    message("m", [("w", Variable::dense(&[LEN as u64], vec![0u8; LEN]).unwrap())])
+    message(
+        "m",
+        [("w", Variable::dense(&[LEN as u64], vec![0u8; LEN]).unwrap())],
+    )
 }
 
 fn compressed(message: &Message) -> Bytes {
@@ -92,8 +98,15 @@ async fn a_writer_yields_however_little_its_values_compress_to() {
 
         let mut in_parts = Writer::new(Vec::new(), frame::Encoder::with_compression(compression));
         in_parts.start(sent.outline()).unwrap();
-        assert!(in_parts.write_values(&vec![0u8; LEN + 1].into()).await.is_err());
-        in_turns(in_parts.write_values(sent.variables()[0].1.storage())).await.unwrap();
+        assert!(
+            in_parts
+                .write_values(&vec![0u8; LEN + 1].into())
+                .await
+                .is_err()
+        );
+        in_turns(in_parts.write_values(sent.variables()[0].1.storage()))
+            .await
+            .unwrap();
         in_parts.finish().await.unwrap();
 
         let bytes = whole.into_inner();

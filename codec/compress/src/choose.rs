@@ -35,7 +35,12 @@ pub(crate) fn compress(
     data: &[u8],
     out: &mut [u8],
 ) -> Option<(Codec, usize)> {
-    let mut choice = Choice { dtype, data, out, best: None };
+    let mut choice = Choice {
+        dtype,
+        data,
+        out,
+        best: None,
+    };
     match how {
         Compression::None => {}
         Compression::Lz4 => {
@@ -139,9 +144,13 @@ fn is_sparse(dtype: DType, data: &[u8]) -> bool {
     const SAMPLES: usize = 64;
     let width = width_of(dtype);
     // An odd stride does not stay in one column of a matrix.
-    let sample = data.chunks_exact(width).step_by((data.len() / width / SAMPLES) | 1);
+    let sample = data
+        .chunks_exact(width)
+        .step_by((data.len() / width / SAMPLES) | 1);
     let count = sample.len();
-    let zeros = sample.filter(|element| element.iter().all(|&byte| byte == 0)).count();
+    let zeros = sample
+        .filter(|element| element.iter().all(|&byte| byte == 0))
+        .count();
     8 * zeros >= count * if width == 1 { 7 } else { 1 }
 }
 
@@ -156,11 +165,17 @@ struct Lz4Sample {
 fn sample_lz4(work: &mut Workspace, dtype: DType, data: &[u8]) -> Lz4Sample {
     let sample = &data[..data.len().min(SAMPLE_LEN)];
     let [plain, planes] = [Codec::Lz4, Codec::Lz4Planes].map(|codec| {
-        let len = work.lend(sample.len(), |work, out| codec.encode(work, dtype, sample, out));
+        let len = work.lend(sample.len(), |work, out| {
+            codec.encode(work, dtype, sample, out)
+        });
         len.unwrap_or(sample.len())
     });
     Lz4Sample {
-        codec: if planes < plain { Codec::Lz4Planes } else { Codec::Lz4 },
+        codec: if planes < plain {
+            Codec::Lz4Planes
+        } else {
+            Codec::Lz4
+        },
         saves_much: 8 * plain.min(planes) <= 7 * sample.len(),
     }
 }

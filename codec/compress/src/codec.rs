@@ -27,8 +27,14 @@ pub enum Codec {
 
 impl Codec {
     /// Every codec of this release.
-    pub const ALL: &'static [Self] =
-        &[Self::None, Self::Lz4, Self::Lz4Planes, Self::Fields, Self::Sparse, Self::Integers];
+    pub const ALL: &'static [Self] = &[
+        Self::None,
+        Self::Lz4,
+        Self::Lz4Planes,
+        Self::Fields,
+        Self::Sparse,
+        Self::Integers,
+    ];
 
     /// Its id in a frame, which is the discriminant that it is declared with.
     #[inline]
@@ -38,8 +44,18 @@ impl Codec {
 
     /// The codec with this id.
     pub fn from_id(id: u8) -> Result<Self> {
-        let unknown = || ErrorKind::UnknownCode { what: "codec", code: id.into() }.into();
-        Self::ALL.iter().copied().find(|codec| codec.id() == id).ok_or_else(unknown)
+        let unknown = || {
+            ErrorKind::UnknownCode {
+                what: "codec",
+                code: id.into(),
+            }
+            .into()
+        };
+        Self::ALL
+            .iter()
+            .copied()
+            .find(|codec| codec.id() == id)
+            .ok_or_else(unknown)
     }
 
     /// Its name in the specification.
@@ -96,6 +112,10 @@ impl Codec {
             Self::Sparse => sparse::decode(work, &mut source, out)?,
             Self::Integers => integers::decode(work.isa, &mut source, out)?,
         }
-        if source.0.is_empty() { Ok(()) } else { Err("bytes are left over".into()) }
+        if source.0.is_empty() {
+            Ok(())
+        } else {
+            Err("bytes are left over".into())
+        }
     }
 }

@@ -49,7 +49,10 @@ impl<'a> Source<'a> {
 }
 
 pub(crate) fn check_width(width: usize, decoded_len: usize) -> Decoded<usize> {
-    decoded_len.is_multiple_of(width).then_some(width).ok_or("it is not whole elements")
+    decoded_len
+        .is_multiple_of(width)
+        .then_some(width)
+        .ok_or("it is not whole elements")
 }
 
 /// A payload being written. Each method gives `None` when there is no room.
@@ -87,6 +90,7 @@ impl<'a> Sink<'a> {
 
     #[inline]
     pub(crate) fn put(&mut self, bytes: &[u8]) -> Option<()> {
-        self.claim(bytes.len()).map(|claimed| claimed.copy_from_slice(bytes))
+        self.claim(bytes.len())
+            .map(|claimed| claimed.copy_from_slice(bytes))
     }
 }

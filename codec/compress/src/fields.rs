@@ -72,16 +72,28 @@ fn encode_as<const W: usize, const N: usize, L: Layout<W, N>>(
     let mut encoders: [StreamEncoder; N] = std::array::from_fn(|_| StreamEncoder::default());
     for elements in data.as_chunks::<W>().0.chunks(BLOCK_COUNT) {
         // The next block and this one's output are fetched in a little over two steps for 32 elements.
-        let mut ahead =
-            Ahead::new([elements.as_ptr_range().end.cast(), sink.room().as_ptr()], 14 * W.min(4));
-        let done =
-            if is_common::<W, N, L>() { isa.split_floats(elements, fields, &mut ahead) } else { 0 };
+        let mut ahead = Ahead::new(
+            [elements.as_ptr_range().end.cast(), sink.room().as_ptr()],
+            14 * W.min(4),
+        );
+        let done = if is_common::<W, N, L>() {
+            isa.split_floats(elements, fields, &mut ahead)
+        } else {
+            0
+        };
         isa.vectorize(
             #[inline(always)]
             || split::<W, N, L>(elements, done, fields),
         );
         for (field, encoder) in fields.iter_mut().zip(&mut encoders) {
-            encoder.encode(isa, field, elements.len(), &mut work.symbols, &mut ahead, sink)?;
+            encoder.encode(
+                isa,
+                field,
+                elements.len(),
+                &mut work.symbols,
+                &mut ahead,
+                sink,
+            )?;
         }
     }
     Some(())
@@ -99,8 +111,10 @@ fn decode_as<const W: usize, const N: usize, L: Layout<W, N>>(
     let _fence = if streamed { Some(Fence) } else { None };
     for elements in out.as_chunks_mut::<W>().0.chunks_mut(BLOCK_COUNT) {
         let (count, before, mut fields) = (elements.len(), source.0, [&[][..]; N]);
-        let (first, (first_block, other_blocks)) =
-            (Parsed::new(source, count)?, Block::first::<N>(&mut work.fields).split_at_mut(1));
+        let (first, (first_block, other_blocks)) = (
+            Parsed::new(source, count)?,
+            Block::first::<N>(&mut work.fields).split_at_mut(1),
+        );
         for (field, block) in fields[1..].iter_mut().zip(other_blocks) {
             *field = Parsed::new(source, count)?.decode(isa, &mut work.symbols, block)?;
         }
@@ -159,7 +173,9 @@ fn join<const W: usize, const N: usize, L: Layout<W, N>>(
 ) {
     let count = elements.len();
     let mut trimmed = fields;
-    trimmed.iter_mut().for_each(|field| *field = &field[..count]);
+    trimmed
+        .iter_mut()
+        .for_each(|field| *field = &field[..count]);
     for (at, element) in elements.iter_mut().enumerate() {
         let mut word = 0;
         for (field, mask) in trimmed.iter().zip(L::MASKS) {
@@ -183,7 +199,16 @@ fn runs(mask: u64) -> [Run; 2] {
     let high = mask & mask.wrapping_add(mask & mask.wrapping_neg());
     let low = mask ^ high;
     let high_shift = high.trailing_zeros() - low.count_ones();
-    [Run { mask: low, shift: low.trailing_zeros() }, Run { mask: high, shift: high_shift }]
+    [
+        Run {
+            mask: low,
+            shift: low.trailing_zeros(),
+        },
+        Run {
+            mask: high,
+            shift: high_shift,
+        },
+    ]
 }
 
 impl Run {

@@ -11,7 +11,10 @@ const BLOCK_COUNT: usize = BitPacker4x::BLOCK_LEN;
 const DIFFERENCES: u8 = 128;
 
 pub(crate) fn encode(isa: Isa, dtype: DType, data: &[u8], sink: &mut Sink) -> Option<()> {
-    let (width, signed) = (width_of(dtype), matches!(dtype, DType::I8 | DType::I16 | DType::I32));
+    let (width, signed) = (
+        width_of(dtype),
+        matches!(dtype, DType::I8 | DType::I16 | DType::I32),
+    );
     sink.put(&[width as u8])?;
     isa.vectorize(
         #[inline(always)]
@@ -31,14 +34,21 @@ fn encode_blocks<const W: usize>(data: &[u8], signed: bool, sink: &mut Sink) -> 
     for block in elements.chunks(BLOCK_COUNT) {
         let count = block.len();
         values[0] = previous;
-        values[1..].iter_mut().zip(block).for_each(|(out, element)| *out = value(element));
+        values[1..]
+            .iter_mut()
+            .zip(block)
+            .for_each(|(out, element)| *out = value(element));
         (0..BLOCK_COUNT).for_each(|at| differences[at] = values[at + 1].wrapping_sub(values[at]));
         previous = values[count];
 
         let relative = span(&differences[..count]);
         // In sorted numbers, the two ends show that differences are shorter, which saves a pass.
         let ends = span(&[values[1], values[count]]);
-        let plain = if relative.1 < ends.1 { ends } else { span(&values[1..=count]) };
+        let plain = if relative.1 < ends.1 {
+            ends
+        } else {
+            span(&values[1..=count])
+        };
         let (flag, numbers, (base, bits)) = match relative.1 < plain.1 {
             true => (DIFFERENCES, &differences[..count], relative),
             false => (0, &values[1..=count], plain),
@@ -52,7 +62,11 @@ fn encode_blocks<const W: usize>(data: &[u8], signed: bool, sink: &mut Sink) -> 
             for (out, number) in half.iter_mut().zip(numbers) {
                 *out = (number.wrapping_sub(base) as u64 >> shift) as u32;
             }
-            packer.compress(&half, sink.claim(BitPacker4x::compressed_block_size(bits))?, bits);
+            packer.compress(
+                &half,
+                sink.claim(BitPacker4x::compressed_block_size(bits))?,
+                bits,
+            );
         }
     }
     Some(())
@@ -62,14 +76,18 @@ fn encode_blocks<const W: usize>(data: &[u8], signed: bool, sink: &mut Sink) -> 
 #[inline(always)]
 fn span(numbers: &[i64]) -> (i64, u8) {
     let (mut min, mut max) = (i64::MAX, i64::MIN);
-    numbers.iter().for_each(|&number| (min, max) = (min.min(number), max.max(number)));
+    numbers
+        .iter()
+        .for_each(|&number| (min, max) = (min.min(number), max.max(number)));
     (min, 64 - max.abs_diff(min).leading_zeros() as u8)
 }
 
 /// The shift and the size of the low and the high part of the residuals, where they have any bits.
 #[inline(always)]
 fn halves(bits: u8) -> impl Iterator<Item = (u32, u8)> {
-    [(0, bits.min(32)), (32, bits.saturating_sub(32))].into_iter().filter(|&(_, bits)| bits > 0)
+    [(0, bits.min(32)), (32, bits.saturating_sub(32))]
+        .into_iter()
+        .filter(|&(_, bits)| bits > 0)
 }
 
 pub(crate) fn decode(isa: Isa, source: &mut Source, out: &mut [u8]) -> Decoded<()> {
@@ -91,8 +109,12 @@ fn decode_blocks<const W: usize>(source: &mut Source, out: &mut [u8]) -> Decoded
             return Err("a block has over 64 bits");
         }
         let base = source.take(base_len.into())?;
-        let sign = base.last().map_or(0, |&top| i64::from(top as i8 >> 7) as u64);
-        let base = base.iter().rfold(sign, |base, &byte| base << 8 | u64::from(byte));
+        let sign = base
+            .last()
+            .map_or(0, |&top| i64::from(top as i8 >> 7) as u64);
+        let base = base
+            .iter()
+            .rfold(sign, |base, &byte| base << 8 | u64::from(byte));
 
         let mut values = [base; BLOCK_COUNT];
         for (shift, bits) in halves(bits) {
@@ -106,7 +128,10 @@ fn decode_blocks<const W: usize>(source: &mut Source, out: &mut [u8]) -> Decoded
             }
         }
         if mode & DIFFERENCES == 0 {
-            block.iter_mut().zip(&values).for_each(|(element, &value)| *element = store(value));
+            block
+                .iter_mut()
+                .zip(&values)
+                .for_each(|(element, &value)| *element = store(value));
             previous = values[BLOCK_COUNT - 1];
         } else {
             for (element, &difference) in block.iter_mut().zip(&values) {

@@ -79,7 +79,9 @@ impl Isa {
         if data.len() > MAX_CHUNK_LEN || !data.len().is_multiple_of(word::width_of(dtype)) {
             return None;
         }
-        Workspace::with(self, |work| choose::compress(work, how, dtype, data, &mut out[..room]))
+        Workspace::with(self, |work| {
+            choose::compress(work, how, dtype, data, &mut out[..room])
+        })
     }
 
     /// [`decompress`] with these instructions. If `streamed`, the output bypasses the cache.

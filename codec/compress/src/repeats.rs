@@ -53,7 +53,11 @@ pub(crate) fn has_few_values(dtype: DType, data: &[u8]) -> bool {
     const LOOKS: usize = 96;
     let width = width_of(dtype);
     // LZ4 copies no less than four bytes.
-    let mask = if width == 8 { u64::MAX } else { u32::MAX.into() };
+    let mask = if width == 8 {
+        u64::MAX
+    } else {
+        u32::MAX.into()
+    };
     let mut hashes = [0; LOOKS];
     let end = &data[data.len().saturating_sub(LOOKS * width + 8)..];
     let count = lay_comb::<1>(end, width, mask, &mut hashes);
@@ -82,7 +86,11 @@ fn span_repeats<const WORDS: usize>(width: usize, mask: u64, span: &[u8]) -> boo
     let mut count = lay_comb::<WORDS>(span, stride * width, mask, &mut hashes);
 
     let is_full = span.len() == SPAN_LEN;
-    let fine_combs = if is_full { &FINE_COMBS[..FINE_COMBS_OF_FULL_SPAN] } else { &FINE_COMBS };
+    let fine_combs = if is_full {
+        &FINE_COMBS[..FINE_COMBS_OF_FULL_SPAN]
+    } else {
+        &FINE_COMBS
+    };
     for hundredths in fine_combs {
         // It lies across a tooth of the wide comb, which must not be looked at twice. Each lies
         // across it differently, so that no length of row is unlucky for all of them.
@@ -99,14 +107,18 @@ fn span_repeats<const WORDS: usize>(width: usize, mask: u64, span: &[u8]) -> boo
 /// Hashes the masked words at every `step` bytes, while there is room. Returns how many it took.
 #[inline(always)]
 fn lay_comb<const WORDS: usize>(data: &[u8], step: usize, mask: u64, hashes: &mut [u32]) -> usize {
-    let Some(last_start) = data.len().checked_sub(8 * WORDS) else { return 0 };
+    let Some(last_start) = data.len().checked_sub(8 * WORDS) else {
+        return 0;
+    };
     let count = hashes.len().min(last_start / step + 1);
     for (index, hash) in hashes[..count].iter_mut().enumerate() {
         // `min` changes nothing, but spares a bounds check.
         let start = (index * step).min(last_start);
         let mut folded = 0u64;
         for &word in data[start..][..8 * WORDS].as_chunks::<8>().0 {
-            folded = folded.rotate_left(11).wrapping_add(u64::from_le_bytes(word) & mask);
+            folded = folded
+                .rotate_left(11)
+                .wrapping_add(u64::from_le_bytes(word) & mask);
         }
         *hash = (folded.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) as u32;
     }

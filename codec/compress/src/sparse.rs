@@ -125,8 +125,11 @@ const TOO_FAR: &str = "the steps go past the end";
 
 fn scatter<const W: usize>(steps: &[u8], listed: &[u8], out: &mut [u8]) -> Decoded<()> {
     out.fill(0);
-    let (out, mut listed, mut next) =
-        (out.as_chunks_mut::<W>().0, listed.as_chunks::<W>().0.iter(), 0);
+    let (out, mut listed, mut next) = (
+        out.as_chunks_mut::<W>().0,
+        listed.as_chunks::<W>().0.iter(),
+        0,
+    );
     for &step in steps {
         next += usize::from(step);
         if step != LONG_STEP
@@ -136,5 +139,9 @@ fn scatter<const W: usize>(steps: &[u8], listed: &[u8], out: &mut [u8]) -> Decod
             next += 1;
         }
     }
-    if next <= out.len() { Ok(()) } else { Err(TOO_FAR) }
+    if next <= out.len() {
+        Ok(())
+    } else {
+        Err(TOO_FAR)
+    }
 }

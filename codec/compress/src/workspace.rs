@@ -47,7 +47,12 @@ pub fn free_workspace() {
 
 impl Workspace {
     pub(crate) fn with<T>(isa: Isa, work: impl FnOnce(&mut Self) -> T) -> T {
-        let fresh = || Self { isa, symbols: Scratch::new(), fields: Vec::new(), spare: Vec::new() };
+        let fresh = || Self {
+            isa,
+            symbols: Scratch::new(),
+            fields: Vec::new(),
+            spare: Vec::new(),
+        };
         let kept = KEPT.try_with(Cell::take).ok().flatten();
         let mut workspace = kept.unwrap_or_else(|| Box::new(fresh()));
         workspace.isa = isa;

@@ -41,7 +41,10 @@ impl Variable {
             .into());
         }
         let is_linear = |how: &Placement| !matches!(how, Placement::Partial(how) if !matches!(how, Reduction::Sum | Reduction::Avg));
-        if self.dist().is_some_and(|dist| !dist.sharding().placements().iter().all(is_linear)) {
+        if self
+            .dist()
+            .is_some_and(|dist| !dist.sharding().placements().iter().all(is_linear))
+        {
             return Err(ErrorKind::Unsupported(
                 "adding terms of a reduction other than sum or avg".into(),
             )
@@ -60,7 +63,9 @@ impl Variable {
     /// These selected rows with each id once, in rising order. Rows of equal id are summed in
     /// their order here, and 16-bit floats are summed in `f32`.
     pub fn merge_rows(&self) -> Result<Self> {
-        let rows = self.rows().ok_or(ErrorKind::Misuse("only selected rows can be merged"))?;
+        let rows = self
+            .rows()
+            .ok_or(ErrorKind::Misuse("only selected rows can be merged"))?;
         let mut order: Vec<(i64, usize)> = rows.ids().zip(0..).collect();
         order.sort_unstable();
         let groups = order.chunk_by(|a, b| a.0 == b.0);
@@ -80,7 +85,10 @@ impl Variable {
             return Ok(());
         }
         let add = |sums: &mut [u8], terms: &[u8]| {
-            for (sum, term) in sums.chunks_exact_mut(size_of::<T>()).zip(T::load_all(terms)) {
+            for (sum, term) in sums
+                .chunks_exact_mut(size_of::<T>())
+                .zip(T::load_all(terms))
+            {
                 T::store(T::sum(T::load(sum), weigh(term)), sum);
             }
         };

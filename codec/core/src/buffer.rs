@@ -33,7 +33,10 @@ impl Buffer {
         if self.block_mut().is_none() {
             *self = self.copy()?;
         }
-        Ok(self.block_mut().expect("a fresh copy has one owner").bytes_mut())
+        Ok(self
+            .block_mut()
+            .expect("a fresh copy has one owner")
+            .bytes_mut())
     }
 
     /// The bytes as [`Bytes`], without a copy.
@@ -89,7 +92,9 @@ impl Buffer {
     }
 
     pub(crate) fn into_vec<T: Element>(mut self) -> Result<Vec<T>> {
-        let original = self.block_mut().and_then(|block| (block as &mut dyn Any).downcast_mut());
+        let original = self
+            .block_mut()
+            .and_then(|block| (block as &mut dyn Any).downcast_mut());
         if let Some(original) = original {
             return Ok(std::mem::take(original));
         }
@@ -118,7 +123,11 @@ impl Buffer {
 
     fn invalid_bool(&self) -> Error {
         let index = self.iter().position(|&byte| byte > 1).unwrap_or_default();
-        ErrorKind::InvalidBool { index, byte: self[index] }.into()
+        ErrorKind::InvalidBool {
+            index,
+            byte: self[index],
+        }
+        .into()
     }
 }
 
@@ -157,7 +166,9 @@ impl From<Bytes> for Buffer {
 impl<T: Element> From<Vec<T>> for Buffer {
     fn from(values: Vec<T>) -> Self {
         // Bools are held as bytes, since `make_mut` lets any byte be written.
-        Self(Repr::Owned(Arc::new(bytemuck::cast_vec::<T, T::Bits>(values))))
+        Self(Repr::Owned(Arc::new(bytemuck::cast_vec::<T, T::Bits>(
+            values,
+        ))))
     }
 }
 
@@ -172,6 +183,11 @@ impl Eq for Buffer {}
 impl fmt::Debug for Buffer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let more = if self.len() > 16 { ".." } else { "" };
-        write!(f, "Buffer({} bytes: {:02x?}{more})", self.len(), &self[..self.len().min(16)])
+        write!(
+            f,
+            "Buffer({} bytes: {:02x?}{more})",
+            self.len(),
+            &self[..self.len().min(16)]
+        )
     }
 }

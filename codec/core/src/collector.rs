@@ -65,12 +65,17 @@ impl<D: Decoder> Collector<D> {
 
     /// The next item, or `None` when all of `input` is consumed and more is needed.
     pub fn next_item(&mut self, input: &mut Bytes) -> Result<Option<Item>> {
-        Ok(match self.step(input).map_err(|error| self.forget(error))? {
-            Step::Dry => None,
-            Step::Started => self.envelope.take().map(Item::MessageStart),
-            Step::Variable => self.variables.pop().map(|(name, found)| Item::Variable(name, found)),
-            Step::Ended => Some(Item::MessageEnd),
-        })
+        Ok(
+            match self.step(input).map_err(|error| self.forget(error))? {
+                Step::Dry => None,
+                Step::Started => self.envelope.take().map(Item::MessageStart),
+                Step::Variable => self
+                    .variables
+                    .pop()
+                    .map(|(name, found)| Item::Variable(name, found)),
+                Step::Ended => Some(Item::MessageEnd),
+            },
+        )
     }
 
     /// The next message, or `None` when all of `input` is consumed and more is needed.
@@ -79,7 +84,9 @@ impl<D: Decoder> Collector<D> {
         if let Some(message) = self.decoder.take_message(input)? {
             return Ok(Some(message));
         }
-        let is_complete = self.collect_message(input).map_err(|error| self.forget(error))?;
+        let is_complete = self
+            .collect_message(input)
+            .map_err(|error| self.forget(error))?;
         Ok(is_complete.then(|| self.take_message()))
     }
 
@@ -122,7 +129,10 @@ impl<D: Decoder> Collector<D> {
         if let Err(error) = current.allocate(&mut self.decoder, &mut self.spares) {
             return Err(self.forget(error));
         }
-        let window = self.current.as_mut().map_or(Ok(&mut [][..]), Partial::window)?;
+        let window = self
+            .current
+            .as_mut()
+            .map_or(Ok(&mut [][..]), Partial::window)?;
         let len = raw_len.min(window.len() as u64);
         Ok(&mut window[..len as usize])
     }
@@ -131,7 +141,8 @@ impl<D: Decoder> Collector<D> {
     pub fn advance(&mut self, len: usize) -> Result<()> {
         let beyond = || ErrorKind::Misuse("advanced beyond the window");
         let current = self.current.as_mut().ok_or_else(beyond)?;
-        self.decoder.accept_raw(current.window()?.get(..len).ok_or_else(beyond)?)?;
+        self.decoder
+            .accept_raw(current.window()?.get(..len).ok_or_else(beyond)?)?;
         current.filled_len += len as u64;
         Ok(())
     }
@@ -170,7 +181,9 @@ impl<D: Decoder> Collector<D> {
         let fault = if !self.collect_message(input)? && self.decoder.finish()?.is_none() {
             ErrorKind::Truncated { missing: 1 }
         } else if !input.is_empty() {
-            ErrorKind::TrailingBytes { len: input.len() as u64 }
+            ErrorKind::TrailingBytes {
+                len: input.len() as u64,
+            }
         } else {
             return Ok(self.take_message());
         };
@@ -212,7 +225,12 @@ impl<D: Decoder> Collector<D> {
                     return Ok(Step::Started);
                 }
                 Some(Event::VariableStart(name, description)) => {
-                    self.current = Some(Partial { name, description, values: None, filled_len: 0 });
+                    self.current = Some(Partial {
+                        name,
+                        description,
+                        values: None,
+                        filled_len: 0,
+                    });
                 }
                 Some(Event::Data(_)) => return Err(out_of_step()),
                 Some(Event::VariableEnd) => {
@@ -249,7 +267,9 @@ impl Partial {
             return Ok(self.filled_len == len);
         }
         // A slice keeps all of its input alive, which a budget would not have counted.
-        let may_slice = !decoder.throttle().is_some_and(|throttle| throttle.is_metering());
+        let may_slice = !decoder
+            .throttle()
+            .is_some_and(|throttle| throttle.is_metering());
         if may_slice && decoder.raw_len() == len && input.len() as u64 >= len {
             let Some(Event::Data(values)) = decoder.next_event(input)? else {
                 return Err(out_of_step());

@@ -136,8 +136,10 @@ pub trait Decoder {
     {
         match self.take_message(&mut input)? {
             Some(message) if input.is_empty() => Ok(message),
-            Some(_) => Err(Error::from(ErrorKind::TrailingBytes { len: input.len() as u64 })
-                .at(self.position())),
+            Some(_) => Err(Error::from(ErrorKind::TrailingBytes {
+                len: input.len() as u64,
+            })
+            .at(self.position())),
             None => Collector::new(&mut self).only_message(&mut input),
         }
     }

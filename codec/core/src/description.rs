@@ -75,7 +75,13 @@ impl Description {
             }
             _ => SmallVec::from_slice(shape),
         };
-        Ok(Self { dtype, layout, shape, byte_len, kind })
+        Ok(Self {
+            dtype,
+            layout,
+            shape,
+            byte_len,
+            kind,
+        })
     }
 
     /// This plain dense tensor with sequences over its first dim.
@@ -116,7 +122,9 @@ impl Description {
 
     /// The global tensor if this is a dist tensor, and otherwise this one.
     pub fn global(&self) -> Self {
-        let Some(shape) = self.dist().map(Dist::global_shape) else { return self.clone() };
+        let Some(shape) = self.dist().map(Dist::global_shape) else {
+            return self.clone();
+        };
         Self::new(self.dtype, shape)
             .expect("it was checked when the piece was made")
             .with_layout(self.layout)
@@ -131,7 +139,10 @@ impl Description {
 
     /// The same tensor as a plain dense one: whatever its [`Kind`] held is dropped.
     pub fn into_plain(self) -> Self {
-        Self { kind: Kind::Dense(Lod::NONE), ..self }
+        Self {
+            kind: Kind::Dense(Lod::NONE),
+            ..self
+        }
     }
 
     /// The type of the elements.
@@ -230,7 +241,10 @@ impl Description {
 #[inline]
 pub(crate) fn byte_len(dtype: DType, shape: &[u64]) -> Result<u64> {
     let element_len = u64::from(dtype.bits() / 8);
-    match shape.iter().try_fold(element_len, |len, &dim| len.checked_mul(dim.max(1))) {
+    match shape
+        .iter()
+        .try_fold(element_len, |len, &dim| len.checked_mul(dim.max(1)))
+    {
         Some(len) if i64::try_from(len).is_ok() => Ok(if shape.contains(&0) { 0 } else { len }),
         _ => Err(ErrorKind::ShapeOverflow.into()),
     }

@@ -26,12 +26,19 @@ pub struct Envelope {
 impl Envelope {
     /// The envelope of a request.
     pub fn new(name: impl Into<Name>) -> Self {
-        Self { name: name.into(), ..Self::default() }
+        Self {
+            name: name.into(),
+            ..Self::default()
+        }
     }
 
     /// The envelope of a reply to this request.
     pub fn reply(&self) -> Self {
-        Self { call_id: self.call_id, is_reply: true, ..Self::new(&self.name) }
+        Self {
+            call_id: self.call_id,
+            is_reply: true,
+            ..Self::new(&self.name)
+        }
     }
 }
 
@@ -55,7 +62,10 @@ impl CallError {
 
     /// A failure with this code and reason.
     pub fn new(code: i32, text: impl ToString) -> Self {
-        Self { code, text: text.to_string() }
+        Self {
+            code,
+            text: text.to_string(),
+        }
     }
 }
 

@@ -33,7 +33,11 @@ pub enum ErrorKind {
     TrailingBytes { len: u64 },
     /// A bound in [`Limits`](crate::Limits) is exceeded.
     #[error("{value} is over the limit of {max}; raise Limits::{limit} to accept it")]
-    OverLimit { limit: &'static str, value: u64, max: u64 },
+    OverLimit {
+        limit: &'static str,
+        value: u64,
+        max: u64,
+    },
     /// The allocator refused.
     #[error("cannot allocate {len} bytes")]
     OutOfMemory { len: u64 },
@@ -77,7 +81,12 @@ pub enum ErrorKind {
     DTypeMismatch { expected: DType, found: DType },
     /// Two counts that must agree do not, such as row ids and rows.
     #[error("{found} {what}, but {by} calls for {expected}")]
-    CountMismatch { what: &'static str, by: &'static str, expected: u64, found: u64 },
+    CountMismatch {
+        what: &'static str,
+        by: &'static str,
+        expected: u64,
+        found: u64,
+    },
     /// The offsets are not a valid [`Lod`](crate::Lod) for the tensor.
     #[error("invalid LoD: level {level} {reason}")]
     InvalidLod { level: usize, reason: String },
@@ -128,7 +137,10 @@ pub enum ErrorKind {
     #[error(
         "all {slot_count} pinned slots are still in use after {timeout:?}; drop pieces once they are sent"
     )]
-    PoolExhausted { slot_count: usize, timeout: std::time::Duration },
+    PoolExhausted {
+        slot_count: usize,
+        timeout: std::time::Duration,
+    },
     /// A call that the object's state does not allow, such as decoding after an error.
     #[error("{0}")]
     Misuse(&'static str),
@@ -233,7 +245,9 @@ impl From<ErrorKind> for Error {
 
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
-        error.downcast().unwrap_or_else(|error| ErrorKind::Io(error).into())
+        error
+            .downcast()
+            .unwrap_or_else(|error| ErrorKind::Io(error).into())
     }
 }
 

@@ -31,13 +31,21 @@ impl Lod {
                 [first, ..] => return Err(invalid(level, format!("starts at {first}, not 0"))),
             }
             if !offsets.is_sorted() {
-                let at = offsets.windows(2).take_while(|pair| pair[0] <= pair[1]).count();
+                let at = offsets
+                    .windows(2)
+                    .take_while(|pair| pair[0] <= pair[1])
+                    .count();
                 let (from, to) = (offsets[at], offsets[at + 1]);
                 return Err(invalid(level, format!("falls from {from} to {to}")));
             }
             if let Some(outer) = level.checked_sub(1) {
                 let sequence_count = offsets.len() as u64 - 1;
-                check_end(&levels, outer, sequence_count, "the next level's sequence count")?;
+                check_end(
+                    &levels,
+                    outer,
+                    sequence_count,
+                    "the next level's sequence count",
+                )?;
             }
         }
         Ok(Self((!levels.is_empty()).then(|| levels.into())))
@@ -54,7 +62,11 @@ impl Lod {
             Ok(offsets)
         };
         let levels = levels.into_iter().enumerate();
-        Self::new(levels.map(|(at, level)| offsets((at, level.as_ref()))).collect::<Result<_>>()?)
+        Self::new(
+            levels
+                .map(|(at, level)| offsets((at, level.as_ref())))
+                .collect::<Result<_>>()?,
+        )
     }
 
     /// Each level's offsets.
@@ -74,8 +86,14 @@ impl Lod {
         let Some([offsets, inner @ ..]) = self.levels().get(level..) else {
             return Err(invalid(level, "does not exist".into()));
         };
-        let row = |offset| inner.iter().fold(offset, |offset, next| next[offset as usize]);
-        Ok(offsets.windows(2).map(move |pair| row(pair[0])..row(pair[1])))
+        let row = |offset| {
+            inner
+                .iter()
+                .fold(offset, |offset, next| next[offset as usize])
+        };
+        Ok(offsets
+            .windows(2)
+            .map(move |pair| row(pair[0])..row(pair[1])))
     }
 
     pub(crate) fn check_shape(&self, shape: &[u64]) -> Result<()> {
@@ -89,9 +107,10 @@ impl Lod {
 
 fn check_end(levels: &[Vec<u64>], level: usize, expected: u64, what: &str) -> Result<()> {
     match levels[level].last() {
-        Some(&end) if end != expected => {
-            Err(invalid(level, format!("ends at {end}, but {what} is {expected}")))
-        }
+        Some(&end) if end != expected => Err(invalid(
+            level,
+            format!("ends at {end}, but {what} is {expected}"),
+        )),
         _ => Ok(()),
     }
 }

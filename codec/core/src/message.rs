@@ -14,7 +14,10 @@ pub struct Message<S = Buffer> {
     envelope: Envelope,
     variables: Vec<(Name, Variable<S>)>,
     /// Built at the first look-up, since most receivers only iterate.
-    #[allow(clippy::box_collection, reason = "a message is moved often and searched seldom")]
+    #[allow(
+        clippy::box_collection,
+        reason = "a message is moved often and searched seldom"
+    )]
     index: OnceLock<Box<HashMap<Name, usize>>>,
 }
 
@@ -26,8 +29,13 @@ impl Message {
 
     /// The reply that tells the caller of `call_id` that its call failed.
     pub fn error_reply(call_id: Option<u64>, error: impl Into<CallError>) -> Self {
-        Envelope { call_id, is_reply: true, error: Some(error.into()), ..Envelope::default() }
-            .into()
+        Envelope {
+            call_id,
+            is_reply: true,
+            error: Some(error.into()),
+            ..Envelope::default()
+        }
+        .into()
     }
 }
 
@@ -94,7 +102,11 @@ impl<S> Message<S> {
     /// The names must be distinct.
     #[inline]
     pub(crate) fn from_parts(envelope: Envelope, variables: Vec<(Name, Variable<S>)>) -> Self {
-        Self { envelope, variables, index: OnceLock::new() }
+        Self {
+            envelope,
+            variables,
+            index: OnceLock::new(),
+        }
     }
 }
 
@@ -114,6 +126,9 @@ impl<S: Eq> Eq for Message<S> {}
 
 impl<S: fmt::Debug> fmt::Debug for Message<S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Message").field(&self.envelope).field(&self.variables).finish()
+        f.debug_tuple("Message")
+            .field(&self.envelope)
+            .field(&self.variables)
+            .finish()
     }
 }

@@ -21,7 +21,10 @@ impl<'a> Outline<'a> {
     /// The outline of a message whose values will come later. Fails if a name is repeated.
     pub fn new(envelope: &'a Envelope, variables: &'a [(Name, Description)]) -> Result<Self> {
         match find_repeat(variables)? {
-            None => Ok(Self { envelope, variables: Variables::Described(variables) }),
+            None => Ok(Self {
+                envelope,
+                variables: Variables::Described(variables),
+            }),
             Some(at) => Err(Error::from(ErrorKind::RepeatedName).in_variable(&variables[at].0)),
         }
     }
@@ -54,6 +57,9 @@ impl Message {
     /// This message without its values.
     #[inline]
     pub fn outline(&self) -> Outline<'_> {
-        Outline { envelope: self.envelope(), variables: Variables::Whole(self.variables()) }
+        Outline {
+            envelope: self.envelope(),
+            variables: Variables::Whole(self.variables()),
+        }
     }
 }

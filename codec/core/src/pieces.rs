@@ -68,13 +68,17 @@ impl Pieces {
             if self.sealed.is_empty() {
                 self.seal();
             }
-            let Some(first) = self.sealed.front_mut() else { break };
+            let Some(first) = self.sealed.front_mut() else {
+                break;
+            };
             let piece = first.split_to(room.min(first.len()));
             if first.is_empty() {
                 self.sealed.pop_front();
             }
-            (self.sealed_len, front.sealed_len) =
-                (self.sealed_len - piece.len() as u64, front.sealed_len + piece.len() as u64);
+            (self.sealed_len, front.sealed_len) = (
+                self.sealed_len - piece.len() as u64,
+                front.sealed_len + piece.len() as u64,
+            );
             front.sealed.push_back(piece);
         }
         front
@@ -129,7 +133,9 @@ impl Iterator for Pieces {
 
 impl Extend<Bytes> for Pieces {
     fn extend<I: IntoIterator<Item = Bytes>>(&mut self, pieces: I) {
-        pieces.into_iter().for_each(|piece| self.push(&piece.into()));
+        pieces
+            .into_iter()
+            .for_each(|piece| self.push(&piece.into()));
     }
 }
 
@@ -144,7 +150,11 @@ impl Buf for Pieces {
     }
 
     fn chunks_vectored<'a>(&'a self, slots: &mut [IoSlice<'a>]) -> usize {
-        let pieces = self.sealed.iter().map(|piece| &piece[..]).chain([&self.merged[..]]);
+        let pieces = self
+            .sealed
+            .iter()
+            .map(|piece| &piece[..])
+            .chain([&self.merged[..]]);
         let mut room = MAX_WRITE_LEN;
         let mut count = 0;
         for (slot, piece) in slots.iter_mut().zip(pieces) {

@@ -21,14 +21,19 @@ impl Rows {
             return Err(malformed("selected rows need at least one dim"));
         };
         if i64::try_from(height).is_err() {
-            return Err(malformed(format_args!("the height {height} is above 2^63-1")));
+            return Err(malformed(format_args!(
+                "the height {height} is above 2^63-1"
+            )));
         }
         if !ids.len().is_multiple_of(8) {
             let reason = format!("{} bytes are not a whole number of i64 row ids", ids.len());
             return Err(malformed(reason));
         }
         check_count("row ids", ids.len() as u64 / 8, "the first dim", expected)?;
-        Ok(Self { height, ids: Arc::new(ids) })
+        Ok(Self {
+            height,
+            ids: Arc::new(ids),
+        })
     }
 
     /// The number of rows in the whole table.
@@ -38,7 +43,11 @@ impl Rows {
 
     /// The id of each row, in order.
     pub fn ids(&self) -> impl ExactSizeIterator<Item = i64> + DoubleEndedIterator + Clone {
-        self.ids.as_chunks().0.iter().map(|&id| i64::from_le_bytes(id))
+        self.ids
+            .as_chunks()
+            .0
+            .iter()
+            .map(|&id| i64::from_le_bytes(id))
     }
 
     /// The ids as little-endian `i64`s.

@@ -60,17 +60,25 @@ impl<S> Scope<S> {
 
     /// The variable of that name, or an error that names it.
     pub fn get(&self, name: &str) -> Result<&Variable<S>> {
-        self.variables.get(name).and_then(Option::as_ref).ok_or_else(|| unknown(name))
+        self.variables
+            .get(name)
+            .and_then(Option::as_ref)
+            .ok_or_else(|| unknown(name))
     }
 
     /// The variable of that name for changing, or an error that names it.
     pub fn get_mut(&mut self, name: &str) -> Result<&mut Variable<S>> {
-        self.variables.get_mut(name).and_then(Option::as_mut).ok_or_else(|| unknown(name))
+        self.variables
+            .get_mut(name)
+            .and_then(Option::as_mut)
+            .ok_or_else(|| unknown(name))
     }
 
     /// The variables, ordered by name.
     pub fn iter(&self) -> impl Iterator<Item = (&Name, &Variable<S>)> {
-        self.variables.iter().filter_map(|(name, variable)| Some((name, variable.as_ref()?)))
+        self.variables
+            .iter()
+            .filter_map(|(name, variable)| Some((name, variable.as_ref()?)))
     }
 }
 
@@ -104,15 +112,23 @@ impl<S: Storage> Scope<S> {
             return Err(error.in_call(message.envelope().call_id));
         }
         let (envelope, mut variables) = message.into_parts();
-        let total_len = variables.iter().fold(0u64, |sum, (_, v)| sum.saturating_add(v.byte_len()));
+        let total_len = variables
+            .iter()
+            .fold(0u64, |sum, (_, v)| sum.saturating_add(v.byte_len()));
         let mean_len = total_len / variables.len().max(1) as u64;
         for (name, variable) in &mut variables {
             let small_len = SMALL_LEN.max(mean_len / SMALL_RATIO);
-            variable.detach(small_len).map_err(|error| error.in_variable(name))?;
+            variable
+                .detach(small_len)
+                .map_err(|error| error.in_variable(name))?;
         }
         // The nodes of a B-tree can be half empty.
         check_headroom(2 * (variables.len() * size_of::<(Name, Variable<S>)>()) as u64)?;
-        self.variables.extend(variables.into_iter().map(|(name, variable)| (name, Some(variable))));
+        self.variables.extend(
+            variables
+                .into_iter()
+                .map(|(name, variable)| (name, Some(variable))),
+        );
         Ok(envelope)
     }
 
@@ -120,7 +136,11 @@ impl<S: Storage> Scope<S> {
     /// or declared already. Each variable is replaced whole, so its dtype and shape can change, and
     /// one that the message lacks stays as it was.
     pub fn fill(&mut self, message: Message<S>) -> Result<Envelope> {
-        match message.variables().iter().find(|(name, _)| !self.variables.contains_key(name)) {
+        match message
+            .variables()
+            .iter()
+            .find(|(name, _)| !self.variables.contains_key(name))
+        {
             Some((name, _)) => Err(unknown(name)),
             None => self.store(message),
         }
@@ -129,7 +149,9 @@ impl<S: Storage> Scope<S> {
 
 impl<S> Default for Scope<S> {
     fn default() -> Self {
-        Self { variables: BTreeMap::new() }
+        Self {
+            variables: BTreeMap::new(),
+        }
     }
 }
 

@@ -65,7 +65,10 @@ impl Spares {
 
     /// Frees the oldest buffer that is not far larger than `len`, so that misfits do not pile up.
     fn free_a_misfit(&mut self, len: u64) {
-        let index = self.buffers.iter().position(|buffer| buffer.len() as u64 / 4 <= len);
+        let index = self
+            .buffers
+            .iter()
+            .position(|buffer| buffer.len() as u64 / 4 <= len);
         if let Some(misfit) = index.and_then(|index| self.buffers.remove(index)) {
             self.kept_len -= counted_len(&misfit);
         }

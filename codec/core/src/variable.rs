@@ -46,7 +46,10 @@ impl<S: Storage> Variable<S> {
         if found != expected {
             return Err(ErrorKind::LengthMismatch { expected, found }.into());
         }
-        Ok(Self { description, storage })
+        Ok(Self {
+            description,
+            storage,
+        })
     }
 
     pub(crate) fn detach(&mut self, max_len: u64) -> Result<()> {
@@ -59,27 +62,42 @@ impl<S> Variable<S> {
     /// The sizes must agree.
     #[inline(always)]
     pub(crate) fn from_parts(description: Description, storage: S) -> Self {
-        Self { description, storage }
+        Self {
+            description,
+            storage,
+        }
     }
 
     /// The same values as a LoD tensor.
     pub fn with_lod(self, lod: Lod) -> Result<Self> {
-        Ok(Self { description: self.description.with_lod(lod)?, ..self })
+        Ok(Self {
+            description: self.description.with_lod(lod)?,
+            ..self
+        })
     }
 
     /// The same values as selected rows: one id for each index of the first dim.
     pub fn with_rows(self, height: u64, ids: Vec<i64>) -> Result<Self> {
-        Ok(Self { description: self.description.with_rows(height, ids.into())?, ..self })
+        Ok(Self {
+            description: self.description.with_rows(height, ids.into())?,
+            ..self
+        })
     }
 
     /// The same values as the piece that `rank` holds of a tensor of `global_shape`.
     pub fn with_dist(self, sharding: &Sharding, global_shape: &[u64], rank: u64) -> Result<Self> {
-        Ok(Self { description: self.description.with_dist(sharding, global_shape, rank)?, ..self })
+        Ok(Self {
+            description: self.description.with_dist(sharding, global_shape, rank)?,
+            ..self
+        })
     }
 
     /// The same values with another layout.
     pub fn with_layout(self, layout: Layout) -> Self {
-        Self { description: self.description.with_layout(layout), ..self }
+        Self {
+            description: self.description.with_layout(layout),
+            ..self
+        }
     }
 
     /// Everything but the values.

@@ -70,7 +70,13 @@ impl Chunk {
             let reason = format!("a chunk of {decoded_len} bytes is stored in {stored_len}");
             return Err(malformed(reason).at(offset + 4));
         }
-        Ok(Self { header, stored_len, decoded_len, seed, offset })
+        Ok(Self {
+            header,
+            stored_len,
+            decoded_len,
+            seed,
+            offset,
+        })
     }
 
     pub(crate) fn codec_id(&self) -> u8 {
@@ -86,7 +92,12 @@ impl Chunk {
         let Some(seed) = self.seed else { return Ok(()) };
         let (fields, mut stored) = self.header.split_at(CRC_OFFSET);
         let offset = self.offset + CRC_OFFSET as u64;
-        crc::check(crc(crc(seed, fields), payload), stored.get_u32_le(), "a chunk", offset)
+        crc::check(
+            crc(crc(seed, fields), payload),
+            stored.get_u32_le(),
+            "a chunk",
+            offset,
+        )
     }
 
     /// Verifies `payload`, and only then decodes it into all of `out`.

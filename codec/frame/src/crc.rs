@@ -29,7 +29,9 @@ pub(crate) fn crc_of_values(seed: u32, bytes: &[u8], parallel: bool) -> u32 {
 }
 
 fn crc_in_shares(seed: u32, bytes: &[u8]) -> u32 {
-    combine(seed, bytes.chunks(SHARE_LEN).collect(), |share| (crc(0, share), share.len()))
+    combine(seed, bytes.chunks(SHARE_LEN).collect(), |share| {
+        (crc(0, share), share.len())
+    })
 }
 
 /// The CRC of all the shares in order. `work` gives the CRC and length of one, on any thread.
@@ -54,7 +56,10 @@ pub(crate) fn copy_and_crc(
     parallel: bool,
 ) -> u32 {
     if from.len() >= 2 * SHARE_LEN && threads::count(parallel) > 1 {
-        let shares = to.chunks_mut(SHARE_LEN).zip(from.chunks(SHARE_LEN)).collect();
+        let shares = to
+            .chunks_mut(SHARE_LEN)
+            .zip(from.chunks(SHARE_LEN))
+            .collect();
         return combine(seed, shares, |(to, from)| {
             (copy_and_crc(0, to, from, streamed, false), from.len())
         });

@@ -70,7 +70,9 @@ impl Decoder {
                 }
                 self.upcoming = std::mem::take(&mut self.contents.variables).into_iter();
                 self.state = State::Between;
-                Ok(Some(Event::MessageStart(std::mem::take(&mut self.envelope))))
+                Ok(Some(Event::MessageStart(std::mem::take(
+                    &mut self.envelope,
+                ))))
             }
             State::Between => {
                 let (chunked, position) = (self.is_next_chunked(), input_end - input.len() as u64);
@@ -81,7 +83,8 @@ impl Decoder {
                     }
                     return Ok(Some(Event::MessageEnd));
                 };
-                self.section.begin(description.byte_len(), chunked, position);
+                self.section
+                    .begin(description.byte_len(), chunked, position);
                 (self.state, self.name) = (State::Values, name.clone());
                 Ok(Some(Event::VariableStart(name, description)))
             }
@@ -111,7 +114,9 @@ impl Decoder {
                 &mut self.contents,
             );
             self.call_id = self.envelope.call_id;
-            let Some(seeds) = front? else { return Ok(false) };
+            let Some(seeds) = front? else {
+                return Ok(false);
+            };
             (self.section.seeds, self.section.chunk_len) = (seeds, self.contents.chunk_len);
             self.state = State::Admission;
         }
@@ -128,7 +133,10 @@ impl Decoder {
             && let Some(index) = self.contents.indexes.get(done)
         {
             let description = &mut self.contents.variables[index.variable].1;
-            if !self.index.read(index, description, &mut self.section, input, input_end)? {
+            if !self
+                .index
+                .read(index, description, &mut self.section, input, input_end)?
+            {
                 return Ok(false);
             }
             self.state = State::Indexes { done: done + 1 };
@@ -143,7 +151,12 @@ impl Decoder {
         }
         let padded_len =
             |(_, found): &(_, Description)| found.byte_len() + trailer_len(found.byte_len()) as u64;
-        if self.contents.variables.iter().map(padded_len).fold(0, u64::saturating_add)
+        if self
+            .contents
+            .variables
+            .iter()
+            .map(padded_len)
+            .fold(0, u64::saturating_add)
             > input.len() as u64
         {
             return Ok(None);
@@ -159,7 +172,10 @@ impl Decoder {
         }
         (self.state, self.frame_start, self.call_id) =
             (State::Front, input_end - input.len() as u64, None);
-        Ok(Some(join_message(std::mem::take(&mut self.envelope), variables)))
+        Ok(Some(join_message(
+            std::mem::take(&mut self.envelope),
+            variables,
+        )))
     }
 
     /// Frees what is otherwise kept for the next frame, since no budget counts it any longer.
@@ -244,12 +260,20 @@ impl varwire_core::Decoder for Decoder {
 
     #[inline]
     fn missing_len(&self) -> u64 {
-        if self.state == State::Values { self.section.missing_len() } else { 0 }
+        if self.state == State::Values {
+            self.section.missing_len()
+        } else {
+            0
+        }
     }
 
     #[inline]
     fn raw_len(&self) -> u64 {
-        if self.state == State::Values { self.section.raw_len() } else { 0 }
+        if self.state == State::Values {
+            self.section.raw_len()
+        } else {
+            0
+        }
     }
 
     fn accept_raw(&mut self, values: &[u8]) -> Result<()> {

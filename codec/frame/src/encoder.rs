@@ -31,7 +31,10 @@ impl Encoder {
 
     /// An encoder that uses these codecs.
     pub fn with_compression(compression: Compression) -> Self {
-        Self::with_options(EncodeOptions { compression, ..EncodeOptions::default() })
+        Self::with_options(EncodeOptions {
+            compression,
+            ..EncodeOptions::default()
+        })
     }
 
     /// An encoder with these settings.
@@ -56,7 +59,7 @@ impl Encoder {
         let options = &self.section.options;
         if !chunk::is_valid_len(options.chunk_len) {
             return Err(
-                ErrorKind::Misuse("chunk_len must be a multiple of 64 from 64 to 4 MiB").into()
+                ErrorKind::Misuse("chunk_len must be a multiple of 64 from 64 to 4 MiB").into(),
             );
         }
         let has_index = check_indexed_outline(outline, &options.limits)?;
@@ -79,7 +82,8 @@ impl Encoder {
         self.section.seeds =
             front::write(self.header.bytes(), copied_len, &mut self.last_prefix, out);
         for (section, chunked) in indexes {
-            self.section.begin(section.len() as u64, DType::I64, chunked);
+            self.section
+                .begin(section.len() as u64, DType::I64, chunked);
             self.section.write(&section, out)?;
         }
         Ok(())
@@ -124,7 +128,11 @@ fn list_index(
         offsets.extend_from_slice(level);
         out.push((offsets.into(), chunked));
     }
-    out.extend(description.rows().map(|rows| (rows.id_bytes().clone(), chunked)));
+    out.extend(
+        description
+            .rows()
+            .map(|rows| (rows.id_bytes().clone(), chunked)),
+    );
     Ok(())
 }
 
@@ -136,7 +144,9 @@ impl Default for Encoder {
 
 impl varwire_core::Encoder for Encoder {
     fn start(&mut self, outline: Outline<'_>, out: &mut Pieces) -> Result<()> {
-        self.all_or_nothing(out, |encoder, out| encoder.write_front(outline, Values::Later, out))?;
+        self.all_or_nothing(out, |encoder, out| {
+            encoder.write_front(outline, Values::Later, out)
+        })?;
         let entries = outline
             .variables()
             .map(|(name, found)| (name.clone(), found.byte_len(), found.dtype()));

@@ -80,7 +80,9 @@ impl FrontReader {
             Some(prefix) => prefix,
             None => match self.gather.take_array(input)? {
                 Some(prefix) => {
-                    *self.prefix.insert(Prefix::read(&prefix, start, limits, &mut self.last)?)
+                    *self
+                        .prefix
+                        .insert(Prefix::read(&prefix, start, limits, &mut self.last)?)
                 }
                 None => return check_magic(self.gather.held(), start).map(|()| None),
             },
@@ -89,7 +91,10 @@ impl FrontReader {
             let len = prefix.padded_len();
             let parsed_len =
                 |padded: &[u8]| header::parsed_len(&padded[..prefix.header_len], limits);
-            if throttle.admit_header(&mut self.gather, input, len, 0, parsed_len)?.is_none() {
+            if throttle
+                .admit_header(&mut self.gather, input, len, 0, parsed_len)?
+                .is_none()
+            {
                 return Ok(None);
             }
         }
@@ -121,7 +126,10 @@ impl FrontReader {
     /// The error of input that ends here.
     pub(crate) fn truncated(&self) -> Error {
         let len = self.prefix.map_or(PREFIX_LEN, |prefix| prefix.padded_len());
-        ErrorKind::Truncated { missing: (len - self.gather.held().len()) as u64 }.into()
+        ErrorKind::Truncated {
+            missing: (len - self.gather.held().len()) as u64,
+        }
+        .into()
     }
 }
 
@@ -137,10 +145,18 @@ impl Prefix {
         let mut fields = &prefix[MAGIC.len()..];
         let (version, required_flags, _optional_flags) =
             (fields.get_u16_le(), fields.get_u8(), fields.get_u8());
-        let (header_len, prefix_crc, header_crc) =
-            (fields.get_u64_le(), fields.get_u32_le(), fields.get_u32_le());
+        let (header_len, prefix_crc, header_crc) = (
+            fields.get_u64_le(),
+            fields.get_u32_le(),
+            fields.get_u32_le(),
+        );
         let computed = last.crc_of((&prefix[..PREFIX_CRC_OFFSET]).get_u128_le());
-        crc::check(computed, prefix_crc, "the prefix", start + PREFIX_CRC_OFFSET as u64)?;
+        crc::check(
+            computed,
+            prefix_crc,
+            "the prefix",
+            start + PREFIX_CRC_OFFSET as u64,
+        )?;
         let unknown =
             |what, code, at| Err(Error::from(ErrorKind::UnknownCode { what, code }).at(start + at));
         if version != VERSION {
@@ -153,7 +169,11 @@ impl Prefix {
         if header_len > crate::flat::MAX_LEN {
             return Err(malformed(format_args!("no header has {header_len} bytes")).at(start + 8));
         }
-        Ok(Self { header_len: header_len as usize, prefix_crc, header_crc })
+        Ok(Self {
+            header_len: header_len as usize,
+            prefix_crc,
+            header_crc,
+        })
     }
 
     #[inline]
@@ -165,7 +185,11 @@ impl Prefix {
 /// Checks as much of the magic as has arrived, so that a stranger is turned away at once.
 #[inline]
 fn check_magic(bytes: &[u8], start: u64) -> Result<()> {
-    if bytes.iter().zip(MAGIC).all(|(&found, expected)| found == expected) {
+    if bytes
+        .iter()
+        .zip(MAGIC)
+        .all(|(&found, expected)| found == expected)
+    {
         return Ok(());
     }
     Err(malformed("not a varwire frame: its magic is wrong").at(start))

@@ -39,7 +39,9 @@ impl IndexReader {
             if !reader.is_open() {
                 reader.begin(len, index.chunked, input_end - input.len() as u64);
             }
-            let Some(section) = reader.collect(input)? else { return Ok(false) };
+            let Some(section) = reader.collect(input)? else {
+                return Ok(false);
+            };
             // A short LoD level is copied without being tried.
             check_headroom(ITEM_LEN + len.min(4096))?;
             self.sections.push(section);
@@ -48,7 +50,9 @@ impl IndexReader {
         *description = match index.height {
             Some(height) => plain.with_rows(height, sections.next().unwrap_or_default())?,
             None => plain.with_lod(Lod::new(
-                sections.map(|level| offsets_of(&level)).collect::<Result<_>>()?,
+                sections
+                    .map(|level| offsets_of(&level))
+                    .collect::<Result<_>>()?,
             )?)?,
         };
         Ok(true)

@@ -46,15 +46,27 @@ impl View {
 
     /// [`new`](Self::new) with these settings.
     pub fn with_options(bytes: Bytes, options: DecodeOptions) -> Result<Self> {
-        let (mut envelope, mut contents, mut front) =
-            (Envelope::default(), Contents::default(), FrontReader::default());
+        let (mut envelope, mut contents, mut front) = (
+            Envelope::default(),
+            Contents::default(),
+            FrontReader::default(),
+        );
         let (mut rest, end) = (bytes.clone(), bytes.len() as u64);
         let throttle = &mut Throttle::default();
-        let seeds =
-            front.read(&mut rest, 0, &options.limits, throttle, &mut envelope, &mut contents)?;
+        let seeds = front.read(
+            &mut rest,
+            0,
+            &options.limits,
+            throttle,
+            &mut envelope,
+            &mut contents,
+        )?;
         check_headroom(contents.variables.len() as u64 * ITEM_LEN)?;
-        let mut reader =
-            reader(options, &contents, seeds.ok_or_else(|| front.truncated().at(end))?);
+        let mut reader = reader(
+            options,
+            &contents,
+            seeds.ok_or_else(|| front.truncated().at(end))?,
+        );
 
         let indexes = contents
             .indexes
@@ -76,7 +88,12 @@ impl View {
             });
             passed.map_err(|error| error.in_variable(&contents.variables[variable].0))?;
         }
-        let positions = contents.variables.iter().map(|(name, _)| name.clone()).zip(0..).collect();
+        let positions = contents
+            .variables
+            .iter()
+            .map(|(name, _)| name.clone())
+            .zip(0..)
+            .collect();
         Ok(Self {
             frame: bytes.slice(..bytes.len() - rest.len()),
             options,
@@ -104,18 +121,30 @@ impl View {
 
     /// The verified variable of that name.
     pub fn get(&self, name: &str) -> Result<Variable> {
-        let position = self.positions.get(name).ok_or_else(|| Error::from(ErrorKind::UnknownName));
-        position.and_then(|&position| self.read(position)).map_err(|error| error.in_variable(name))
+        let position = self
+            .positions
+            .get(name)
+            .ok_or_else(|| Error::from(ErrorKind::UnknownName));
+        position
+            .and_then(|&position| self.read(position))
+            .map_err(|error| error.in_variable(name))
     }
 
     fn read(&self, position: usize) -> Result<Variable> {
         let (contents, end) = (&self.contents, self.frame.len() as u64);
         let open = |place: usize| {
             let (start, seeds) = self.places[place];
-            (reader(self.options, contents, seeds), self.frame.slice(start..), start as u64)
+            (
+                reader(self.options, contents, seeds),
+                self.frame.slice(start..),
+                start as u64,
+            )
         };
         let mut description = contents.variables[position].1.clone();
-        if let Ok(at) = contents.indexes.binary_search_by_key(&position, |index| index.variable) {
+        if let Ok(at) = contents
+            .indexes
+            .binary_search_by_key(&position, |index| index.variable)
+        {
             let (mut reader, mut input, start) = open(at);
             let read = IndexReader::default().read(
                 &contents.indexes[at],
@@ -124,11 +153,16 @@ impl View {
                 &mut input,
                 end,
             );
-            read.map_err(|error| error.at(start))?.then_some(()).ok_or_else(changed)?;
+            read.map_err(|error| error.at(start))?
+                .then_some(())
+                .ok_or_else(changed)?;
         }
         let (mut reader, mut input, start) = open(contents.indexes.len() + position);
         reader.begin(description.byte_len(), contents.chunked[position], start);
-        Variable::new(description, reader.collect(&mut input)?.ok_or_else(changed)?)
+        Variable::new(
+            description,
+            reader.collect(&mut input)?.ok_or_else(changed)?,
+        )
     }
 }
 

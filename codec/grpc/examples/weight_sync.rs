@@ -31,7 +31,9 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let client = Client::with_options(endpoint.connect().await?, options);
     for step in 0..3 {
         let trained = weights(step)?;
-        client.call(&Message::new("sync").with("w", trained.clone())?).await?;
+        client
+            .call(&Message::new("sync").with("w", trained.clone())?)
+            .await?;
         assert!(*serving.lock().unwrap().get("w")? == trained);
         println!("step {step}: {} bytes are in sync", trained.byte_len());
     }

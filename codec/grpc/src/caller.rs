@@ -21,7 +21,11 @@ pub(crate) struct Caller {
 
 impl Caller {
     pub(crate) fn new(cancellation: CancellationHandle) -> Arc<Self> {
-        Arc::new(Self { cancellation, runtime: Handle::current(), unread: Mutex::new(None) })
+        Arc::new(Self {
+            cancellation,
+            runtime: Handle::current(),
+            unread: Mutex::new(None),
+        })
     }
 
     /// Resets the request's stream, where just dropping it would end it cleanly.
@@ -33,7 +37,8 @@ impl Caller {
     /// call, and its response is read and discarded so that it can run to its end.
     pub(crate) fn keep_sending(&self) {
         if let Some(mut response) = self.replace_unread(None) {
-            self.runtime.spawn(async move { while let Some(Ok(_)) = response.next().await {} });
+            self.runtime
+                .spawn(async move { while let Some(Ok(_)) = response.next().await {} });
         }
     }
 
@@ -68,7 +73,10 @@ impl Response {
         chunks: impl Stream<Item = Result<Bytes, Status>> + Send + 'static,
         caller: Arc<Caller>,
     ) -> Self {
-        Self { chunks: Some(Box::pin(chunks)), caller }
+        Self {
+            chunks: Some(Box::pin(chunks)),
+            caller,
+        }
     }
 }
 
@@ -76,7 +84,9 @@ impl Stream for Response {
     type Item = Result<Bytes, Status>;
 
     fn poll_next(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        let Some(chunks) = &mut self.chunks else { return Poll::Ready(None) };
+        let Some(chunks) = &mut self.chunks else {
+            return Poll::Ready(None);
+        };
         let next = ready!(chunks.poll_next_unpin(task));
         if matches!(next, Some(Err(_))) {
             self.caller.cancel();

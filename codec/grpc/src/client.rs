@@ -65,7 +65,9 @@ where
         let mut grpc = Grpc::new(self.channel.clone());
         // A task of its own, since a server need not answer before it has been sent something.
         let response = AbortOnDropHandle::new(tokio::spawn(async move {
-            grpc.ready().await.map_err(|error| Status::from_error(error.into()))?;
+            grpc.ready()
+                .await
+                .map_err(|error| Status::from_error(error.into()))?;
             let path = http::uri::PathAndQuery::from_static(PATH);
             Ok(grpc.streaming(request, path, Chunks).await?.into_inner())
         }));
@@ -97,7 +99,9 @@ where
         let mut sender = Some(halves.0);
         let mut receiver = halves.1;
         let send = async {
-            let Some(open) = &mut sender else { return Ok(()) };
+            let Some(open) = &mut sender else {
+                return Ok(());
+            };
             match open.write_message(message).await {
                 Ok(()) => {}
                 // The call has ended, and its status says why.
@@ -111,7 +115,13 @@ where
             .await
             .map_err(|error| status(&error))?;
         // The status comes last, and can still be a failure.
-        match (reply, receiver.read_event().await.map_err(|error| status(&error))?) {
+        match (
+            reply,
+            receiver
+                .read_event()
+                .await
+                .map_err(|error| status(&error))?,
+        ) {
             (Some(reply), None) => Ok(reply),
             _ => Err(Status::internal("the call did not have exactly one reply")),
         }

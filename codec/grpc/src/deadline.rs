@@ -18,9 +18,15 @@ pub(crate) struct Deadline(Option<Instant>);
 
 /// The shorter of the timeout in a request's metadata and this side's own.
 pub(crate) fn timeout_of(metadata: &MetadataMap, own: Option<Duration>) -> Option<Duration> {
-    let header = metadata.get("grpc-timeout").and_then(|value| value.to_str().ok());
+    let header = metadata
+        .get("grpc-timeout")
+        .and_then(|value| value.to_str().ok());
     let timeouts = [header.and_then(parse_timeout), own];
-    timeouts.into_iter().flatten().filter(|&timeout| timeout <= MAX_TIMEOUT).min()
+    timeouts
+        .into_iter()
+        .flatten()
+        .filter(|&timeout| timeout <= MAX_TIMEOUT)
+        .min()
 }
 
 /// A number and a unit. As tonic does, this takes a malformed header for none.
@@ -67,7 +73,9 @@ impl Deadline {
                 Err(failure) => return Poll::Ready(Some(Err(failure.clone()))),
             };
             let next = items.as_mut().poll_next(task);
-            let is_late = timer.as_mut().is_some_and(|timer| timer.as_mut().poll(task).is_ready());
+            let is_late = timer
+                .as_mut()
+                .is_some_and(|timer| timer.as_mut().poll(task).is_ready());
             let failure = match next {
                 Poll::Ready(None) => return next,
                 // After the deadline, any other failure is one of its effects.

@@ -90,7 +90,10 @@ impl Server {
         let handler = move |sender, call| {
             Box::pin(handler(sender, call).map(|outcome| outcome.map_err(Into::into))) as _
         };
-        Self { handler: Arc::new(handler), options: Options::default() }
+        Self {
+            handler: Arc::new(handler),
+            options: Options::default(),
+        }
     }
 
     /// The same with these settings.
@@ -116,7 +119,9 @@ impl<B: http_body::Body<Error: Into<BoxError> + Send> + Send + 'static> Service<
 
     fn call(&mut self, request: http::Request<B>) -> Self::Future {
         if request.uri().path() != PATH {
-            return Box::pin(future::ok(Status::unimplemented("no such method").into_http()));
+            return Box::pin(future::ok(
+                Status::unimplemented("no such method").into_http(),
+            ));
         }
         let exchange = Exchange(self.clone());
         let request = request.map(|body| body.map_err(|error| disguise_cancel(error.into())));
@@ -126,7 +131,9 @@ impl<B: http_body::Body<Error: Into<BoxError> + Send> + Send + 'static> Service<
 
 impl std::fmt::Debug for Server {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Server").field("options", &self.options).finish_non_exhaustive()
+        f.debug_struct("Server")
+            .field("options", &self.options)
+            .finish_non_exhaustive()
     }
 }
 

@@ -19,7 +19,10 @@ use crate::BoxError;
 pub fn status(error: &Error) -> Status {
     use ErrorKind::*;
     let code = match error.kind() {
-        Io(inner) => match inner.get_ref().and_then(|source| source.downcast_ref::<Status>()) {
+        Io(inner) => match inner
+            .get_ref()
+            .and_then(|source| source.downcast_ref::<Status>())
+        {
             Some(original) => return original.clone(),
             None => Code::Unavailable,
         },
@@ -33,10 +36,15 @@ pub fn status(error: &Error) -> Status {
         _ => Code::InvalidArgument,
     };
     // A status travels in a header, which peers cap at a few KiB, and names come from the peer.
-    Status::new(code, error.to_string().chars().take(500).collect::<String>())
+    Status::new(
+        code,
+        error.to_string().chars().take(500).collect::<String>(),
+    )
 }
 
 /// The status for whatever a handler failed with.
 pub(crate) fn status_of_any(error: BoxError) -> Status {
-    error.downcast().map_or_else(Status::from_error, |error| status(&error))
+    error
+        .downcast()
+        .map_or_else(Status::from_error, |error| status(&error))
 }

@@ -49,7 +49,10 @@ pub(crate) fn receiver(
     options: &Options,
 ) -> Receiver {
     let bytes = StreamReader::new(chunks.map_err(io::Error::other));
-    Receiver::new(Incoming(Box::pin(bytes)), Decoder::with_options(options.decode))
+    Receiver::new(
+        Incoming(Box::pin(bytes)),
+        Decoder::with_options(options.decode),
+    )
 }
 
 /// The frames that a call sends, with the methods of a [`Writer`](varwire_io::tokio::Writer). Dropping
@@ -76,7 +79,12 @@ impl Sender {
         )?;
         let (chunks, mut queue) = mpsc::channel(QUEUED_CHUNKS);
         Ok((
-            Self { caller, deadline, splitter, chunks },
+            Self {
+                caller,
+                deadline,
+                splitter,
+                chunks,
+            },
             stream::poll_fn(move |task| queue.poll_recv(task)),
         ))
     }
@@ -125,7 +133,9 @@ impl Sender {
             }
             // Room comes first, so that a dropped future loses no chunk.
             let room = self.chunks.reserve().await;
-            let Some(chunk) = self.splitter.next_parts()? else { return Ok(()) };
+            let Some(chunk) = self.splitter.next_parts()? else {
+                return Ok(());
+            };
             room.map_err(|_| io::Error::new(io::ErrorKind::BrokenPipe, "the call has ended"))?
                 .send(chunk);
         }

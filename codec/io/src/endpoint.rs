@@ -13,7 +13,9 @@ pub fn resolve(endpoint: &str) -> io::Result<Vec<SocketAddr>> {
         |kind, reason: &str| io::Error::new(kind, format!("cannot resolve {endpoint:?}: {reason}"));
     let (host, port) = split(endpoint).map_err(|why| fault(io::ErrorKind::InvalidInput, why))?;
     let found = (host, port).to_socket_addrs();
-    let mut addresses: Vec<_> = found.map_err(|e| fault(e.kind(), &e.to_string()))?.collect();
+    let mut addresses: Vec<_> = found
+        .map_err(|e| fault(e.kind(), &e.to_string()))?
+        .collect();
     if addresses.is_empty() {
         return Err(fault(io::ErrorKind::NotFound, "the name has no address"));
     }
@@ -29,10 +31,17 @@ fn split(endpoint: &str) -> Result<(&str, u16), &'static str> {
     if endpoint.parse::<Ipv6Addr>().is_ok() {
         return Err(BRACKETS);
     }
-    let parts = endpoint.rsplit_once(':').filter(|_| !endpoint.ends_with(']'));
+    let parts = endpoint
+        .rsplit_once(':')
+        .filter(|_| !endpoint.ends_with(']'));
     let (host, port) = parts.ok_or("the port is missing; write HOST:PORT")?;
-    let port = port.parse().map_err(|_| "the port is not a number from 0 to 65535")?;
-    match host.strip_prefix('[').and_then(|host| host.strip_suffix(']')) {
+    let port = port
+        .parse()
+        .map_err(|_| "the port is not a number from 0 to 65535")?;
+    match host
+        .strip_prefix('[')
+        .and_then(|host| host.strip_suffix(']'))
+    {
         Some(bracketed) if bracketed.contains(':') => Ok((bracketed, port)),
         _ if host.is_empty() => Err("the host is missing; write HOST:PORT"),
         _ if host.contains([':', '[', ']']) => Err(BRACKETS),
@@ -49,7 +58,10 @@ mod tests {
         for literal in ["127.0.0.1:80", "[::1]:65535"] {
             assert_eq!(resolve(literal).unwrap(), [literal.parse().unwrap()]);
         }
-        assert_eq!(resolve("localhost:9").unwrap()[0], "127.0.0.1:9".parse().unwrap());
+        assert_eq!(
+            resolve("localhost:9").unwrap()[0],
+            "127.0.0.1:9".parse().unwrap()
+        );
     }
 
     #[test]
@@ -66,7 +78,10 @@ mod tests {
             ("nul\0:80", "NUL"),
         ] {
             let text = resolve(endpoint).unwrap_err().to_string();
-            assert!(text.contains(reason) && text.contains(&format!("{endpoint:?}")), "{text}");
+            assert!(
+                text.contains(reason) && text.contains(&format!("{endpoint:?}")),
+                "{text}"
+            );
         }
     }
 }

@@ -41,7 +41,14 @@ pub(crate) struct Inbox<R, D> {
 impl<R: Source, D: Decoder> Inbox<R, D> {
     pub(crate) fn new(source: R, decoder: D, turn: Turn) -> Self {
         let collector = Collector::new(decoder);
-        Self { source, collector, input: Bytes::new(), spare: BytesMut::new(), turn, claim: None }
+        Self {
+            source,
+            collector,
+            input: Bytes::new(),
+            spare: BytesMut::new(),
+            turn,
+            claim: None,
+        }
     }
 
     pub(crate) fn message(&mut self, task: &mut Context<'_>) -> Poll<Result<Option<Message>>> {
@@ -56,7 +63,9 @@ impl<R: Source, D: Decoder> Inbox<R, D> {
     ) -> Poll<Result<Option<(Message, Share)>>> {
         if self.claim.is_none() {
             let throttle = self.collector.decoder_mut().throttle();
-            throttle.ok_or_else(|| unsupported("a budget for this format"))?.start_metering();
+            throttle
+                .ok_or_else(|| unsupported("a budget for this format"))?
+                .start_metering();
             self.claim = Some(Claim::new(budget));
         }
         let message = match ready!(self.next(task, Collector::next_message, Collector::finish)) {
@@ -77,7 +86,9 @@ impl<R: Source, D: Decoder> Inbox<R, D> {
 
     pub(crate) fn item(&mut self, task: &mut Context<'_>) -> Poll<Result<Option<Item>>> {
         self.end_claim();
-        self.next(task, Collector::next_item, |all| Ok(all.finish()?.map(|_| Item::MessageEnd)))
+        self.next(task, Collector::next_item, |all| {
+            Ok(all.finish()?.map(|_| Item::MessageEnd))
+        })
     }
 
     pub(crate) fn event(&mut self, task: &mut Context<'_>) -> Poll<Result<Option<Event>>> {
@@ -102,7 +113,10 @@ impl<R: Source, D: Decoder> Inbox<R, D> {
             let direct = self.input.is_empty() && self.wants_direct_read();
             let len = if direct {
                 let decoder = self.collector.decoder_mut();
-                let len = decoder.raw_len().min(window.len().min(MAX_DIRECT_LEN) as u64) as usize;
+                let len = decoder
+                    .raw_len()
+                    .min(window.len().min(MAX_DIRECT_LEN) as u64)
+                    as usize;
                 let len = ready!(uninterrupted(|| self.source.read(task, &mut window[..len])))?;
                 self.turn.spend(len as u64);
                 decoder.accept_raw(&window[..len])?;

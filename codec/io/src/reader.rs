@@ -23,7 +23,9 @@ pub struct Reader<R, D> {
 impl<R: Read, D: Decoder> Reader<R, D> {
     /// Reads `source` in the format of `decoder`.
     pub fn new(source: R, decoder: D) -> Self {
-        Self { inbox: Inbox::new(Blocking(source), decoder, Turn::ENDLESS) }
+        Self {
+            inbox: Inbox::new(Blocking(source), decoder, Turn::ENDLESS),
+        }
     }
 
     /// The next whole message.

@@ -51,7 +51,10 @@ impl<E: Encoder> Splitter<E> {
         if max_len == 0 {
             return Err(ErrorKind::Misuse("a piece must have room for one byte").into());
         }
-        Ok(Self { max_len, ..Self::unbounded(encoder) })
+        Ok(Self {
+            max_len,
+            ..Self::unbounded(encoder)
+        })
     }
 
     pub(crate) fn unbounded(encoder: E) -> Self {
@@ -68,8 +71,14 @@ impl<E: Encoder> Splitter<E> {
     /// Queues a whole message. If the encoder refuses it, nothing is queued. Whatever is left of the
     /// message before it is encoded now, so take the pieces in between.
     pub fn push(&mut self, message: &Message) -> Result<()> {
-        let values = message.variables().iter().map(|(_, variable)| variable.storage());
-        if values.clone().map(|values| values.len()).fold(0, usize::saturating_add)
+        let values = message
+            .variables()
+            .iter()
+            .map(|(_, variable)| variable.storage());
+        if values
+            .clone()
+            .map(|values| values.len())
+            .fold(0, usize::saturating_add)
             <= self.encoder.step_len()
         {
             self.close_earlier()?;
@@ -78,7 +87,8 @@ impl<E: Encoder> Splitter<E> {
         self.close_earlier()?;
         check_headroom((values.len() * size_of::<Buffer>()) as u64)?;
         self.encoder.start(message.outline(), &mut self.out)?;
-        self.values.extend(values.filter(|values| !values.is_empty()).cloned());
+        self.values
+            .extend(values.filter(|values| !values.is_empty()).cloned());
         Ok(())
     }
 
@@ -87,7 +97,9 @@ impl<E: Encoder> Splitter<E> {
     pub fn start(&mut self, outline: Outline<'_>) -> Result<()> {
         self.close_earlier()?;
         self.encoder.start(outline, &mut self.out)?;
-        let lens = outline.variables().map(|(_, description)| description.byte_len());
+        let lens = outline
+            .variables()
+            .map(|(_, description)| description.byte_len());
         self.missing_lens = Some(lens.filter(|&len| len > 0).collect());
         Ok(())
     }
@@ -100,7 +112,9 @@ impl<E: Encoder> Splitter<E> {
             // No message is open, and the encoder says so.
             return self.encoder.write(values, &mut self.out);
         };
-        let is_due = missing_lens.front().is_some_and(|&missing_len| len <= missing_len);
+        let is_due = missing_lens
+            .front()
+            .is_some_and(|&missing_len| len <= missing_len);
         if is_due && values.len() > self.encoder.step_len() {
             self.values.push_back(values.clone());
         } else {
@@ -180,12 +194,16 @@ impl<E: Encoder> Splitter<E> {
 
     /// Encodes the next values, and returns how many bytes those were.
     fn step(&mut self) -> Result<usize> {
-        let Some(values) = self.values.pop_front() else { return Ok(0) };
+        let Some(values) = self.values.pop_front() else {
+            return Ok(0);
+        };
         let step_len = values.len().min(self.encoder.step_len());
         if step_len < values.len() {
-            self.values.push_front(slice(&values, step_len..values.len()));
+            self.values
+                .push_front(slice(&values, step_len..values.len()));
         }
-        self.encoder.write(&slice(&values, 0..step_len), &mut self.out)?;
+        self.encoder
+            .write(&slice(&values, 0..step_len), &mut self.out)?;
         // A message that was pushed whole ends with its last values.
         if self.values.is_empty() && self.missing_lens.is_none() {
             self.encoder.finish(&mut self.out)?;

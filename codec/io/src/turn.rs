@@ -17,10 +17,16 @@ pub(crate) struct Turn {
 
 impl Turn {
     /// For blocking I/O, which has its thread to itself.
-    pub(crate) const ENDLESS: Self = Self { len: u64::MAX, left_len: u64::MAX };
+    pub(crate) const ENDLESS: Self = Self {
+        len: u64::MAX,
+        left_len: u64::MAX,
+    };
 
     #[cfg(feature = "tokio")]
-    pub(crate) const BOUNDED: Self = Self { len: TURN_LEN, left_len: TURN_LEN };
+    pub(crate) const BOUNDED: Self = Self {
+        len: TURN_LEN,
+        left_len: TURN_LEN,
+    };
 
     pub(crate) fn spend(&mut self, len: u64) {
         self.left_len = self.left_len.saturating_sub(len);
@@ -33,7 +39,11 @@ impl Turn {
             return Poll::Ready(());
         }
         self.left_len = self.len;
-        if self.len == Self::ENDLESS.len { Poll::Ready(()) } else { yield_now(task) }
+        if self.len == Self::ENDLESS.len {
+            Poll::Ready(())
+        } else {
+            yield_now(task)
+        }
     }
 }
 

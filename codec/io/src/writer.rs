@@ -23,7 +23,10 @@ pub struct Writer<W, E> {
 impl<W: Write, E: Encoder> Writer<W, E> {
     /// Writes to `sink` in the format of `encoder`.
     pub fn new(sink: W, encoder: E) -> Self {
-        Self { sink, queue: Splitter::unbounded(encoder) }
+        Self {
+            sink,
+            queue: Splitter::unbounded(encoder),
+        }
     }
 
     /// Writes and flushes a whole message.

@@ -20,7 +20,11 @@ pub(crate) struct AttachmentReader {
 impl AttachmentReader {
     #[inline]
     pub(crate) fn new(variables: Vec<(Name, Description)>, end: Option<u64>) -> Self {
-        Self { upcoming: variables.into_iter(), end, prefix: Gather::default() }
+        Self {
+            upcoming: variables.into_iter(),
+            end,
+            prefix: Gather::default(),
+        }
     }
 
     #[inline]
@@ -35,11 +39,15 @@ impl AttachmentReader {
         input: &mut Bytes,
         input_end: u64,
     ) -> Result<Option<Event>> {
-        let Some((name, description)) = self.upcoming.as_slice().first() else { return Ok(None) };
+        let Some((name, description)) = self.upcoming.as_slice().first() else {
+            return Ok(None);
+        };
         let offset = input_end - (input.len() + self.prefix.held().len()) as u64;
         let fault = |kind, offset| Err(Error::from(kind).in_variable(name).at(offset));
         let (end, expected) = (self.end.unwrap_or(u64::MAX), description.byte_len());
-        let missing = (offset + PREFIX_LEN).saturating_add(expected).saturating_sub(end);
+        let missing = (offset + PREFIX_LEN)
+            .saturating_add(expected)
+            .saturating_sub(end);
         if missing > expected {
             return fault(ErrorKind::Truncated { missing }, end);
         }
@@ -49,9 +57,10 @@ impl AttachmentReader {
                 fault(ErrorKind::LengthMismatch { expected, found }, offset)
             }
             Some(_) if missing > 0 => fault(ErrorKind::Truncated { missing }, end),
-            Some(_) => {
-                Ok(self.upcoming.next().map(|(name, found)| Event::VariableStart(name, found)))
-            }
+            Some(_) => Ok(self
+                .upcoming
+                .next()
+                .map(|(name, found)| Event::VariableStart(name, found))),
         }
     }
 
@@ -78,7 +87,9 @@ impl AttachmentReader {
     /// Fails if a variable has yet to start.
     #[inline]
     pub(crate) fn finish(&self) -> Result<()> {
-        let Some((name, description)) = self.upcoming().first() else { return Ok(()) };
+        let Some((name, description)) = self.upcoming().first() else {
+            return Ok(());
+        };
         let missing = PREFIX_LEN - self.prefix.held().len() as u64 + description.byte_len();
         Err(Error::from(ErrorKind::Truncated { missing }).in_variable(name))
     }
@@ -105,7 +116,9 @@ impl AttachmentWriter {
 
     #[inline]
     pub(crate) fn start(&mut self, outline: Outline<'_>, out: &mut Pieces) {
-        let lens = outline.variables().map(|(name, found)| (name.clone(), found.byte_len(), ()));
+        let lens = outline
+            .variables()
+            .map(|(name, found)| (name.clone(), found.byte_len(), ()));
         self.0.start(lens);
         self.write_prefixes(out);
     }

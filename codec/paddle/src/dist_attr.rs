@@ -70,7 +70,8 @@ impl DistAttr {
         let (mut attr, mut fields) = (Self::default(), Fields::new(bytes, 0));
         while let Some(field) = fields.next()? {
             let raw = &bytes[field.offset as usize..fields.offset() as usize];
-            attr.read(&field, raw, &options.limits).map_err(|error| error.at(field.offset))?;
+            attr.read(&field, raw, &options.limits)
+                .map_err(|error| error.at(field.offset))?;
         }
         Ok(attr)
     }
@@ -92,13 +93,19 @@ impl DistAttr {
     ) -> Result<Self> {
         check_sharded_dims(sharding, dim_count)?;
         if (generation, sharding.split_rule()) == (Generation::Nested, SplitRule::Balanced) {
-            return Err(unrepresentable("Paddle 3.1 and later split by the ceil rule alone"));
+            return Err(unrepresentable(
+                "Paddle 3.1 and later split by the ceil rule alone",
+            ));
         }
         let (mesh, mut shards) = (sharding.mesh(), Vec::new());
         for (axis, placement) in (0..).zip(sharding.placements()) {
             match *placement {
                 Placement::Replicate => {}
-                Placement::Shard { dim, order, split_factor: 1 } => shards.push((order, dim, axis)),
+                Placement::Shard {
+                    dim,
+                    order,
+                    split_factor: 1,
+                } => shards.push((order, dim, axis)),
                 Placement::Shard { .. } => {
                     return Err(unrepresentable("TensorDistAttr has no split factor"));
                 }
@@ -116,7 +123,9 @@ impl DistAttr {
             ..Self::default()
         };
         shards.sort_unstable();
-        shards.into_iter().for_each(|(_, dim, axis)| attr.dims_mapping[dim as usize].push(axis));
+        shards
+            .into_iter()
+            .for_each(|(_, dim, axis)| attr.dims_mapping[dim as usize].push(axis));
         Sizes::of(&attr).map(|_| attr)
     }
 
@@ -131,10 +140,14 @@ impl DistAttr {
             ("unknown fields", !self.unknown.is_empty()),
         ];
         if let Some((what, _)) = extras.iter().find(|(_, is_set)| *is_set) {
-            return Err(unrepresentable(format_args!("a sharding has no place for {what}")));
+            return Err(unrepresentable(format_args!(
+                "a sharding has no place for {what}"
+            )));
         }
         let unsigned = |what, all: &[i64]| {
-            all.iter().map(|&number| non_negative(what, number)).collect::<Result<Vec<_>>>()
+            all.iter()
+                .map(|&number| non_negative(what, number))
+                .collect::<Result<Vec<_>>>()
         };
         let mesh = Mesh::new(
             &unsigned("mesh size", &self.mesh_shape)?,
@@ -150,9 +163,16 @@ impl DistAttr {
                     ))
                     .into())
                 };
-                match usize::try_from(axis).ok().and_then(|axis| placements.get_mut(axis)) {
+                match usize::try_from(axis)
+                    .ok()
+                    .and_then(|axis| placements.get_mut(axis))
+                {
                     Some(free @ Placement::Replicate) => {
-                        *free = Placement::Shard { dim, order, split_factor: 1 }
+                        *free = Placement::Shard {
+                            dim,
+                            order,
+                            split_factor: 1,
+                        }
                     }
                     Some(_) => return invalid("is used twice"),
                     None => return invalid("the mesh does not have"),
@@ -239,13 +259,17 @@ fn push_dim<T>(list: &mut Vec<T>, item: T, limits: &Limits) -> Result<()> {
 impl Proto for DistAttr {
     fn fields(&self, sink: &mut impl Sink) -> Result<()> {
         fn integers(sink: &mut impl Sink, number: u32, values: &[i64]) -> Result<()> {
-            values.iter().for_each(|&value| sink.integer(number, value as u64));
+            values
+                .iter()
+                .for_each(|&value| sink.integer(number, value as u64));
             Ok(())
         }
         sink.message(MESH, |sink| {
             integers(sink, 1, &self.mesh_shape)?;
             integers(sink, 2, &self.process_ids)?;
-            self.dim_names.iter().for_each(|name| sink.bytes(3, name.as_bytes()));
+            self.dim_names
+                .iter()
+                .for_each(|name| sink.bytes(3, name.as_bytes()));
             Ok(())
         })?;
         for axes in &self.dims_mapping {
@@ -261,7 +285,9 @@ impl Proto for DistAttr {
             }?;
         }
         sink.integer(BATCH_DIM, self.batch_dim as u64);
-        self.dynamic_dims.iter().for_each(|&flag| sink.integer(DYNAMIC_DIMS, flag.into()));
+        self.dynamic_dims
+            .iter()
+            .for_each(|&flag| sink.integer(DYNAMIC_DIMS, flag.into()));
         sink.integer(CHUNK_ID, self.chunk_id as u64);
         Ok(())
     }

@@ -32,7 +32,13 @@ use crate::{DecodeOptions, EncodeOptions};
 #[inline]
 pub fn encode(message: &Message, options: &EncodeOptions) -> Result<(Pieces, Pieces)> {
     let (mut header, mut attachment) = (Pieces::new(), Pieces::new());
-    write_header(message.outline(), options, Values::AtOnce, &mut header, &mut attachment)?;
+    write_header(
+        message.outline(),
+        options,
+        Values::AtOnce,
+        &mut header,
+        &mut attachment,
+    )?;
     attachment::write_whole(message, &mut attachment);
     Ok((header, attachment))
 }
@@ -62,7 +68,9 @@ pub fn decode(header: Bytes, mut attachment: Bytes, options: &DecodeOptions) -> 
 fn plan<'a>(outline: Outline<'a>, options: &EncodeOptions) -> Result<(Header<'a>, Sizes)> {
     let envelope = outline.envelope();
     if (envelope.error.is_some() || !envelope.metadata.is_empty()) && !options.lossy {
-        return Err(unrepresentable("Paddle's header has no place for metadata or an error"));
+        return Err(unrepresentable(
+            "Paddle's header has no place for metadata or an error",
+        ));
     }
     let header = Header::new(outline, options)?;
     let sizes = Sizes::of(&header)?;
@@ -101,7 +109,10 @@ impl Encoder {
 
     /// An encoder with these settings.
     pub fn with_options(options: EncodeOptions) -> Self {
-        Self { options, ..Self::default() }
+        Self {
+            options,
+            ..Self::default()
+        }
     }
 
     /// The header of the message that was last started.
@@ -149,12 +160,20 @@ impl Decoder {
     pub fn with_options(header: Bytes, options: DecodeOptions) -> Result<Self> {
         let mut envelope = Envelope::default();
         let variables = header::read(&header, 0, &options, &mut envelope)?;
-        Ok(Self::resume(envelope, AttachmentReader::new(variables, None), header.len() as u64))
+        Ok(Self::resume(
+            envelope,
+            AttachmentReader::new(variables, None),
+            header.len() as u64,
+        ))
     }
 
     fn resume(envelope: Envelope, attachment: AttachmentReader, position: u64) -> Self {
         Self(RawDecoder::new(
-            Parts { envelope: Some(envelope), attachment, ended: false },
+            Parts {
+                envelope: Some(envelope),
+                attachment,
+                ended: false,
+            },
             position,
         ))
     }
@@ -178,7 +197,9 @@ impl Framing for Parts {
             return Ok(self.envelope.take().map(Event::MessageStart));
         }
         if self.attachment.upcoming().is_empty() && !input.is_empty() {
-            return Err(Error::from(ErrorKind::TrailingBytes { len: input.len() as u64 }));
+            return Err(Error::from(ErrorKind::TrailingBytes {
+                len: input.len() as u64,
+            }));
         }
         self.attachment.next_variable(input, input_end)
     }

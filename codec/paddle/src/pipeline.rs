@@ -35,7 +35,9 @@ const MAX_MICROBATCH_ID: u32 = 1 << 24;
 /// is above 2^24.
 pub fn request(message: Message, microbatch_id: u32) -> Result<Message> {
     if message.envelope().name.is_empty() {
-        return Err(unrepresentable("a Paddle stage aborts on a message without a name"));
+        return Err(unrepresentable(
+            "a Paddle stage aborts on a message without a name",
+        ));
     }
     if microbatch_id > MAX_MICROBATCH_ID {
         return Err(unrepresentable(format_args!(
@@ -49,7 +51,10 @@ pub fn request(message: Message, microbatch_id: u32) -> Result<Message> {
             request.push(name, variable)?;
         }
     }
-    request.push(MICROBATCH_ID, Variable::dense(&[1], vec![microbatch_id as f32])?)?;
+    request.push(
+        MICROBATCH_ID,
+        Variable::dense(&[1], vec![microbatch_id as f32])?,
+    )?;
 
     for name in &request.envelope().recv {
         if request.get(name).is_none() {

@@ -39,7 +39,13 @@ fn place(parts: &[(&Variable, Buffer)], tensor: &mut Variable) -> Result<()> {
     let (shape, element_len) = (tensor.shape().to_vec(), element_len(tensor.dtype()));
     let out = tensor.bytes_mut()?;
     for ((piece, values), region) in parts.zip(regions) {
-        region.copy(element_len, values, (piece.shape(), Side::To), out, (&shape, Side::From));
+        region.copy(
+            element_len,
+            values,
+            (piece.shape(), Side::To),
+            out,
+            (&shape, Side::From),
+        );
     }
     Ok(())
 }
@@ -50,16 +56,20 @@ fn parts<'a>(
 ) -> Result<Vec<(&'a Variable, Buffer)>> {
     let pieces = in_mesh_order(pieces)?;
     let sharding = dist_of(pieces[0])?.sharding();
-    let (replicas, terms, ids) =
-        (Axes::replicas(sharding), Axes::terms(sharding), sharding.mesh().process_ids());
+    let (replicas, terms, ids) = (
+        Axes::replicas(sharding),
+        Axes::terms(sharding),
+        sharding.mesh().process_ids(),
+    );
     let (reducer, mut parts) = (Reducer::new(sharding, pieces[0].dtype())?, Vec::new());
     for (position, &piece) in (0..).zip(&pieces) {
         let first = replicas.first(position) as usize;
         let (values, firsts) = (piece.bytes(), pieces[first].bytes());
         if !std::ptr::eq(values, firsts) && values != firsts {
-            return Err(
-                ErrorKind::ReplicasDiffer { ranks: [ids[first], ids[position as usize]] }.into()
-            );
+            return Err(ErrorKind::ReplicasDiffer {
+                ranks: [ids[first], ids[position as usize]],
+            }
+            .into());
         }
         if first as u64 == position && terms.index(position) == 0 {
             let all = (0..terms.count())
@@ -72,8 +82,13 @@ fn parts<'a>(
 
 fn in_mesh_order<'a>(pieces: impl IntoIterator<Item = &'a Variable>) -> Result<Vec<&'a Variable>> {
     let mut pieces = pieces.into_iter().peekable();
-    let &first = pieces.peek().ok_or(ErrorKind::Misuse("there are no pieces to assemble"))?;
-    let (model, ids) = (dist_of(first)?, dist_of(first)?.sharding().mesh().process_ids());
+    let &first = pieces
+        .peek()
+        .ok_or(ErrorKind::Misuse("there are no pieces to assemble"))?;
+    let (model, ids) = (
+        dist_of(first)?,
+        dist_of(first)?.sharding().mesh().process_ids(),
+    );
     let mut places = try_with_capacity(ids.len())?;
     places.resize(ids.len(), None);
     for piece in pieces {
@@ -88,16 +103,22 @@ fn in_mesh_order<'a>(pieces: impl IntoIterator<Item = &'a Variable>) -> Result<V
             ("split rule", sharding.split_rule() == expected.split_rule()),
         ];
         if let Some(&(what, _)) = agreements.iter().find(|(_, agrees)| !agrees) {
-            return Err(
-                ErrorKind::DifferentTensors { ranks: [model.rank(), dist.rank()], what }.into()
-            );
+            return Err(ErrorKind::DifferentTensors {
+                ranks: [model.rank(), dist.rank()],
+                what,
+            }
+            .into());
         }
         if places[position_of(dist) as usize].replace(piece).is_some() {
             return Err(ErrorKind::UnexpectedRank(dist.rank()).into());
         }
     }
     let missing = || {
-        ids.iter().zip(&places).filter(|(_, piece)| piece.is_none()).map(|(&id, _)| id).collect()
+        ids.iter()
+            .zip(&places)
+            .filter(|(_, piece)| piece.is_none())
+            .map(|(&id, _)| id)
+            .collect()
     };
     places
         .iter()

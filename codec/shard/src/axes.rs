@@ -14,20 +14,29 @@ struct Axis {
 
 impl Axes {
     pub(crate) fn replicas(sharding: &Sharding) -> Self {
-        Self::new(sharding, |placement| matches!(placement, Placement::Replicate))
+        Self::new(sharding, |placement| {
+            matches!(placement, Placement::Replicate)
+        })
     }
 
     pub(crate) fn terms(sharding: &Sharding) -> Self {
-        Self::new(sharding, |placement| matches!(placement, Placement::Partial(_)))
+        Self::new(sharding, |placement| {
+            matches!(placement, Placement::Partial(_))
+        })
     }
 
     fn new(sharding: &Sharding, is_wanted: fn(&Placement) -> bool) -> Self {
-        let (shape, mut stride) =
-            (sharding.mesh().shape(), sharding.mesh().process_ids().len() as u64);
-        let axes = shape.iter().zip(sharding.placements()).filter_map(|(&size, placement)| {
-            stride /= size;
-            is_wanted(placement).then_some(Axis { size, stride })
-        });
+        let (shape, mut stride) = (
+            sharding.mesh().shape(),
+            sharding.mesh().process_ids().len() as u64,
+        );
+        let axes = shape
+            .iter()
+            .zip(sharding.placements())
+            .filter_map(|(&size, placement)| {
+                stride /= size;
+                is_wanted(placement).then_some(Axis { size, stride })
+            });
         Self(axes.collect())
     }
 
@@ -38,7 +47,9 @@ impl Axes {
 
     /// The index of the rank at a position in the mesh.
     pub(crate) fn index(&self, position: u64) -> u64 {
-        self.0.iter().fold(0, |index, axis| index * axis.size + position / axis.stride % axis.size)
+        self.0.iter().fold(0, |index, axis| {
+            index * axis.size + position / axis.stride % axis.size
+        })
     }
 
     /// What an index adds to a position.

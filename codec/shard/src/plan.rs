@@ -76,7 +76,11 @@ impl Plan {
         check_plain(tensor)?;
         let route = Route::new(Grid::new(tensor, from)?, Grid::new(tensor, to)?, turn);
         let piece = |sharding: &Sharding| {
-            sharding.mesh().position(rank).map(|_| tensor.piece(sharding, rank)).transpose()
+            sharding
+                .mesh()
+                .position(rank)
+                .map(|_| tensor.piece(sharding, rank))
+                .transpose()
         };
         let (source, target) = (piece(from)?, piece(to)?);
         if source.is_none() && target.is_none() {
@@ -92,8 +96,19 @@ impl Plan {
             }
             _ => Vec::new(),
         };
-        let keeps = sources.binary_search(&rank).map(|at| sources.remove(at)).is_ok();
-        Ok(Self { source, target, route, rank, targets, sources, keeps })
+        let keeps = sources
+            .binary_search(&rank)
+            .map(|at| sources.remove(at))
+            .is_ok();
+        Ok(Self {
+            source,
+            target,
+            route,
+            rank,
+            targets,
+            sources,
+            keeps,
+        })
     }
 
     /// What this rank sends to others, in the order of their ids.
@@ -119,8 +134,15 @@ impl Plan {
     /// contiguous in the piece, it shares the piece's memory.
     pub fn cut(&self, piece: &Variable, target: u64) -> Result<Variable> {
         self.check_source(piece)?;
-        self.targets.binary_search(&target).map_err(|_| ErrorKind::UnexpectedRank(target))?;
-        Transfer { route: &self.route, source: self.rank, target }.cut(piece)
+        self.targets
+            .binary_search(&target)
+            .map_err(|_| ErrorKind::UnexpectedRank(target))?;
+        Transfer {
+            route: &self.route,
+            source: self.rank,
+            target,
+        }
+        .cut(piece)
     }
 
     /// Begins this rank's new piece. `own` is its old piece, which is needed if anything is
@@ -130,7 +152,11 @@ impl Plan {
     }
 
     pub(crate) fn receive(&self, source: u64) -> Transfer<'_> {
-        Transfer { route: &self.route, source, target: self.rank }
+        Transfer {
+            route: &self.route,
+            source,
+            target: self.rank,
+        }
     }
 
     pub(crate) fn check_source(&self, piece: &Description) -> Result<()> {
@@ -179,7 +205,9 @@ impl<'a> Transfer<'a> {
 
     pub(crate) fn cut(self, piece: &Variable) -> Result<Variable> {
         let packed = Description::new(piece.dtype(), &self.shape())?;
-        let values = self.region()?.pack(piece.storage(), (piece.shape(), Side::From), &packed)?;
+        let values = self
+            .region()?
+            .pack(piece.storage(), (piece.shape(), Side::From), &packed)?;
         Variable::new(packed, values)
     }
 }

@@ -30,8 +30,10 @@ struct Piece {
 
 impl Receiver {
     pub(crate) fn new(plan: Plan, own: Option<&Variable>, buffer: Option<Buffer>) -> Result<Self> {
-        let description =
-            plan.target.clone().ok_or(ErrorKind::Misuse("this rank is not in the target mesh"))?;
+        let description = plan
+            .target
+            .clone()
+            .ok_or(ErrorKind::Misuse("this rank is not in the target mesh"))?;
         let mut variable = match buffer {
             Some(buffer) => Variable::new(description.clone(), buffer)?,
             None => Variable::zeroed(description.clone())?,
@@ -39,7 +41,10 @@ impl Receiver {
         if let Some(element) = filler(&description)? {
             fill(variable.bytes_mut()?, &element);
         }
-        let mut piece = Piece { variable, terms: HashMap::new() };
+        let mut piece = Piece {
+            variable,
+            terms: HashMap::new(),
+        };
         if let Some(kept) = plan.kept() {
             let own = own.ok_or_else(|| ErrorKind::MissingRanks(vec![kept.source()]))?;
             plan.check_source(own)?;
@@ -49,7 +54,11 @@ impl Receiver {
                 piece.take(&plan, kept, &kept.cut(own)?)?;
             }
         }
-        Ok(Self { has_arrived: vec![false; plan.sources.len()], plan, piece })
+        Ok(Self {
+            has_arrived: vec![false; plan.sources.len()],
+            plan,
+            piece,
+        })
     }
 
     /// Takes the region that `source` cut for this rank. An error changes nothing.
@@ -57,7 +66,9 @@ impl Receiver {
     /// A region carries only its dtype and shape, so the transport must get its name and source right.
     pub fn accept(&mut self, source: u64, region: &Variable) -> Result<()> {
         let at = self.plan.sources.binary_search(&source).ok();
-        let at = at.filter(|&at| !self.has_arrived[at]).ok_or(ErrorKind::UnexpectedRank(source))?;
+        let at = at
+            .filter(|&at| !self.has_arrived[at])
+            .ok_or(ErrorKind::UnexpectedRank(source))?;
         let transfer = self.plan.receive(source);
         check_plain(region)?;
         check_dtype(region.dtype(), self.piece.variable.dtype())?;
@@ -91,8 +102,10 @@ impl Receiver {
 impl Piece {
     fn take(&mut self, plan: &Plan, transfer: Transfer<'_>, region: &Variable) -> Result<()> {
         let (grid, values) = (&plan.route.from, region.storage());
-        let (position, term_count) =
-            (grid.position(transfer.source()), grid.terms.count() as usize);
+        let (position, term_count) = (
+            grid.position(transfer.source()),
+            grid.terms.count() as usize,
+        );
         let cell = grid.cell(position);
         let earlier = self.terms.get(&cell).map_or(&[][..], Vec::as_slice);
         if earlier.len() + 1 < term_count {
@@ -103,8 +116,15 @@ impl Piece {
             return Ok(());
         }
         let mut terms = vec![values; term_count];
-        earlier.iter().for_each(|(term, values)| terms[*term] = values);
-        self.write(transfer, &grid.reducer.reduce(&terms)?, region.shape(), Side::Packed)?;
+        earlier
+            .iter()
+            .for_each(|(term, values)| terms[*term] = values);
+        self.write(
+            transfer,
+            &grid.reducer.reduce(&terms)?,
+            region.shape(),
+            Side::Packed,
+        )?;
         self.terms.remove(&cell);
         Ok(())
     }
@@ -116,8 +136,10 @@ impl Piece {
         shape: &[u64],
         side: Side,
     ) -> Result<()> {
-        let (own_shape, element_len) =
-            (self.variable.shape().to_vec(), element_len(self.variable.dtype()));
+        let (own_shape, element_len) = (
+            self.variable.shape().to_vec(),
+            element_len(self.variable.dtype()),
+        );
         transfer.region()?.copy(
             element_len,
             values,

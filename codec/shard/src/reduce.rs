@@ -36,7 +36,11 @@ impl Reducer {
         let axes = reductions(sharding)
             .into_iter()
             .map(|(reduction, size)| Ok((reduction, arithmetic(reduction, dtype)?, size)));
-        Ok(Self { dtype, axes: axes.collect::<Result<_>>()?, one: for_dtype(dtype, One)? })
+        Ok(Self {
+            dtype,
+            axes: axes.collect::<Result<_>>()?,
+            one: for_dtype(dtype, One)?,
+        })
     }
 
     /// The element that sharding fills a term with, if it does not get the values.
@@ -60,7 +64,14 @@ impl Reducer {
             return Ok((*only).clone());
         }
         let mut out = Buffer::zeroed(terms[0].len() as u64)?;
-        for_dtype(self.dtype, Job { reducer: self, terms, out: out.make_mut()? })?;
+        for_dtype(
+            self.dtype,
+            Job {
+                reducer: self,
+                terms,
+                out: out.make_mut()?,
+            },
+        )?;
         Ok(out)
     }
 }
@@ -68,7 +79,9 @@ impl Reducer {
 pub(crate) fn fill(values: &mut [u8], element: &[u8]) {
     match element {
         [first, rest @ ..] if rest.iter().all(|byte| byte == first) => values.fill(*first),
-        _ => values.chunks_exact_mut(element.len()).for_each(|each| each.copy_from_slice(element)),
+        _ => values
+            .chunks_exact_mut(element.len())
+            .for_each(|each| each.copy_from_slice(element)),
     }
 }
 
@@ -82,28 +95,45 @@ impl ForTerm for Job<'_> {
     type Output = ();
 
     fn run<T: Term>(self) {
-        let Self { reducer, terms, out } = self;
+        let Self {
+            reducer,
+            terms,
+            out,
+        } = self;
         let mut levels = vec![Vec::new(); reducer.axes.len() + 1];
-        for (out, start) in
-            out.chunks_mut(BLOCK_COUNT * T::LEN).zip((0..).step_by(BLOCK_COUNT * T::LEN))
+        for (out, start) in out
+            .chunks_mut(BLOCK_COUNT * T::LEN)
+            .zip((0..).step_by(BLOCK_COUNT * T::LEN))
         {
-            let blocks: Vec<_> = terms.iter().map(|term| &term[start..][..out.len()]).collect();
+            let blocks: Vec<_> = terms
+                .iter()
+                .map(|term| &term[start..][..out.len()])
+                .collect();
             fold::<T>(&reducer.axes, &blocks, &mut levels);
             let mut is_untouched = [true; BLOCK_COUNT];
             for (term, block) in (1..).zip(&blocks[1..]) {
                 let (filler, pairs) = (
                     reducer.filler(term),
-                    block.chunks_exact(T::LEN).zip(blocks[0].chunks_exact(T::LEN)),
+                    block
+                        .chunks_exact(T::LEN)
+                        .zip(blocks[0].chunks_exact(T::LEN)),
                 );
                 for (is_untouched, (element, first)) in is_untouched.iter_mut().zip(pairs) {
                     *is_untouched &= *element == filler.unwrap_or(first)[..T::LEN];
                 }
             }
-            let results = blocks[0].chunks_exact(T::LEN).zip(&levels[0]).zip(is_untouched);
+            let results = blocks[0]
+                .chunks_exact(T::LEN)
+                .zip(&levels[0])
+                .zip(is_untouched);
             for (out, ((first, &reduced), is_untouched)) in
                 out.chunks_exact_mut(T::LEN).zip(results)
             {
-                if is_untouched { out.copy_from_slice(first) } else { T::store(reduced, out) }
+                if is_untouched {
+                    out.copy_from_slice(first)
+                } else {
+                    T::store(reduced, out)
+                }
             }
         }
     }
@@ -115,7 +145,9 @@ fn fold<T: Term>(
     terms: &[&[u8]],
     levels: &mut [Vec<T::Wide>],
 ) {
-    let [sums, inner_levels @ ..] = levels else { return };
+    let [sums, inner_levels @ ..] = levels else {
+        return;
+    };
     let [(_, arithmetic, size), inner_axes @ ..] = axes else {
         sums.clear();
         return sums.extend(terms[0].chunks_exact(T::LEN).map(T::load));

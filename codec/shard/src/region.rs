@@ -76,7 +76,13 @@ impl Region {
             return Ok(slice(values, first * element_len..(last + 1) * element_len));
         }
         let mut out = Buffer::zeroed(len as u64)?;
-        self.copy(element_len, values, place, out.make_mut()?, (packed.shape(), Side::Packed));
+        self.copy(
+            element_len,
+            values,
+            place,
+            out.make_mut()?,
+            (packed.shape(), Side::Packed),
+        );
         Ok(out)
     }
 
@@ -103,7 +109,12 @@ impl Region {
         let streamed = is_streamed(to.len() as u64);
         Stream::scope(to, streamed, |to| {
             let sides = [from_place.1, to_place.1];
-            let mut copier = Copier { from, to, sides, due: ([0; 2], 0) };
+            let mut copier = Copier {
+                from,
+                to,
+                sides,
+                due: ([0; 2], 0),
+            };
             copier.walk(&dims, [0; 2]);
             copier.replace([0; 2], 0);
         });
@@ -136,7 +147,9 @@ struct Copier<'a, 'to> {
 
 impl Copier<'_, '_> {
     fn walk(&mut self, dims: &[Dim<'_>], origin: [usize; 2]) {
-        let ([Dim { runs, strides }, inner @ ..], mut packed) = (dims, 0) else { return };
+        let ([Dim { runs, strides }, inner @ ..], mut packed) = (dims, 0) else {
+            return;
+        };
         for run in *runs {
             let starts = self.sides.map(|side| run.start(side, packed) as usize);
             let at = |step: usize| {
@@ -160,6 +173,7 @@ impl Copier<'_, '_> {
         } else {
             PAGE_LEN
         };
-        self.to.write_fetching(to, &self.from[from..][..due_len], distance);
+        self.to
+            .write_fetching(to, &self.from[from..][..due_len], distance);
     }
 }

@@ -34,12 +34,21 @@ impl Grid {
             Axes::replicas(sharding),
             Axes::terms(sharding),
         );
-        Ok(Self { sharding: sharding.clone(), splits, replicas, terms, reducer })
+        Ok(Self {
+            sharding: sharding.clone(),
+            splits,
+            replicas,
+            terms,
+            reducer,
+        })
     }
 
     /// The position of a rank that is in the mesh.
     pub(crate) fn position(&self, rank: u64) -> u64 {
-        self.sharding.mesh().position(rank).expect("a plan names only ranks of its meshes")
+        self.sharding
+            .mesh()
+            .position(rank)
+            .expect("a plan names only ranks of its meshes")
     }
 
     pub(crate) fn cell(&self, position: u64) -> u64 {
@@ -97,10 +106,17 @@ impl Route {
                 .map(|replica| to.replicas.offset(replica))
                 .map(move |offset| offset + term)
         };
-        let mut copies: Vec<_> =
-            terms.map(|term| to.terms.offset(term)).flat_map(replicas).collect();
+        let mut copies: Vec<_> = terms
+            .map(|term| to.terms.offset(term))
+            .flat_map(replicas)
+            .collect();
         copies.sort_unstable();
-        Self { turn: turn % from.replicas.count(), from, to, copies }
+        Self {
+            turn: turn % from.replicas.count(),
+            from,
+            to,
+            copies,
+        }
     }
 
     /// The other ranks that `source`, whose piece is not empty, sends to.
@@ -124,13 +140,17 @@ impl Route {
     /// The ranks that `target`, which gets some values, takes them from. It can be among them.
     pub(crate) fn sources(&self, target: u64) -> Result<Vec<u64>> {
         let position = self.to.position(target);
-        let copy = self.copies.partition_point(|&offset| offset < position - self.to.cell(position))
+        let copy = self
+            .copies
+            .partition_point(|&offset| offset < position - self.to.cell(position))
             as u64;
         let (cells, terms) = (self.to.cells_met(position, &self.from)?, &self.from.terms);
         let mut sources = try_with_capacity(cells.len() * terms.count() as usize)?;
         for offset in (0..terms.count()).map(|term| terms.offset(term)) {
             sources.extend(
-                cells.iter().map(|cell| self.from.rank(self.sender(cell + offset, position, copy))),
+                cells
+                    .iter()
+                    .map(|cell| self.from.rank(self.sender(cell + offset, position, copy))),
             );
         }
         sources.sort_unstable();
@@ -144,22 +164,31 @@ impl Route {
         target: u64,
     ) -> impl ExactSizeIterator<Item = impl Iterator<Item = Run> + use<>> + use<'_> {
         let (source, target) = (self.from.position(source), self.to.position(target));
-        self.from.splits.iter().zip(&self.to.splits).map(move |(from, to)| {
-            let (held, wanted, mut from, mut to) = (from.holding(source), to.holding(target), 0, 0);
-            std::iter::from_fn(move || {
-                while from < held.count() && to < wanted.count() {
-                    let (a, b) = (held.run_at(from), wanted.run_at(to));
-                    if a.start == b.start {
-                        let run = Run { from, to, len: a.end.min(b.end) - a.start };
-                        (from, to) = (from + run.len, to + run.len);
-                        return Some(run);
+        self.from
+            .splits
+            .iter()
+            .zip(&self.to.splits)
+            .map(move |(from, to)| {
+                let (held, wanted, mut from, mut to) =
+                    (from.holding(source), to.holding(target), 0, 0);
+                std::iter::from_fn(move || {
+                    while from < held.count() && to < wanted.count() {
+                        let (a, b) = (held.run_at(from), wanted.run_at(to));
+                        if a.start == b.start {
+                            let run = Run {
+                                from,
+                                to,
+                                len: a.end.min(b.end) - a.start,
+                            };
+                            (from, to) = (from + run.len, to + run.len);
+                            return Some(run);
+                        }
+                        from += b.start.min(a.end).saturating_sub(a.start);
+                        to += a.start.min(b.end).saturating_sub(b.start);
                     }
-                    from += b.start.min(a.end).saturating_sub(a.start);
-                    to += a.start.min(b.end).saturating_sub(b.start);
-                }
-                None
+                    None
+                })
             })
-        })
     }
 
     /// Which replica of the source at `first` serves the target at `target`, the `copy`-th of its
@@ -176,13 +205,18 @@ impl Route {
         }
         // The target cells that a source cell meets are numbered consecutively, or nearly so if there
         // is a split factor.
-        let turn = self.from.splits.iter().zip(&self.to.splits).fold(0, |turn, (own, other)| {
-            let held = own.holding(first);
-            let [low, high] =
-                [0, held.count() - 1].map(|local| other.owner(held.run_at(local).start).cell);
-            turn * (low.abs_diff(high) + 1)
-                + other.owner(other.holding(target).run_at(0).start).cell
-        });
+        let turn = self
+            .from
+            .splits
+            .iter()
+            .zip(&self.to.splits)
+            .fold(0, |turn, (own, other)| {
+                let held = own.holding(first);
+                let [low, high] =
+                    [0, held.count() - 1].map(|local| other.owner(held.run_at(local).start).cell);
+                turn * (low.abs_diff(high) + 1)
+                    + other.owner(other.holding(target).run_at(0).start).cell
+            });
         first
             + replicas
                 .offset((turn * self.copies.len() as u64 + copy + self.turn) % replicas.count())

@@ -55,7 +55,10 @@ pub fn shard_into(tensor: &Variable, piece: &mut Variable) -> Result<()> {
         Some(element) => fill(piece.bytes_mut()?, &element),
         None if piece.byte_len() == 0 => {}
         None => {
-            let (from, to) = ((tensor.shape(), Side::From), (description.shape(), Side::To));
+            let (from, to) = (
+                (tensor.shape(), Side::From),
+                (description.shape(), Side::To),
+            );
             Region::of_piece(dist)?.copy(
                 element_len(tensor.dtype()),
                 tensor.bytes(),
@@ -72,11 +75,16 @@ pub fn shard_into(tensor: &Variable, piece: &mut Variable) -> Result<()> {
 pub(crate) fn filler(piece: &Description) -> Result<Option<Vec<u8>>> {
     let dist = dist_of(piece)?;
     let term = Axes::terms(dist.sharding()).index(position_of(dist));
-    Ok(Reducer::new(dist.sharding(), piece.dtype())?.filler(term).map(<[u8]>::to_vec))
+    Ok(Reducer::new(dist.sharding(), piece.dtype())?
+        .filler(term)
+        .map(<[u8]>::to_vec))
 }
 
 pub(crate) fn position_of(dist: &Dist) -> u64 {
-    dist.sharding().mesh().position(dist.rank()).expect("a piece's rank is in its mesh")
+    dist.sharding()
+        .mesh()
+        .position(dist.rank())
+        .expect("a piece's rank is in its mesh")
 }
 
 pub(crate) fn dist_of(piece: &Description) -> Result<&Dist> {
@@ -89,7 +97,9 @@ pub(crate) fn check_plain(tensor: &Description) -> Result<()> {
     if tensor.is_plain() {
         Ok(())
     } else {
-        Err(unsupported("a global tensor or a region with LoD, row ids or a distribution"))
+        Err(unsupported(
+            "a global tensor or a region with LoD, row ids or a distribution",
+        ))
     }
 }
 

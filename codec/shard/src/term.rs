@@ -132,6 +132,8 @@ pub(crate) fn arithmetic(reduction: Reduction, dtype: DType) -> Result<Reduction
         (Sum | Max | Any, DType::Bool) => Ok(Max),
         (Prod | Min | Avg | All, DType::Bool) => Ok(Min),
         (Sum | Max | Min | Prod | Avg, _) => Ok(reduction),
-        _ => Err(unsupported(format_args!("the reduction {reduction} of {dtype} values"))),
+        _ => Err(unsupported(format_args!(
+            "the reduction {reduction} of {dtype} values"
+        ))),
     }
 }

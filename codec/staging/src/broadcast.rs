@@ -15,7 +15,11 @@ pub struct Target {
 impl Target {
     /// At `place`, under `name` in the scope at this position among the broadcast's scopes.
     pub fn new(place: Place, scope: usize, name: impl Into<Name>) -> Self {
-        Self { place, scope, name: name.into() }
+        Self {
+            place,
+            scope,
+            name: name.into(),
+        }
     }
 }
 
@@ -50,16 +54,23 @@ impl<D: Device> Staging<D> {
         name: &str,
         targets: &[Target],
     ) -> Result<Vec<Values<D>>> {
-        check_scopes(scopes.len(), targets.iter().map(|target| target.scope).chain([source]))?;
+        check_scopes(
+            scopes.len(),
+            targets.iter().map(|target| target.scope).chain([source]),
+        )?;
         let (description, values) = scopes[source].get(name)?.clone().into_parts();
         let own = Target::new(values.place(), source, name);
         let copies = self.spread(
             &values,
-            targets.iter().map(|target| (*target != own).then_some(target.place)),
+            targets
+                .iter()
+                .map(|target| (*target != own).then_some(target.place)),
         )?;
         for (target, copy) in targets.iter().zip(&copies) {
-            scopes[target.scope]
-                .insert(&target.name, Variable::new(description.clone(), copy.clone())?);
+            scopes[target.scope].insert(
+                &target.name,
+                Variable::new(description.clone(), copy.clone())?,
+            );
         }
         Ok(copies)
     }
@@ -70,7 +81,11 @@ impl<D: Device> Staging<D> {
         values: &Values<D>,
         places: impl Iterator<Item = Option<Place>> + Clone,
     ) -> Result<Vec<Values<D>>> {
-        places.clone().flatten().chain([values.place()]).try_for_each(|place| self.check(place))?;
+        places
+            .clone()
+            .flatten()
+            .chain([values.place()])
+            .try_for_each(|place| self.check(place))?;
         let (mut copies, mut origin) = (Vec::new(), values.clone());
         for place in places.clone() {
             copies.push(match place {

@@ -76,8 +76,11 @@ impl<R: Read, T: Decoder> Source for Reader<R, T> {
 impl<D: Device> Staging<D> {
     /// A collector for the device with this ordinal.
     pub fn collector(&self, ordinal: u32) -> Result<Collector<D>> {
-        let (uploads, lent, items) =
-            (Uploads::new(self, self.device(ordinal)?), HashMap::new(), VecDeque::new());
+        let (uploads, lent, items) = (
+            Uploads::new(self, self.device(ordinal)?),
+            HashMap::new(),
+            VecDeque::new(),
+        );
         Ok(Collector {
             uploads,
             lent,
@@ -101,7 +104,7 @@ impl<D: Device> Collector<D> {
             }
             _ => {
                 return Err(
-                    ErrorKind::Misuse("lent values must be on the collector's device").into()
+                    ErrorKind::Misuse("lent values must be on the collector's device").into(),
                 );
             }
         }
@@ -128,9 +131,12 @@ impl<D: Device> Collector<D> {
 
     /// Says that the input has ended: see [`varwire_core::Collector::finish`].
     pub fn finish(&mut self, decoder: &mut impl Decoder) -> Result<Option<Message<Values<D>>>> {
-        let Some(end) = decoder.finish()? else { return Ok(None) };
+        let Some(end) = decoder.finish()? else {
+            return Ok(None);
+        };
         self.guard(|this| this.take(end))?;
-        self.message.get_or_insert_with(|| varwire_core::Envelope::default().into());
+        self.message
+            .get_or_insert_with(|| varwire_core::Envelope::default().into());
         self.message(&mut (decoder, &mut Bytes::new()))
     }
 
@@ -183,13 +189,17 @@ impl<D: Device> Collector<D> {
     /// Returns whether there was anything to take.
     fn step(&mut self, source: &mut impl Source) -> Result<bool> {
         match &mut self.current {
-            Some(Partial { span, filled_len, .. }) if *filled_len < span.len => {
+            Some(Partial {
+                span, filled_len, ..
+            }) if *filled_len < span.len => {
                 let len = source.values(self.uploads.window(span.len - *filled_len)?)?;
                 self.uploads.advance(len, span, *filled_len)?;
                 *filled_len += len as u64;
                 Ok(len > 0)
             }
-            _ => source.event()?.map_or(Ok(false), |event| self.take(event).map(|()| true)),
+            _ => source
+                .event()?
+                .map_or(Ok(false), |event| self.take(event).map(|()| true)),
         }
     }
 
@@ -202,11 +212,25 @@ impl<D: Device> Collector<D> {
                 let span = self
                     .memory(&name, description.byte_len())
                     .map_err(|error| error.in_variable(&name))?;
-                self.current = Some(Partial { name, description, span, filled_len: 0 });
+                self.current = Some(Partial {
+                    name,
+                    description,
+                    span,
+                    filled_len: 0,
+                });
             }
-            (Event::VariableEnd, Some(Partial { name, description, span, .. })) => {
+            (
+                Event::VariableEnd,
+                Some(Partial {
+                    name,
+                    description,
+                    span,
+                    ..
+                }),
+            ) => {
                 let values = Values(Repr::Device(self.uploads.device.ordinal(), span));
-                self.items.push_back(Item::Variable(name, Variable::new(description, values)?));
+                self.items
+                    .push_back(Item::Variable(name, Variable::new(description, values)?));
             }
             (Event::MessageEnd, None) => {
                 self.items.push_back(Item::MessageEnd);
@@ -220,8 +244,15 @@ impl<D: Device> Collector<D> {
     fn memory(&mut self, name: &str, expected: u64) -> Result<Span<D>> {
         match self.lent.remove(name) {
             Some(span) if span.len == expected => Ok(span),
-            Some(span) => Err(ErrorKind::LengthMismatch { expected, found: span.len }.into()),
-            None => self.uploads.staging.allocate(&self.uploads.device, expected),
+            Some(span) => Err(ErrorKind::LengthMismatch {
+                expected,
+                found: span.len,
+            }
+            .into()),
+            None => self
+                .uploads
+                .staging
+                .allocate(&self.uploads.device, expected),
         }
     }
 
@@ -249,7 +280,10 @@ impl<D: Device> Collector<D> {
         work(self).inspect_err(|error| {
             if error.is_recoverable() {
                 self.forget_message();
-            } else if !matches!(error.kind(), ErrorKind::Io(_) | ErrorKind::PoolExhausted { .. }) {
+            } else if !matches!(
+                error.kind(),
+                ErrorKind::Io(_) | ErrorKind::PoolExhausted { .. }
+            ) {
                 self.has_failed = true;
                 self.uploads.abandon();
             }

@@ -82,13 +82,24 @@ impl<D: Device> Span<D> {
     }
 
     pub(crate) fn slice(&self, offset: u64, len: u64) -> Self {
-        assert!(offset + len <= self.len, "a span never leaves its allocation");
-        Self { offset: self.offset + offset, len, ..self.clone() }
+        assert!(
+            offset + len <= self.len,
+            "a span never leaves its allocation"
+        );
+        Self {
+            offset: self.offset + offset,
+            len,
+            ..self.clone()
+        }
     }
 }
 
 impl<D: Device> Clone for Span<D> {
     fn clone(&self) -> Self {
-        Self { memory: self.memory.clone(), ready: self.ready.clone(), ..*self }
+        Self {
+            memory: self.memory.clone(),
+            ready: self.ready.clone(),
+            ..*self
+        }
     }
 }

@@ -57,8 +57,11 @@ impl<D: Device> Downloads<D> {
                 Some(Batch::Host(buffer)) => self.arrived.push_back(buffer),
                 Some(Batch::Slot(slot, ranges)) => {
                     let bytes = slot.into_bytes();
-                    self.arrived
-                        .extend(ranges.into_iter().map(|range| Buffer::from(bytes.slice(range))));
+                    self.arrived.extend(
+                        ranges
+                            .into_iter()
+                            .map(|range| Buffer::from(bytes.slice(range))),
+                    );
                 }
                 None if self.waiting.is_empty() => return Ok(Poll::Ready(None)),
                 None => return Ok(Poll::Pending),
@@ -104,7 +107,15 @@ impl<D: Device> Downloads<D> {
             }
             at = (at + len as usize).next_multiple_of(64);
         }
-        self.staging.device(ordinal)?.download(&parts, slot.pinned())?;
-        Ok(Batch::Slot(slot, parts.iter().map(|(at, span)| *at..at + span.len as usize).collect()))
+        self.staging
+            .device(ordinal)?
+            .download(&parts, slot.pinned())?;
+        Ok(Batch::Slot(
+            slot,
+            parts
+                .iter()
+                .map(|(at, span)| *at..at + span.len as usize)
+                .collect(),
+        ))
     }
 }

@@ -28,13 +28,19 @@ impl<D: Device> Staging<D> {
         mut encoder: E,
     ) -> Result<Encoding<D, E>> {
         let (variables, mut out) = (message.variables().iter(), Pieces::new());
-        let downloads =
-            Downloads::new(self, variables.clone().map(|(_, variable)| variable.storage()))?;
+        let downloads = Downloads::new(
+            self,
+            variables.clone().map(|(_, variable)| variable.storage()),
+        )?;
         let described: Vec<_> = variables
             .map(|(name, variable)| (name.clone(), variable.description().clone()))
             .collect();
         encoder.start(Outline::new(message.envelope(), &described)?, &mut out)?;
-        Ok(Encoding { encoder, downloads: Some(downloads), out })
+        Ok(Encoding {
+            encoder,
+            downloads: Some(downloads),
+            out,
+        })
     }
 }
 

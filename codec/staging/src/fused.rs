@@ -32,7 +32,10 @@ impl<D: Device> Fused<D> {
     pub fn variables(&self) -> impl ExactSizeIterator<Item = (&Name, Variable<Values<D>>)> {
         self.layout.iter().map(|(name, (description, offset))| {
             let values = self.values.slice(*offset, description.byte_len());
-            (name, Variable::new(description.clone(), values).expect("it was cut to that size"))
+            (
+                name,
+                Variable::new(description.clone(), values).expect("it was cut to that size"),
+            )
         })
     }
 }
@@ -49,13 +52,17 @@ impl<D: Device> Staging<D> {
         let (mut layout, mut parts, mut offset) = (Vec::new(), Vec::new(), 0);
         for name in names.iter().map(AsRef::as_ref) {
             let variable = scope.get(name)?;
-            self.check(variable.storage().place()).map_err(|error| error.in_variable(name))?;
+            self.check(variable.storage().place())
+                .map_err(|error| error.in_variable(name))?;
             layout.push((name.into(), (variable.description().clone(), offset)));
             parts.push((offset, variable.storage()));
             offset = (offset + variable.byte_len()).next_multiple_of(ALIGNMENT);
         }
         check_distinct(&layout, |_| None)?;
-        Ok(Fused { values: self.pack(&parts, place)?, layout: layout.into() })
+        Ok(Fused {
+            values: self.pack(&parts, place)?,
+            layout: layout.into(),
+        })
     }
 
     /// [`broadcast`](Self::broadcast) of all the fused variables, under their own names, at one
@@ -71,14 +78,19 @@ impl<D: Device> Staging<D> {
         let places = targets
             .iter()
             .map(|&(place, _)| Some(place).filter(|&place| place != fused.values.place()));
-        let copies = self.spread(&fused.values, places)?.into_iter().zip(targets).map(
-            |(values, &(_, scope))| {
-                let copy = Fused { values, layout: fused.layout.clone() };
+        let copies = self
+            .spread(&fused.values, places)?
+            .into_iter()
+            .zip(targets)
+            .map(|(values, &(_, scope))| {
+                let copy = Fused {
+                    values,
+                    layout: fused.layout.clone(),
+                };
                 copy.variables()
                     .for_each(|(name, variable)| _ = scopes[scope].insert(name, variable));
                 copy
-            },
-        );
+            });
         Ok(copies.collect())
     }
 }

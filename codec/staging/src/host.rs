@@ -106,6 +106,8 @@ impl AsRef<[u8]> for Block {
 
 impl AsMut<[u8]> for Block {
     fn as_mut(&mut self) -> &mut [u8] {
-        self.0.make_mut().expect("a buffer with one owner is not copied")
+        self.0
+            .make_mut()
+            .expect("a buffer with one owner is not copied")
     }
 }

@@ -34,11 +34,12 @@ impl<D: Device> Pool<D> {
     pub(crate) fn new(device: &D, slot_count: usize, slot_len: usize) -> Result<Self> {
         if slot_count == 0 || slot_len == 0 {
             return Err(
-                ErrorKind::Misuse("a pool needs at least one slot of at least one byte").into()
+                ErrorKind::Misuse("a pool needs at least one slot of at least one byte").into(),
             );
         }
-        let free =
-            (0..slot_count).map(|_| device.allocate_pinned(slot_len)).collect::<Result<_>>()?;
+        let free = (0..slot_count)
+            .map(|_| device.allocate_pinned(slot_len))
+            .collect::<Result<_>>()?;
         Ok(Self(Arc::new(Shared {
             free: Mutex::new(free),
             returned: Condvar::new(),
@@ -63,7 +64,10 @@ impl<D: Device> Pool<D> {
             }
             let left = timeout
                 .checked_sub(start.elapsed())
-                .ok_or(ErrorKind::PoolExhausted { slot_count: self.0.slot_count, timeout })?;
+                .ok_or(ErrorKind::PoolExhausted {
+                    slot_count: self.0.slot_count,
+                    timeout,
+                })?;
             let free = self.free();
             if free.is_empty() {
                 drop(self.0.returned.wait_timeout(free, left));
@@ -84,8 +88,14 @@ impl<D: Device> Pool<D> {
         let count = self.free().len();
         (0..count).filter_map(|_| {
             let pinned = self.free().pop_front()?;
-            let mut slot = Slot { pinned: Some(pinned), pool: self.clone() };
-            slot.pinned().is_idle(false).map(|is_idle| is_idle.then_some(slot)).transpose()
+            let mut slot = Slot {
+                pinned: Some(pinned),
+                pool: self.clone(),
+            };
+            slot.pinned()
+                .is_idle(false)
+                .map(|is_idle| is_idle.then_some(slot))
+                .transpose()
         })
     }
 
@@ -109,7 +119,9 @@ impl<D: Device> Slot<D> {
     }
 
     pub(crate) fn pinned(&mut self) -> &mut D::Pinned {
-        self.pinned.as_mut().expect("it is there until the slot is dropped")
+        self.pinned
+            .as_mut()
+            .expect("it is there until the slot is dropped")
     }
 }
 

@@ -26,7 +26,11 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { slot_count: 8, slot_len: 4 << 20, timeout: Duration::from_secs(30) }
+        Self {
+            slot_count: 8,
+            slot_len: 4 << 20,
+            timeout: Duration::from_secs(30),
+        }
     }
 }
 
@@ -50,15 +54,23 @@ impl<D: Device> Staging<D> {
 
     /// Staging with these settings.
     pub fn with_options(devices: Vec<D>, options: Options) -> Result<Self> {
-        let first =
-            devices.first().ok_or(ErrorKind::Misuse("staging needs at least one device"))?;
+        let first = devices
+            .first()
+            .ok_or(ErrorKind::Misuse("staging needs at least one device"))?;
         let pool = Pool::new(first, options.slot_count, options.slot_len)?;
-        Ok(Self { devices: devices.into(), pool, timeout: options.timeout })
+        Ok(Self {
+            devices: devices.into(),
+            pool,
+            timeout: options.timeout,
+        })
     }
 
     /// The device with this ordinal.
     pub fn device(&self, ordinal: u32) -> Result<&D> {
-        let found = self.devices.iter().find(|device| device.ordinal() == ordinal);
+        let found = self
+            .devices
+            .iter()
+            .find(|device| device.ordinal() == ordinal);
         found.ok_or_else(|| ErrorKind::UnknownDevice(ordinal).into())
     }
 
@@ -90,15 +102,24 @@ impl<D: Device> Staging<D> {
 
     pub(crate) fn allocate(&self, device: &D, len: u64) -> Result<Span<D>> {
         self.pool.sweep()?;
-        Ok(Span { memory: Arc::new(device.allocate(len)?), offset: 0, len, ready: None })
+        Ok(Span {
+            memory: Arc::new(device.allocate(len)?),
+            offset: 0,
+            len,
+            ready: None,
+        })
     }
 
     /// Starts to copy `parts` into one buffer at `place`.
     pub(crate) fn pack(&self, parts: &Parts<'_, D>, place: Place) -> Result<Values<D>> {
-        let Place::Device(ordinal) = place else { return self.pack_on_host(parts).map(Into::into) };
+        let Place::Device(ordinal) = place else {
+            return self.pack_on_host(parts).map(Into::into);
+        };
         let device = self.device(ordinal)?;
-        let (mut whole, mut uploads) =
-            (self.allocate(device, end_of(parts))?, Uploads::new(self, device));
+        let (mut whole, mut uploads) = (
+            self.allocate(device, end_of(parts))?,
+            Uploads::new(self, device),
+        );
         // Writing the gaps too makes a slot of neighbours one copy.
         let mut host_end = None;
         for &(at, values) in parts {
@@ -144,5 +165,7 @@ impl<D: Device> Staging<D> {
 }
 
 fn end_of<D: Device>(parts: &Parts<'_, D>) -> u64 {
-    parts.last().map_or(0, |(at, values)| at + values.byte_len())
+    parts
+        .last()
+        .map_or(0, |(at, values)| at + values.byte_len())
 }

@@ -32,8 +32,10 @@ impl<D: Device> Uploads<D> {
 
     /// Room for at least one byte and at most `max_len`.
     pub(crate) fn window(&mut self, max_len: u64) -> Result<&mut [u8]> {
-        let slot =
-            self.slot.take().map_or_else(|| self.staging.pool().take(self.staging.timeout), Ok)?;
+        let slot = self
+            .slot
+            .take()
+            .map_or_else(|| self.staging.pool().take(self.staging.timeout), Ok)?;
         let room = &mut self.slot.insert(slot).as_mut()[self.filled_len..];
         if room.is_empty() {
             return Err(ErrorKind::Misuse(
@@ -81,7 +83,9 @@ impl<D: Device> Uploads<D> {
 
     /// Waits for all that has started.
     pub(crate) fn wait(&mut self) -> Result<()> {
-        let Some(latest) = &self.latest else { return Ok(()) };
+        let Some(latest) = &self.latest else {
+            return Ok(());
+        };
         latest.is_done(true)?;
         self.latest = None;
         self.staging.pool().sweep()

@@ -75,7 +75,12 @@ impl<D: Device> Values<D> {
 
     fn is_done(&self, block: bool) -> Result<bool> {
         match &self.0 {
-            Repr::Device(_, Span { ready: Some(event), .. }) => event.is_done(block),
+            Repr::Device(
+                _,
+                Span {
+                    ready: Some(event), ..
+                },
+            ) => event.is_done(block),
             _ => Ok(true),
         }
     }

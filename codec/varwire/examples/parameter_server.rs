@@ -30,10 +30,14 @@ fn answer(scope: &mut Scope, request: Message) -> Result<Message> {
     }
     // Every gradient is checked before the first is applied, so that a bad step changes nothing.
     for (name, gradient) in request.variables() {
-        scope.get(name.trim_end_matches("@GRAD"))?.check_add(gradient)?;
+        scope
+            .get(name.trim_end_matches("@GRAD"))?
+            .check_add(gradient)?;
     }
     for (name, gradient) in request.variables() {
-        scope.get_mut(name.trim_end_matches("@GRAD"))?.add_scaled(gradient, -LEARNING_RATE)?;
+        scope
+            .get_mut(name.trim_end_matches("@GRAD"))?
+            .add_scaled(gradient, -LEARNING_RATE)?;
     }
     scope.reply(request.envelope())
 }
@@ -56,14 +60,19 @@ async fn converse(mut socket: TcpStream, scope: Arc<Mutex<Scope>>, budget: Budge
             Ok(Ok(Some((request, share)))) => {
                 let call_id = request.envelope().call_id;
                 let reply = answer(&mut scope.lock().unwrap(), request);
-                (reply.unwrap_or_else(|error| Message::error_reply(call_id, &error)), Some(share))
+                (
+                    reply.unwrap_or_else(|error| Message::error_reply(call_id, &error)),
+                    Some(share),
+                )
             }
             Ok(Err(error)) if error.is_recoverable() => {
                 (Message::error_reply(error.call_id(), &error), None)
             }
             Ok(Err(error)) => return Err(error),
         };
-        timeout(TIMEOUT, writer.write_message(&reply)).await.map_err(io::Error::from)??;
+        timeout(TIMEOUT, writer.write_message(&reply))
+            .await
+            .map_err(io::Error::from)??;
     }
 }
 
@@ -72,7 +81,11 @@ pub async fn serve(listener: TcpListener) -> Result<()> {
     let scope = Arc::default();
     let budget = Budget::new(BUDGET_LEN, 0);
     loop {
-        tokio::spawn(converse(listener.accept().await?.0, Arc::clone(&scope), budget.clone()));
+        tokio::spawn(converse(
+            listener.accept().await?.0,
+            Arc::clone(&scope),
+            budget.clone(),
+        ));
     }
 }
 
@@ -82,8 +95,13 @@ async fn call(
     decoder: impl Decoder,
     request: &Message,
 ) -> Result<Message> {
-    Writer::new(&mut socket, encoder).write_message(request).await?;
-    Ok(Reader::new(socket, decoder).read_message().await?.expect("the server hung up"))
+    Writer::new(&mut socket, encoder)
+        .write_message(request)
+        .await?;
+    Ok(Reader::new(socket, decoder)
+        .read_message()
+        .await?
+        .expect("the server hung up"))
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -93,8 +111,13 @@ async fn main() -> Result<()> {
     tokio::spawn(serve(listener));
 
     let table = Message::new("init").with("emb", Variable::dense(&[4, 2], vec![1f32; 8])?)?;
-    call(TcpStream::connect(address).await?, frame::Encoder::new(), frame::Decoder::new(), &table)
-        .await?;
+    call(
+        TcpStream::connect(address).await?,
+        frame::Encoder::new(),
+        frame::Decoder::new(),
+        &table,
+    )
+    .await?;
 
     let mut worker = Scope::new();
     worker.insert(
@@ -104,8 +127,13 @@ async fn main() -> Result<()> {
     let step = worker.message("descend", &["emb@GRAD"], &["emb"])?;
     worker.declare("emb");
     worker.fill(
-        call(TcpStream::connect(address).await?, brpc::Encoder::new(), brpc::Decoder::new(), &step)
-            .await?,
+        call(
+            TcpStream::connect(address).await?,
+            brpc::Encoder::new(),
+            brpc::Decoder::new(),
+            &step,
+        )
+        .await?,
     )?;
 
     let emb = worker.get("emb")?.values::<f32>()?;

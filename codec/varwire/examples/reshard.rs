@@ -32,11 +32,17 @@ fn plan(shape: &[u64], rank: u64) -> Result<Plan> {
 /// A rank's piece of a tensor whose elements are 0, 1, 2 and so on.
 fn piece(shape: &[u64], sharding: &Sharding, rank: u64) -> Result<Variable> {
     let description = Description::new(DType::F32, shape)?.piece(sharding, rank)?;
-    let held: Vec<Vec<u64>> =
-        description.dist().expect("a piece").ranges().map(|dim| dim.flatten().collect()).collect();
-    let values = held[0]
-        .iter()
-        .flat_map(|row| held[1].iter().map(move |column| (row * shape[1] + column) as f32));
+    let held: Vec<Vec<u64>> = description
+        .dist()
+        .expect("a piece")
+        .ranges()
+        .map(|dim| dim.flatten().collect())
+        .collect();
+    let values = held[0].iter().flat_map(|row| {
+        held[1]
+            .iter()
+            .map(move |column| (row * shape[1] + column) as f32)
+    });
     Variable::new(description, values.collect::<Vec<_>>().into())
 }
 
@@ -57,9 +63,14 @@ fn train(rank: u64, addresses: &[String]) -> Result<()> {
 fn serve(rank: u64) -> Result<()> {
     let listener = TcpListener::bind("127.0.0.1:0")?;
     println!("{}", listener.local_addr()?);
-    let receivers = MODEL.iter().map(|(_, shape)| plan(shape, rank)?.receiver(None, None));
+    let receivers = MODEL
+        .iter()
+        .map(|(_, shape)| plan(shape, rank)?.receiver(None, None));
     let mut receivers = receivers.collect::<Result<Vec<_>>>()?;
-    while receivers.iter().any(|receiver| receiver.missing().next().is_some()) {
+    while receivers
+        .iter()
+        .any(|receiver| receiver.missing().next().is_some())
+    {
         let message = Reader::new(listener.accept()?.0, frame::Decoder::new())
             .read_message()?
             .expect("a message");

@@ -110,11 +110,19 @@ impl Decoder {
     }
 
     fn active(&self) -> &dyn Decode {
-        if self.wire() == Some(Wire::Brpc) { &self.brpc } else { &self.frame }
+        if self.wire() == Some(Wire::Brpc) {
+            &self.brpc
+        } else {
+            &self.frame
+        }
     }
 
     fn active_mut(&mut self) -> &mut dyn Decode {
-        if self.wire() == Some(Wire::Brpc) { &mut self.brpc } else { &mut self.frame }
+        if self.wire() == Some(Wire::Brpc) {
+            &mut self.brpc
+        } else {
+            &mut self.frame
+        }
     }
 }
 
@@ -124,11 +132,19 @@ impl Decode for Decoder {
 
 impl Encoder {
     fn active(&self) -> &dyn Encode {
-        if self.wire.get() == Some(&Wire::Brpc) { &self.brpc } else { &self.frame }
+        if self.wire.get() == Some(&Wire::Brpc) {
+            &self.brpc
+        } else {
+            &self.frame
+        }
     }
 
     fn active_mut(&mut self) -> &mut dyn Encode {
-        if self.wire.get() == Some(&Wire::Brpc) { &mut self.brpc } else { &mut self.frame }
+        if self.wire.get() == Some(&Wire::Brpc) {
+            &mut self.brpc
+        } else {
+            &mut self.frame
+        }
     }
 }
 

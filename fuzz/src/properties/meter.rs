@@ -19,7 +19,10 @@ unsafe impl GlobalAlloc for Metered {
         if HELD_LEN.load(Relaxed).saturating_add(layout.size()) > CAP_LEN.load(Relaxed) {
             return std::ptr::null_mut();
         }
-        PEAK_LEN.fetch_max(HELD_LEN.fetch_add(layout.size(), Relaxed) + layout.size(), Relaxed);
+        PEAK_LEN.fetch_max(
+            HELD_LEN.fetch_add(layout.size(), Relaxed) + layout.size(),
+            Relaxed,
+        );
         // SAFETY: the caller keeps the same contract.
         unsafe { System.alloc(layout) }
     }

@@ -56,6 +56,9 @@ fn bounded<T>(input_len: usize, work: impl FnOnce() -> T) -> T {
     // Values, a copy of LoD offsets and the codecs' own memory, then what a parser makes of its input.
     let allowed = 4 * limits().max_values_len as usize + (1 << 20) + 128 * input_len;
     let peak_len = PEAK_LEN.load(Relaxed) - before;
-    assert!(peak_len <= allowed + TRIAL_LEN, "{peak_len} bytes were held for {input_len}");
+    assert!(
+        peak_len <= allowed + TRIAL_LEN,
+        "{peak_len} bytes were held for {input_len}"
+    );
     result
 }

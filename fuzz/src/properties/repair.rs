@@ -10,13 +10,19 @@ const MAX_UNITS: u32 = 40;
 /// fails in turn, and each error tells where that unit ends.
 pub fn frame(input: &[u8]) -> Vec<u8> {
     let mut bytes = input.to_vec();
-    let Some((prefix, rest)) = bytes.split_first_chunk_mut::<24>() else { return bytes };
+    let Some((prefix, rest)) = bytes.split_first_chunk_mut::<24>() else {
+        return bytes;
+    };
     prefix[7] ^= 0x80;
     let header_len =
         u64::from_le_bytes(prefix[8..16].try_into().unwrap()).min(rest.len() as u64) as usize;
     let prefix_crc = crc(0, &[&prefix[..16]]);
     let header_crc = crc(prefix_crc, &[&rest[..header_len]]);
-    prefix[16..].copy_from_slice([prefix_crc, header_crc].map(u32::to_le_bytes).as_flattened());
+    prefix[16..].copy_from_slice(
+        [prefix_crc, header_crc]
+            .map(u32::to_le_bytes)
+            .as_flattened(),
+    );
 
     let mut end = 24 + header_len;
     for seed in (1..=MAX_UNITS).map(|unit| header_crc.wrapping_add(unit)) {
@@ -28,13 +34,16 @@ pub fn frame(input: &[u8]) -> Vec<u8> {
         let at = error.offset().unwrap() as usize;
         let (computed, unit_end) = match error.kind() {
             _ if at < end => break,
-            ErrorKind::Checksum { what: "the section" } => {
-                (crc(seed, &[&bytes[end.next_multiple_of(64)..at]]), at + 4)
-            }
+            ErrorKind::Checksum {
+                what: "the section",
+            } => (crc(seed, &[&bytes[end.next_multiple_of(64)..at]]), at + 4),
             ErrorKind::Checksum { what: "a chunk" } => {
                 let unit_end =
                     at + 4 + u32::from_le_bytes(bytes[at - 8..at - 4].try_into().unwrap()) as usize;
-                (crc(seed, &[&bytes[at - 12..at], &bytes[at + 4..unit_end]]), unit_end)
+                (
+                    crc(seed, &[&bytes[at - 12..at], &bytes[at + 4..unit_end]]),
+                    unit_end,
+                )
             }
             _ => break,
         };

@@ -12,7 +12,12 @@ pub fn seeds(target: &str) -> Vec<Vec<u8>> {
     (options.any_dtype, options.lossy) = (true, true);
     let small = || {
         messages().into_iter().filter(|message| {
-            message.variables().iter().map(|(_, found)| found.byte_len()).sum::<u64>() < 4096
+            message
+                .variables()
+                .iter()
+                .map(|(_, found)| found.byte_len())
+                .sum::<u64>()
+                < 4096
         })
     };
     match target {
@@ -31,7 +36,9 @@ pub fn seeds(target: &str) -> Vec<Vec<u8>> {
         }
         "brpc" => {
             let ours = small().filter_map(|message| {
-                paddle::brpc::Encoder::with_options(options).encode(&message).ok()
+                paddle::brpc::Encoder::with_options(options)
+                    .encode(&message)
+                    .ok()
             });
             let bad_calls = files("../../tests/faults/brpc");
             let ours = ours.map(|pieces| pieces.flatten().collect());
@@ -50,10 +57,19 @@ const PROTOBUF_PROGRAM: &[u8] =
     b"\x0a\x15\x1a\x13\x0a\x01w\x12\x0c\x08\x07\x1a\x08\x0a\x06\x08\x05\x10\x02\x10\x03\x18\x01";
 
 fn files(folder: &str) -> Vec<Vec<u8>> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../format-spec/vectors").join(folder);
-    let mut paths: Vec<_> = folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("../format-spec/vectors")
+        .join(folder);
+    let mut paths: Vec<_> = folder
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect();
     paths.sort();
-    paths.iter().map(|path| std::fs::read(path).unwrap()).collect()
+    paths
+        .iter()
+        .map(|path| std::fs::read(path).unwrap())
+        .collect()
 }
 
 fn messages() -> Vec<Message> {
@@ -94,8 +110,9 @@ fn payloads(target: &str) -> Vec<Vec<u8>> {
             let data = &variable.bytes()[..variable.bytes().len().min(count * width).min(120_000)];
             let mut payload = vec![0; data.len()];
             if let Some((codec, len)) = varwire_compress::compress(how, dtype, data, &mut payload)
-                && let Some(choice) =
-                    super::codecs_of(target).iter().position(|&wanted| wanted == codec)
+                && let Some(choice) = super::codecs_of(target)
+                    .iter()
+                    .position(|&wanted| wanted == codec)
             {
                 let dtype = DType::ALL.iter().position(|&other| other == dtype).unwrap();
                 seeds.push(

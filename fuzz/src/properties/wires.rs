@@ -41,8 +41,11 @@ fn cut(input: &Bytes) -> Vec<Bytes> {
 }
 
 fn decode(decoder: impl Decoder, pieces: Vec<Bytes>) -> Outcome {
-    let (len, mut collector, mut messages) =
-        (pieces.iter().map(Bytes::len).sum(), Collector::new(decoder), Vec::new());
+    let (len, mut collector, mut messages) = (
+        pieces.iter().map(Bytes::len).sum(),
+        Collector::new(decoder),
+        Vec::new(),
+    );
     let all = || {
         for mut piece in pieces.into_iter().chain([Bytes::new()]) {
             loop {
@@ -53,7 +56,10 @@ fn decode(decoder: impl Decoder, pieces: Vec<Bytes>) -> Outcome {
                     Err(error) => return Err(error),
                 }
             }
-            assert!(piece.is_empty(), "a decoder that wants more has consumed all it was given");
+            assert!(
+                piece.is_empty(),
+                "a decoder that wants more has consumed all it was given"
+            );
         }
         collector.finish().map(|last| messages.extend(last))
     };
@@ -86,7 +92,10 @@ fn values_by_events(
 /// Whole input, pieces and events must agree.
 fn decode_every_way<D: Decoder>(decoder: impl Fn() -> D, input: &[u8]) -> Outcome {
     let input = Bytes::copy_from_slice(input);
-    let (whole, pieces) = (decode(decoder(), vec![input.clone()]), decode(decoder(), cut(&input)));
+    let (whole, pieces) = (
+        decode(decoder(), vec![input.clone()]),
+        decode(decoder(), cut(&input)),
+    );
     assert_eq!(whole.0, pieces.0);
     // How many bytes are left over is known only as far as they have arrived.
     let fault = |outcome: &Outcome| {
@@ -98,8 +107,13 @@ fn decode_every_way<D: Decoder>(decoder: impl Fn() -> D, input: &[u8]) -> Outcom
     assert_eq!(fault(&whole), fault(&pieces));
     for skip in [false, true] {
         let expected = whole.0.iter().flat_map(Message::variables).enumerate();
-        let expected = expected
-            .map(|(at, (_, variable))| if skip && at % 2 == 0 { &[] } else { variable.bytes() });
+        let expected = expected.map(|(at, (_, variable))| {
+            if skip && at % 2 == 0 {
+                &[]
+            } else {
+                variable.bytes()
+            }
+        });
         match values_by_events(decoder(), cut(&input), skip) {
             Ok(found) if whole.1.is_none() => assert!(found.iter().eq(expected)),
             Ok(_) => assert!(skip, "events accept what whole messages do not"),
@@ -114,22 +128,27 @@ fn decode_every_way<D: Decoder>(decoder: impl Fn() -> D, input: &[u8]) -> Outcom
 
 fn assert_survives(message: &Message, mut encoder: impl Encoder, decoder: impl Decoder) {
     assert_eq!(
-        &decoder.decode(encoder.encode(message).unwrap().into_bytes().unwrap()).unwrap(),
+        &decoder
+            .decode(encoder.encode(message).unwrap().into_bytes().unwrap())
+            .unwrap(),
         message
     );
 }
 
 /// The input is a little-endian `u16` length, a header of that length, and the attachment.
 pub fn parts(input: &[u8]) {
-    let Some((len, rest)) = input.split_first_chunk() else { return };
+    let Some((len, rest)) = input.split_first_chunk() else {
+        return;
+    };
     let (header, attachment) = rest.split_at(rest.len().min(u16::from_le_bytes(*len).into()));
     let (header, options) = (Bytes::copy_from_slice(header), paddle_decoding());
     let at_once = bounded(input.len(), || {
         paddle::parts::decode(header.clone(), Bytes::copy_from_slice(attachment), &options)
     });
     let decoder = || paddle::parts::Decoder::with_options(header.clone(), options);
-    let streamed =
-        decoder().map_or(Vec::new(), |_| decode_every_way(|| decoder().unwrap(), attachment).0);
+    let streamed = decoder().map_or(Vec::new(), |_| {
+        decode_every_way(|| decoder().unwrap(), attachment).0
+    });
     assert_eq!(at_once.as_ref().ok(), streamed.first());
     if let Ok(message) = at_once {
         let (header, attachment) = paddle::parts::encode(&message, &paddle_encoding()).unwrap();
@@ -146,8 +165,10 @@ pub fn parts(input: &[u8]) {
 }
 
 pub fn brpc(input: &[u8]) {
-    let (messages, _) =
-        decode_every_way(|| paddle::brpc::Decoder::with_options(paddle_decoding()), input);
+    let (messages, _) = decode_every_way(
+        || paddle::brpc::Decoder::with_options(paddle_decoding()),
+        input,
+    );
 
     let mut options = paddle_decoding();
     options.skip_bad_calls = true;
@@ -155,7 +176,10 @@ pub fn brpc(input: &[u8]) {
     let forgiving = |pieces| decode(paddle::brpc::Decoder::with_options(options), pieces).0;
     let good_calls = forgiving(vec![input.clone()]);
     assert_eq!(good_calls, forgiving(cut(&input)));
-    assert!(good_calls.starts_with(&messages), "skipping bad calls loses no good one");
+    assert!(
+        good_calls.starts_with(&messages),
+        "skipping bad calls loses no good one"
+    );
 
     for message in good_calls {
         assert_survives(
@@ -185,8 +209,9 @@ pub fn saved(input: &[u8]) {
 }
 
 pub fn program(input: &[u8]) {
-    let Ok(parameters) = bounded(input.len(), || paddle::program::parameters(input, &limits()))
-    else {
+    let Ok(parameters) = bounded(input.len(), || {
+        paddle::program::parameters(input, &limits())
+    }) else {
         return;
     };
     assert!(parameters.len() as u64 <= limits().max_variables);
@@ -195,7 +220,9 @@ pub fn program(input: &[u8]) {
         "a combined file goes by name, each once"
     );
     assert!(
-        parameters.iter().all(|parameter| parameter.name.len() as u64 <= limits().max_name_len)
+        parameters
+            .iter()
+            .all(|parameter| parameter.name.len() as u64 <= limits().max_name_len)
     );
 }
 
@@ -203,7 +230,10 @@ pub fn dist_attr(input: &[u8]) {
     let Ok(attr) = bounded(input.len(), || DistAttr::decode(input, &paddle_decoding())) else {
         return;
     };
-    assert_eq!(DistAttr::decode(&attr.encode().unwrap(), &Default::default()).unwrap(), attr);
+    assert_eq!(
+        DistAttr::decode(&attr.encode().unwrap(), &Default::default()).unwrap(),
+        attr
+    );
     if let Ok(sharding) = bounded(input.len(), || attr.to_sharding(SplitRule::Ceil)) {
         let again =
             DistAttr::from_sharding(&sharding, attr.dims_mapping.len(), attr.generation).unwrap();
@@ -218,9 +248,10 @@ pub fn frame(input: &[u8]) {
     let (messages, _) = decode_every_way(|| frame::Decoder::with_options(frame_decoding()), input);
     let viewed = bounded(input.len(), || {
         let view = View::with_options(Bytes::copy_from_slice(input), frame_decoding())?;
-        view.names().try_fold(Message::from(view.envelope().clone()), |all, name| {
-            all.with(name, view.get(name)?)
-        })
+        view.names()
+            .try_fold(Message::from(view.envelope().clone()), |all, name| {
+                all.with(name, view.get(name)?)
+            })
     });
     assert_eq!(viewed.as_ref().ok(), messages.first());
     for (message, compression) in messages.iter().zip(
@@ -234,14 +265,21 @@ pub fn frame(input: &[u8]) {
             frame::Encoder::with_compression(compression),
             frame::Decoder::new(),
         );
-        for dist in message.variables().iter().filter_map(|(_, variable)| variable.dist()) {
+        for dist in message
+            .variables()
+            .iter()
+            .filter_map(|(_, variable)| variable.dist())
+        {
             for (ranges, &len) in dist.ranges().zip(dist.global_shape()) {
                 let edges: Vec<_> = ranges
                     .take(50)
                     .flat_map(|range| [range.start, range.end])
                     .chain([len + 1])
                     .collect();
-                assert!(edges.is_sorted_by(|a, b| a < b), "ranges rise, and stay within their dim");
+                assert!(
+                    edges.is_sorted_by(|a, b| a < b),
+                    "ranges rise, and stay within their dim"
+                );
             }
         }
     }

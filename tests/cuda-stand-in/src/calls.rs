@@ -160,8 +160,13 @@ fn copy(
     len: usize,
     stream: usize,
 ) -> Outcome {
-    let (to, from) = (driver.end(to.0, len, to.1)?, driver.end(from.0, len, from.1)?);
+    let (to, from) = (
+        driver.end(to.0, len, to.1)?,
+        driver.end(from.0, len, from.1)?,
+    );
     let rate = driver.settings.bytes_per_second;
     driver.report.copy_counts[kind] += 1;
-    driver.stream(stream).map(|stream| stream.copy(to, from, len, rate))
+    driver
+        .stream(stream)
+        .map(|stream| stream.copy(to, from, len, rate))
 }

@@ -58,7 +58,10 @@ pub fn settle() {
 
 pub fn reset(settings: Settings) {
     settle();
-    *lock() = Driver { settings, ..Driver::default() };
+    *lock() = Driver {
+        settings,
+        ..Driver::default()
+    };
     CONTEXTS.take();
 }
 
@@ -78,12 +81,18 @@ impl Driver {
     }
 
     pub fn violate(&mut self, what: &str) -> u32 {
-        self.report.violations.push(format!("{}: {what}", self.function));
+        self.report
+            .violations
+            .push(format!("{}: {what}", self.function));
         INVALID_VALUE
     }
 
     pub fn require(&mut self, holds: bool, otherwise: &str) -> Outcome {
-        if holds { Ok(()) } else { Err(self.violate(otherwise)) }
+        if holds {
+            Ok(())
+        } else {
+            Err(self.violate(otherwise))
+        }
     }
 
     /// The device of the current context.
@@ -104,10 +113,15 @@ impl Driver {
     pub fn stream(&mut self, handle: usize) -> Outcome<&Stream> {
         let device = self.current()?;
         if handle == 0 {
-            return Ok(self.streams.entry(device).or_insert_with(|| Stream::new(device)));
+            return Ok(self
+                .streams
+                .entry(device)
+                .or_insert_with(|| Stream::new(device)));
         }
         self.require(
-            self.streams.get(&handle).is_some_and(|stream| stream.device == device),
+            self.streams
+                .get(&handle)
+                .is_some_and(|stream| stream.device == device),
             "the stream is destroyed, or of another context",
         )?;
         Ok(&self.streams[&handle])
@@ -127,9 +141,14 @@ impl Driver {
 
     /// One end of a copy, which must be on `device`, or pinned if that is none.
     pub fn end(&mut self, address: usize, len: usize, device: Option<usize>) -> Outcome<End> {
-        let end = self.find(address).map(|(start, found)| End(found.clone(), address - start));
+        let end = self
+            .find(address)
+            .map(|(start, found)| End(found.clone(), address - start));
         let end = end.ok_or_else(|| self.violate("the memory is pageable, or was freed"))?;
-        self.require(end.0.device == device, "the memory is not where the call says")?;
+        self.require(
+            end.0.device == device,
+            "the memory is not where the call says",
+        )?;
         self.require(
             len > 0 && end.1 + len <= end.0.bytes.len(),
             "the copy is empty, or overruns its allocation",
@@ -143,26 +162,38 @@ impl Driver {
         if len > 4 << 30 {
             return Err(OUT_OF_MEMORY);
         }
-        let allocation =
-            Allocation { device, bytes: (0..len).map(|_| AtomicU8::new(0xAB)).collect() };
+        let allocation = Allocation {
+            device,
+            bytes: (0..len).map(|_| AtomicU8::new(0xAB)).collect(),
+        };
         let address = if device.is_some() {
             self.new_handle()
         } else {
             allocation.start().expose_provenance()
         };
         self.allocations.insert(address, Arc::new(allocation));
-        let pinned = self.allocations.values().filter(|found| found.device.is_none());
-        self.report.peak_pinned_len =
-            self.report.peak_pinned_len.max(pinned.map(|found| found.bytes.len()).sum());
+        let pinned = self
+            .allocations
+            .values()
+            .filter(|found| found.device.is_none());
+        self.report.peak_pinned_len = self
+            .report
+            .peak_pinned_len
+            .max(pinned.map(|found| found.bytes.len()).sum());
         Ok(address)
     }
 
     pub fn free(&mut self, address: usize, is_pinned: bool) -> Outcome {
         self.current()?;
-        let freed =
-            self.allocations.remove(&address).filter(|freed| freed.device.is_none() == is_pinned);
+        let freed = self
+            .allocations
+            .remove(&address)
+            .filter(|freed| freed.device.is_none() == is_pinned);
         let freed = freed.ok_or_else(|| self.violate("there is no such allocation"))?;
-        self.require(Arc::strong_count(&freed) == 1, "memory was freed while a copy was in flight")
+        self.require(
+            Arc::strong_count(&freed) == 1,
+            "memory was freed while a copy was in flight",
+        )
     }
 
     pub fn report(&self) -> Report {
@@ -174,7 +205,10 @@ impl Driver {
             ("pushed context", CONTEXTS.with_borrow(Vec::len)),
         ];
         Report {
-            live: counts.iter().flat_map(|&(what, count)| vec![what.into(); count]).collect(),
+            live: counts
+                .iter()
+                .flat_map(|&(what, count)| vec![what.into(); count])
+                .collect(),
             ..self.report.clone()
         }
     }

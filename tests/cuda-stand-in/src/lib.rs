@@ -66,7 +66,9 @@ impl StandIn {
     /// Loads the library, which must come before the process first looks for a driver, and resets it.
     pub fn start(settings: Settings) -> Self {
         static TURN: Mutex<()> = Mutex::new(());
-        let stand_in = Self { _turn: TURN.lock().unwrap_or_else(PoisonError::into_inner) };
+        let stand_in = Self {
+            _turn: TURN.lock().unwrap_or_else(PoisonError::into_inner),
+        };
         control(Some(settings));
         stand_in
     }
@@ -86,7 +88,10 @@ impl StandIn {
     #[track_caller]
     pub fn finish(self) -> Report {
         let report = self.report();
-        assert!(report.violations.is_empty() && report.live.is_empty(), "{report:?}");
+        assert!(
+            report.violations.is_empty() && report.live.is_empty(),
+            "{report:?}"
+        );
         report
     }
 }
@@ -97,7 +102,9 @@ fn control(settings: Option<Settings>) -> Report {
     let request = CString::new(serde_json::to_vec(&settings).unwrap()).unwrap();
     // SAFETY: this is the type of the function below, whose answer lasts until this thread's next call.
     let answer = unsafe {
-        CStr::from_ptr(LIBRARY.get::<Control>(b"stand_in_control").unwrap()(request.as_ptr()))
+        CStr::from_ptr(LIBRARY.get::<Control>(b"stand_in_control").unwrap()(
+            request.as_ptr(),
+        ))
     };
     serde_json::from_slice(answer.to_bytes()).unwrap()
 }

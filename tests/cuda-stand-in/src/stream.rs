@@ -20,7 +20,11 @@ impl Stream {
     pub fn new(device: usize) -> Self {
         let (queue, jobs) = channel::<Box<dyn FnOnce() + Send>>();
         std::thread::spawn(move || jobs.into_iter().for_each(|job| job()));
-        Self { device, queue, pending: Arc::default() }
+        Self {
+            device,
+            queue,
+            pending: Arc::default(),
+        }
     }
 
     pub fn run(&self, job: impl FnOnce() + Send + 'static) {

@@ -35,8 +35,13 @@ pub fn a_late_producer_is_waited_for(devices: &[Cuda]) -> Result<()> {
         } else {
             Producer::Stream(framework.stream)
         };
-        let values =
-            borrow(&devices[0], &framework, framework.address, expected.byte_len(), producer)?;
+        let values = borrow(
+            &devices[0],
+            &framework,
+            framework.address,
+            expected.byte_len(),
+            producer,
+        )?;
 
         let mut scopes = [Scope::default()];
         scopes[0].insert("w", Variable::new(expected.description().clone(), values)?);
@@ -50,10 +55,17 @@ pub fn a_late_producer_is_waited_for(devices: &[Cuda]) -> Result<()> {
         staging.broadcast(&mut scopes, 0, "w", &targets)?;
         scopes[0].remove("w");
         for (name, copy) in scopes[0].iter() {
-            assert!(staging.download(copy)? == expected, "{name} was copied too early");
+            assert!(
+                staging.download(copy)? == expected,
+                "{name} was copied too early"
+            );
             copy.storage().wait()?;
         }
-        assert_eq!(Arc::strong_count(&framework), 1, "the owner is let go after its last use");
+        assert_eq!(
+            Arc::strong_count(&framework),
+            1,
+            "the owner is let go after its last use"
+        );
     }
     Ok(())
 }
@@ -62,9 +74,18 @@ pub fn a_wrong_pointer_or_size_is_refused(devices: &[Cuda]) -> Result<()> {
     let (framework, pageable) = (Arc::new(Framework::new(&[0; 400])), [0u8; 400]);
     let borrow =
         |device, address, len| borrow(device, &framework, address, len, Producer::Finished);
-    refused!(borrow(&devices[0], framework.address, 1 << 40), LengthMismatch { .. });
-    refused!(borrow(&devices[0], framework.pinned_address(), 400), Device(_));
-    refused!(borrow(&devices[0], pageable.as_ptr().addr() as u64, 400), Device(_));
+    refused!(
+        borrow(&devices[0], framework.address, 1 << 40),
+        LengthMismatch { .. }
+    );
+    refused!(
+        borrow(&devices[0], framework.pinned_address(), 400),
+        Device(_)
+    );
+    refused!(
+        borrow(&devices[0], pageable.as_ptr().addr() as u64, 400),
+        Device(_)
+    );
     devices[1..]
         .iter()
         .for_each(|other| refused!(borrow(other, framework.address, 400), Device(_)));
@@ -73,7 +94,10 @@ pub fn a_wrong_pointer_or_size_is_refused(devices: &[Cuda]) -> Result<()> {
             tensor(&[101], 0)?.into_parts().0,
             borrow(&devices[0], framework.address, 400)?
         ),
-        LengthMismatch { expected: 404, found: 400 }
+        LengthMismatch {
+            expected: 404,
+            found: 400
+        }
     );
     refused!(Cuda::new(9999), UnknownDevice(9999));
     assert_eq!(borrow(&devices[0], 0, 0)?.place(), Place::Device(0));

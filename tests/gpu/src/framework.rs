@@ -56,7 +56,11 @@ impl Framework {
         let (mut address, mut stream, mut event, mut pinned) =
             (0, null_mut(), null_mut(), null_mut());
         call!(cuMemAlloc_v2(&mut address, len));
-        call!(cuMemHostAlloc(&mut pinned, len, sys::CU_MEMHOSTALLOC_PORTABLE));
+        call!(cuMemHostAlloc(
+            &mut pinned,
+            len,
+            sys::CU_MEMHOSTALLOC_PORTABLE
+        ));
         call!(cuStreamCreate(&mut stream, 1));
         call!(cuEventCreate(&mut event, 2));
         // SAFETY: it was just allocated with this length.
@@ -91,7 +95,12 @@ impl Framework {
     /// Queues a copy of the pinned buffer to the GPU, and records the event.
     pub fn upload(&self) -> &Self {
         let _current = Current::new(false);
-        call!(cuMemcpyHtoDAsync_v2(self.address, self.pinned as _, self.len, self.stream as _));
+        call!(cuMemcpyHtoDAsync_v2(
+            self.address,
+            self.pinned as _,
+            self.len,
+            self.stream as _
+        ));
         call!(cuEventRecord(self.event as _, self.stream as _));
         self
     }
@@ -116,7 +125,12 @@ impl Framework {
 
     fn download_to(&self, to: *mut u8) {
         let _current = Current::new(false);
-        call!(cuMemcpyDtoHAsync_v2(to.cast(), self.address, self.len, self.stream as _));
+        call!(cuMemcpyDtoHAsync_v2(
+            to.cast(),
+            self.address,
+            self.len,
+            self.stream as _
+        ));
         self.wait();
     }
 }

@@ -36,8 +36,10 @@ pub fn cases<D: Device>() -> Vec<Case<D>> {
 
 /// Those, and the tests for CUDA alone.
 pub fn cuda_cases() -> Vec<Case<Cuda>> {
-    let own =
-        cases![foreign::a_late_producer_is_waited_for, foreign::a_wrong_pointer_or_size_is_refused];
+    let own = cases![
+        foreign::a_late_producer_is_waited_for,
+        foreign::a_wrong_pointer_or_size_is_refused
+    ];
     [cases(), own].concat()
 }
 
@@ -66,12 +68,21 @@ pub fn sample() -> Result<Message> {
         .with("empty", tensor(&[0, 4], 3)?)?
         .with(
             "mask",
-            Variable::new(Description::new(DType::Bool, &[3])?, vec![true, false, true].into())?,
+            Variable::new(
+                Description::new(DType::Bool, &[3])?,
+                vec![true, false, true].into(),
+            )?,
         )?
-        .with("words", tensor(&[7, 3], 4)?.with_lod(Lod::from_lengths([[3, 4]])?)?)?
+        .with(
+            "words",
+            tensor(&[7, 3], 4)?.with_lod(Lod::from_lengths([[3, 4]])?)?,
+        )?
         .with("rows", tensor(&[2, 3000], 5)?.with_rows(1000, vec![7, 0])?)?
         .with("no rows", tensor(&[0, 3], 6)?.with_rows(1000, vec![])?)?
-        .with("piece", tensor(&[50, 4], 7)?.with_dist(&sharding, &[50, 9], 1)?)
+        .with(
+            "piece",
+            tensor(&[50, 4], 7)?.with_dist(&sharding, &[50, 9], 1)?,
+        )
 }
 
 /// A message with its variables at these places in turn.
@@ -81,9 +92,10 @@ pub fn upload<D: Device>(
     places: &[Place],
 ) -> Result<Message<Values<D>>> {
     let mut placed = message.variables().iter().zip(places.iter().cycle());
-    placed.try_fold(Message::from(message.envelope().clone()), |all, ((name, variable), &place)| {
-        all.with(name, staging.upload(variable, place)?)
-    })
+    placed.try_fold(
+        Message::from(message.envelope().clone()),
+        |all, ((name, variable), &place)| all.with(name, staging.upload(variable, place)?),
+    )
 }
 
 /// A message as an ordinary one.
@@ -92,12 +104,18 @@ pub fn download<D: Device>(staging: &Staging<D>, message: &Message<Values<D>>) -
     message
         .variables()
         .iter()
-        .try_fold(empty, |all, (name, variable)| all.with(name, staging.download(variable)?))
+        .try_fold(empty, |all, (name, variable)| {
+            all.with(name, staging.download(variable)?)
+        })
 }
 
 /// The places of these devices, and the host.
 pub fn places<D: Device>(devices: &[D]) -> Vec<Place> {
-    devices.iter().map(|device| Place::Device(device.ordinal())).chain([Place::Host]).collect()
+    devices
+        .iter()
+        .map(|device| Place::Device(device.ordinal()))
+        .chain([Place::Host])
+        .collect()
 }
 
 /// Asserts that a result is an error whose kind matches a pattern.

@@ -17,10 +17,19 @@ pub type Row = (&'static str, &'static str, [f64; 2]);
 
 /// Times the first device on a tensor of `len` bytes. Paddle's method needs a real driver.
 pub fn measure(device: &Cuda, len: u64, with_pageable: bool) -> Result<Vec<Row>> {
-    let (staging, host) = (Staging::new(vec![device.clone()])?, tensor(&[len / 4096, 1024], 0)?);
+    let (staging, host) = (
+        Staging::new(vec![device.clone()])?,
+        tensor(&[len / 4096, 1024], 0)?,
+    );
     let framework = Arc::new(Framework::new(host.bytes()));
     framework.upload().wait();
-    let values = borrow(device, &framework, framework.address, len, Producer::Finished)?;
+    let values = borrow(
+        device,
+        &framework,
+        framework.address,
+        len,
+        Producer::Finished,
+    )?;
     let placed = Variable::new(host.description().clone(), values.clone())?;
     let (sent, message) = (
         Message::new("m").with("w", host.clone())?,
@@ -39,8 +48,11 @@ pub fn measure(device: &Cuda, len: u64, with_pageable: bool) -> Result<Vec<Row>>
             .next_message(&mut decoder, &mut bytes.clone())
             .map(|message| assert!(message.is_some()))
     };
-    let (mut rows, bare_download, bare_upload) =
-        (Vec::new(), || framework.download(), || framework.upload().wait());
+    let (mut rows, bare_download, bare_upload) = (
+        Vec::new(),
+        || framework.download(),
+        || framework.upload().wait(),
+    );
     let names = [
         ["gpu.encode", "gpu.decode"],
         ["gpu.frame_encode", "gpu.frame_decode"],
@@ -50,17 +62,24 @@ pub fn measure(device: &Cuda, len: u64, with_pageable: bool) -> Result<Vec<Row>>
         let bytes = encoder(wire).encode(&sent)?.into_bytes()?;
         let mut rest = &bytes[..];
         for piece in staging.encode(&message, encoder(wire))? {
-            rest = rest.strip_prefix(&piece?[..]).expect("the bytes differ from the host's");
+            rest = rest
+                .strip_prefix(&piece?[..])
+                .expect("the bytes differ from the host's");
         }
         let mut collector = staging.collector(0)?;
-        let received =
-            collector.next_message(&mut decoder(wire), &mut bytes.clone())?.expect("a message");
+        let received = collector
+            .next_message(&mut decoder(wire), &mut bytes.clone())?
+            .expect("a message");
         assert!(
             rest.is_empty() && staging.download(&received.variables()[0].1)? == host,
             "the values changed"
         );
         drop(received);
-        rows.push((encoding, "a bare pinned copy", race(|| encode(encoder(wire)), bare_download)?));
+        rows.push((
+            encoding,
+            "a bare pinned copy",
+            race(|| encode(encoder(wire)), bare_download)?,
+        ));
         rows.push((
             decoding,
             "a bare pinned copy",

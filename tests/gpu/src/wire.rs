@@ -17,9 +17,18 @@ fn wires() -> [(Box<dyn Encoder>, Box<dyn Decoder>); 3] {
     let mut options = frame::EncodeOptions::default();
     (options.compression, options.chunk_len) = (Compression::Auto, 8192);
     [
-        (Box::new(brpc::Encoder::new()), Box::new(brpc::Decoder::new())),
-        (Box::new(frame::Encoder::new()), Box::new(frame::Decoder::new())),
-        (Box::new(frame::Encoder::with_options(options)), Box::new(frame::Decoder::new())),
+        (
+            Box::new(brpc::Encoder::new()),
+            Box::new(brpc::Decoder::new()),
+        ),
+        (
+            Box::new(frame::Encoder::new()),
+            Box::new(frame::Decoder::new()),
+        ),
+        (
+            Box::new(frame::Encoder::with_options(options)),
+            Box::new(frame::Decoder::new()),
+        ),
     ]
 }
 
@@ -38,7 +47,10 @@ pub fn encoding_gives_the_bytes_of_the_host<D: Device>(devices: &[D]) -> Result<
         let placed = upload(&staging, &sent, &places)?;
         for (mut encoder, _) in wires() {
             let expected = encoder.encode(&sent)?.into_bytes()?;
-            assert!(drain(staging.encode(&placed, encoder)?)? == expected, "the bytes differ");
+            assert!(
+                drain(staging.encode(&placed, encoder)?)? == expected,
+                "the bytes differ"
+            );
         }
     }
     Ok(())
@@ -46,8 +58,11 @@ pub fn encoding_gives_the_bytes_of_the_host<D: Device>(devices: &[D]) -> Result<
 
 pub fn decoding_gives_the_values_of_the_host<D: Device>(devices: &[D]) -> Result<()> {
     for (slot_count, piece_len) in [(1, 1 << 20), (2, 777), (4, 50_000)] {
-        let (staging, sent, last) =
-            (staging(devices, slot_count)?, sample()?, devices[devices.len() - 1].ordinal());
+        let (staging, sent, last) = (
+            staging(devices, slot_count)?,
+            sample()?,
+            devices[devices.len() - 1].ordinal(),
+        );
         for (mut encoder, mut decoder) in wires() {
             let twice = Bytes::from(encoder.encode(&sent)?.into_bytes()?.repeat(2));
             let (mut collector, mut received) = (staging.collector(last)?, Vec::new());
@@ -79,23 +94,40 @@ pub fn decoding_gives_the_values_of_the_host<D: Device>(devices: &[D]) -> Result
         staging.encode(&upload(&staging, &sent, &[FIRST])?, parts::Encoder::new())?;
     let mut decoder = parts::Decoder::new(attachment.encoder_mut().take_header().into_bytes()?)?;
     let mut collector = staging.collector(0)?;
-    assert!(collector.next_message(&mut decoder, &mut drain(attachment)?.into())?.is_none());
-    assert!(download(&staging, &collector.finish(&mut decoder)?.expect("a message"))? == sent);
+    assert!(
+        collector
+            .next_message(&mut decoder, &mut drain(attachment)?.into())?
+            .is_none()
+    );
+    assert!(
+        download(
+            &staging,
+            &collector.finish(&mut decoder)?.expect("a message")
+        )? == sent
+    );
     Ok(())
 }
 
 pub fn lent_memory_is_filled_in_place<D: Device>(devices: &[D]) -> Result<()> {
     let (staging, sent) = (staging(devices, 2)?, sample()?);
-    let (weights, mut collector) =
-        (staging.upload(&tensor(&[301, 100], 9)?, FIRST)?, staging.collector(0)?);
+    let (weights, mut collector) = (
+        staging.upload(&tensor(&[301, 100], 9)?, FIRST)?,
+        staging.collector(0)?,
+    );
     collector.lend("large", weights.storage().clone())?;
     let received = collector
         .next_message(&mut frame::Decoder::new(), &mut frame_of(&sent)?)?
         .expect("a message");
-    assert_eq!(received.variables()[0].1.storage().address(), weights.storage().address());
+    assert_eq!(
+        received.variables()[0].1.storage().address(),
+        weights.storage().address()
+    );
     assert!(Some(&staging.download(&weights)?) == sent.get("large"));
 
-    refused!(collector.lend("large", tensor(&[1], 0)?.into_parts().1.into()), Misuse(_));
+    refused!(
+        collector.lend("large", tensor(&[1], 0)?.into_parts().1.into()),
+        Misuse(_)
+    );
     collector.lend("scalar", weights.storage().clone())?;
     refused!(
         collector.next_message(&mut frame::Decoder::new(), &mut frame_of(&sent)?),
@@ -107,13 +139,20 @@ pub fn lent_memory_is_filled_in_place<D: Device>(devices: &[D]) -> Result<()> {
 pub fn only_verified_variables_are_yielded<D: Device>(devices: &[D]) -> Result<()> {
     let (staging, sent) = (
         staging(devices, 2)?,
-        Message::new("m").with("good", tensor(&[9000], 1)?)?.with("bad", tensor(&[9000], 2)?)?,
+        Message::new("m")
+            .with("good", tensor(&[9000], 1)?)?
+            .with("bad", tensor(&[9000], 2)?)?,
     );
     let mut bytes = frame_of(&sent)?.to_vec();
     bytes[60_000] ^= 1;
-    let (mut collector, mut reader) =
-        (staging.collector(0)?, Reader::new(&bytes[..], frame::Decoder::new()));
-    assert!(matches!(collector.read_item(&mut reader)?, Some(Item::MessageStart(_))));
+    let (mut collector, mut reader) = (
+        staging.collector(0)?,
+        Reader::new(&bytes[..], frame::Decoder::new()),
+    );
+    assert!(matches!(
+        collector.read_item(&mut reader)?,
+        Some(Item::MessageStart(_))
+    ));
     let Some(Item::Variable(_, good)) = collector.read_item(&mut reader)? else {
         panic!("no variable")
     };
@@ -121,15 +160,21 @@ pub fn only_verified_variables_are_yielded<D: Device>(devices: &[D]) -> Result<(
     refused!(collector.read_item(&mut reader), Checksum { .. });
     refused!(collector.read_item(&mut reader), Misuse(_));
 
-    let (mut collector, mut decoder, mut rest) =
-        (staging.collector(0)?, frame::Decoder::new(), Bytes::from(bytes));
+    let (mut collector, mut decoder, mut rest) = (
+        staging.collector(0)?,
+        frame::Decoder::new(),
+        Bytes::from(bytes),
+    );
     let mut start = rest.split_to(50_000);
     let items: Result<Vec<_>> =
         std::iter::from_fn(|| collector.next_item(&mut decoder, &mut start).transpose()).collect();
     assert!(
         matches!(&items?[..], [Item::MessageStart(_), Item::Variable(name, _)] if name == "good")
     );
-    refused!(collector.next_item(&mut decoder, &mut rest), Checksum { .. });
+    refused!(
+        collector.next_item(&mut decoder, &mut rest),
+        Checksum { .. }
+    );
     Ok(())
 }
 
@@ -148,11 +193,21 @@ pub fn keeping_every_piece_times_out_and_loses_nothing<D: Device>(devices: &[D])
     );
     assert!(matches!(pieces.try_next(), Poll::Pending) && staging.pool().try_take()?.is_none());
 
-    let (start, clone) =
-        (kept.concat(), kept.iter().find(|piece| piece.len() == SLOT_LEN).cloned());
+    let (start, clone) = (
+        kept.concat(),
+        kept.iter().find(|piece| piece.len() == SLOT_LEN).cloned(),
+    );
     drop(kept);
-    let free = [staging.pool().try_take()?, staging.pool().try_take()?, staging.pool().try_take()?];
-    assert_eq!(free.iter().flatten().count(), 2, "a slot returns with its last clone");
+    let free = [
+        staging.pool().try_take()?,
+        staging.pool().try_take()?,
+        staging.pool().try_take()?,
+    ];
+    assert_eq!(
+        free.iter().flatten().count(),
+        2,
+        "a slot returns with its last clone"
+    );
     drop((free, clone));
     assert!([start, drain(pieces)?].concat() == frame_of(&sent)?);
     Ok(())
@@ -162,15 +217,21 @@ pub fn abandoned_transfers_give_their_slots_back<D: Device>(devices: &[D]) -> Re
     let (staging, sent) = (staging(devices, 4)?, sample()?);
     for count in 0..5 {
         drain(
-            staging.encode(&upload(&staging, &sent, &[FIRST])?, brpc::Encoder::new())?.take(count),
+            staging
+                .encode(&upload(&staging, &sent, &[FIRST])?, brpc::Encoder::new())?
+                .take(count),
         )?;
         let mut start = frame_of(&sent)?.split_to(30_000 * count);
         assert!(
-            staging.collector(0)?.next_message(&mut frame::Decoder::new(), &mut start)?.is_none()
+            staging
+                .collector(0)?
+                .next_message(&mut frame::Decoder::new(), &mut start)?
+                .is_none()
         );
     }
-    let slots: Result<Vec<_>> =
-        (0..4).map(|_| staging.pool().take(Duration::from_secs(30))).collect();
+    let slots: Result<Vec<_>> = (0..4)
+        .map(|_| staging.pool().take(Duration::from_secs(30)))
+        .collect();
     assert!(slots?.iter().all(|slot| slot.as_ref().len() == SLOT_LEN));
     assert!(download(&staging, &upload(&staging, &sent, &[FIRST])?)? == sent);
     Ok(())
@@ -179,16 +240,25 @@ pub fn abandoned_transfers_give_their_slots_back<D: Device>(devices: &[D]) -> Re
 pub fn paused_peers_hold_no_slot<D: Device>(devices: &[D]) -> Result<()> {
     let (staging, sent, mut peers) = (staging(devices, 1)?, sample()?, Vec::new());
     for _ in 0..3 {
-        let (mut collector, mut decoder, mut rest) =
-            (staging.collector(0)?, frame::Decoder::new(), frame_of(&sent)?);
-        assert!(collector.next_message(&mut decoder, &mut rest.split_to(30_000))?.is_none());
+        let (mut collector, mut decoder, mut rest) = (
+            staging.collector(0)?,
+            frame::Decoder::new(),
+            frame_of(&sent)?,
+        );
+        assert!(
+            collector
+                .next_message(&mut decoder, &mut rest.split_to(30_000))?
+                .is_none()
+        );
         peers.push((collector, decoder, rest));
     }
     for (mut collector, mut decoder, mut rest) in peers {
         assert!(
             download(
                 &staging,
-                &collector.next_message(&mut decoder, &mut rest)?.expect("a message")
+                &collector
+                    .next_message(&mut decoder, &mut rest)?
+                    .expect("a message")
             )? == sent
         );
     }

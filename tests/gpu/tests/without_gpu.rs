@@ -38,17 +38,28 @@ fn the_suite_passes_on_the_stand_in() {
 
 #[test]
 fn the_suite_fails_if_slots_are_not_waited_for() {
-    let stand_in = StandIn::start(Settings { skips_waits: true, ..Settings::default() });
+    let stand_in = StandIn::start(Settings {
+        skips_waits: true,
+        ..Settings::default()
+    });
     let devices = Cuda::all().unwrap();
     assert!(
-        catch_unwind(AssertUnwindSafe(|| wire::encoding_gives_the_bytes_of_the_host(&devices)))
-            .is_err()
+        catch_unwind(AssertUnwindSafe(|| {
+            wire::encoding_gives_the_bytes_of_the_host(&devices)
+        }))
+        .is_err()
     );
     let staging = staging(&devices, 1).unwrap();
     let uploaded = staging.upload(&tensor(&[500_000], 0).unwrap(), Place::Device(0));
     drop((uploaded, staging));
     stand_in.settle();
-    assert!(stand_in.report().violations.iter().any(|what| what.contains("reused while a copy")));
+    assert!(
+        stand_in
+            .report()
+            .violations
+            .iter()
+            .any(|what| what.contains("reused while a copy"))
+    );
 }
 
 #[test]
@@ -66,22 +77,33 @@ fn round_trip() -> Result<()> {
     let devices = [Cuda::new(0)?, Cuda::new(1)?];
     let (staging, sent) = (
         staging(&devices, 2)?,
-        Message::new("m").with("w", tensor(&[16_000], 1)?)?.with("b", tensor(&[3], 2)?)?,
+        Message::new("m")
+            .with("w", tensor(&[16_000], 1)?)?
+            .with("b", tensor(&[3], 2)?)?,
     );
-    let bytes = wire::drain(
-        staging.encode(&upload(&staging, &sent, &[Place::Device(0)])?, frame::Encoder::new())?,
-    )?;
+    let bytes = wire::drain(staging.encode(
+        &upload(&staging, &sent, &[Place::Device(0)])?,
+        frame::Encoder::new(),
+    )?)?;
     assert!(bytes == frame::Encoder::new().encode(&sent)?.into_bytes()?);
     let mut scopes = [Scope::default(), Scope::default()];
     scopes[0].store(
-        staging.collector(1)?.next_message(&mut frame::Decoder::new(), &mut bytes.into())?.unwrap(),
+        staging
+            .collector(1)?
+            .next_message(&mut frame::Decoder::new(), &mut bytes.into())?
+            .unwrap(),
     )?;
-    let targets = [Target::new(Place::Device(0), 1, "w"), Target::new(Place::Host, 1, "v")];
+    let targets = [
+        Target::new(Place::Device(0), 1, "w"),
+        Target::new(Place::Host, 1, "v"),
+    ];
     staging
         .broadcast(&mut scopes, 0, "w", &targets)
         .inspect_err(|_| assert_eq!(scopes[1].iter().count(), 0))?;
     scopes[1].iter().try_for_each(|(_, copy)| {
-        staging.download(copy).map(|copy| assert!(Some(&copy) == sent.get("w")))
+        staging
+            .download(copy)
+            .map(|copy| assert!(Some(&copy) == sent.get("w")))
     })
 }
 
@@ -96,14 +118,18 @@ fn an_error_at_any_call_is_reported_and_never_frees_or_reuses_memory_early() {
                 ..Settings::default()
             });
             let (result, report) = (round_trip(), stand_in.report());
-            assert!(report.violations.is_empty(), "call {failing_call}: {report:?}");
+            assert!(
+                report.violations.is_empty(),
+                "call {failing_call}: {report:?}"
+            );
             let Some(function) = &report.failed_function else {
                 result.unwrap();
                 return assert!(reported_count > 300, "{reported_count}");
             };
             // A release that fails, or cannot enter its context, leaves that one thing behind.
-            let can_leak =
-                ["Free", "Destroy", "Release", "CtxP"].iter().any(|part| function.contains(part));
+            let can_leak = ["Free", "Destroy", "Release", "CtxP"]
+                .iter()
+                .any(|part| function.contains(part));
             assert!(
                 is_sticky || report.live.len() <= usize::from(can_leak),
                 "call {failing_call}: {report:?}"
@@ -144,11 +170,17 @@ fn a_stalled_producer_holds_up_only_its_own_tensor() {
             &mut scopes,
             0,
             "late",
-            &[Target::new(Place::Device(0), 0, "late"), Target::new(Place::Device(1), 0, "copy")],
+            &[
+                Target::new(Place::Device(0), 0, "late"),
+                Target::new(Place::Device(1), 0, "copy"),
+            ],
         )?;
 
         assert!(
-            download(&staging, &upload(&staging, &sample()?, &[Place::Device(0)])?)? == sample()?
+            download(
+                &staging,
+                &upload(&staging, &sample()?, &[Place::Device(0)])?
+            )? == sample()?
         );
         assert!(!copies[0].is_ready()? && !copies[1].is_ready()?);
         drop(key);
@@ -160,8 +192,10 @@ fn a_stalled_producer_holds_up_only_its_own_tensor() {
 #[test]
 fn a_variable_is_yielded_only_once_its_copies_have_finished() {
     checked(|devices, _| {
-        let (staging, sent) =
-            (staging(devices, 2)?, Message::new("m").with("w", tensor(&[100], 0)?)?);
+        let (staging, sent) = (
+            staging(devices, 2)?,
+            Message::new("m").with("w", tensor(&[100], 0)?)?,
+        );
         let framework = Arc::new(Framework::new(&[0; 400]));
         let _key = framework.stall(Duration::from_millis(100));
         let lent = foreign::borrow(
@@ -179,7 +213,10 @@ fn a_variable_is_yielded_only_once_its_copies_have_finished() {
                 &mut frame::Encoder::new().encode(&sent)?.into_bytes()?,
             )?
             .unwrap();
-        assert!(lent.is_ready()?, "the upload comes after the stall, so that must be over");
+        assert!(
+            lent.is_ready()?,
+            "the upload comes after the stall, so that must be over"
+        );
         Ok(())
     });
 }
@@ -192,19 +229,31 @@ fn a_broadcast_uploads_once_and_a_bad_one_copies_nothing() {
         let (staging, mut scopes) = (Staging::new(devices.to_vec())?, vec![Scope::default(); 4]);
         let names = Vec::from_iter((0..200).map(|at| format!("w{at}")));
         names.iter().try_for_each(|name| {
-            staging.upload(&tensor(&[100], 0)?, Place::Host).map(|w| _ = scopes[3].insert(name, w))
+            staging
+                .upload(&tensor(&[100], 0)?, Place::Host)
+                .map(|w| _ = scopes[3].insert(name, w))
         })?;
         let targets = Vec::from_iter(places(devices).into_iter().zip(0..));
         staging.broadcast(
             &mut scopes,
             3,
             "w0",
-            &Vec::from_iter(targets.iter().map(|&(place, at)| Target::new(place, at, "w0"))),
+            &Vec::from_iter(
+                targets
+                    .iter()
+                    .map(|&(place, at)| Target::new(place, at, "w0")),
+            ),
         )?;
         let fused = staging.fuse(&scopes[3], &names, Place::Device(0))?;
-        staging.broadcast_fused(&mut scopes, &fused, &targets[..3]).map(drop)
+        staging
+            .broadcast_fused(&mut scopes, &fused, &targets[..3])
+            .map(drop)
     });
-    assert_eq!(report.copy_counts, [2, 0, 4], "one upload and two copies for each");
+    assert_eq!(
+        report.copy_counts,
+        [2, 0, 4],
+        "one upload and two copies for each"
+    );
 }
 
 #[test]
@@ -215,7 +264,10 @@ fn pinned_memory_stays_at_the_pools_size_and_small_tensors_share_a_slot() {
             Message::new("m").with("w", tensor(&[100 * SLOT_LEN as u64 / 4], 0)?)?,
         );
         staging
-            .encode(&upload(&staging, &sent, &[Place::Device(0)])?, frame::Encoder::new())?
+            .encode(
+                &upload(&staging, &sent, &[Place::Device(0)])?,
+                frame::Encoder::new(),
+            )?
             .try_for_each(|piece| piece.map(drop))?;
 
         // Each is large enough to be a slice of its slot, and with them all kept no slot comes back.
@@ -228,7 +280,10 @@ fn pinned_memory_stays_at_the_pools_size_and_small_tensors_share_a_slot() {
             .next_message(&mut frame::Decoder::new(), &mut bytes.clone())?
             .unwrap();
         assert!(
-            staging.encode(&placed, frame::Encoder::new())?.collect::<Result<Vec<_>>>()?.concat()
+            staging
+                .encode(&placed, frame::Encoder::new())?
+                .collect::<Result<Vec<_>>>()?
+                .concat()
                 == bytes.split_off(0)
         );
         Ok(())
@@ -239,8 +294,10 @@ fn pinned_memory_stays_at_the_pools_size_and_small_tensors_share_a_slot() {
 #[test]
 fn a_tensor_too_large_for_the_device_is_an_error() {
     checked(|devices, _| {
-        let (claimed, mut front) =
-            ([("w".into(), Description::new(DType::U8, &[60 << 30])?)], Pieces::new());
+        let (claimed, mut front) = (
+            [("w".into(), Description::new(DType::U8, &[60 << 30])?)],
+            Pieces::new(),
+        );
         frame::Encoder::new().start(Outline::new(&Envelope::default(), &claimed)?, &mut front)?;
         refused!(
             staging(devices, 1)?
@@ -278,8 +335,10 @@ fn without_a_driver_the_binary_says_so() {
 #[test]
 fn a_dropped_collector_writes_nothing_later_and_keeps_no_memory() {
     checked(|devices, _| {
-        let (staging, sent) =
-            (staging(devices, 4)?, Message::new("m").with("w", tensor(&[20_000], 0)?)?);
+        let (staging, sent) = (
+            staging(devices, 4)?,
+            Message::new("m").with("w", tensor(&[20_000], 0)?)?,
+        );
         let framework = Arc::new(Framework::new(&[0; 80_000]));
         let _key = framework.stall(Duration::from_millis(100));
         let lent = foreign::borrow(
@@ -291,10 +350,21 @@ fn a_dropped_collector_writes_nothing_later_and_keeps_no_memory() {
         )?;
         let mut collector = staging.collector(0)?;
         collector.lend("w", lent)?;
-        let mut start = frame::Encoder::new().encode(&sent)?.into_bytes()?.split_to(50_000);
-        assert!(collector.next_message(&mut frame::Decoder::new(), &mut start)?.is_none());
+        let mut start = frame::Encoder::new()
+            .encode(&sent)?
+            .into_bytes()?
+            .split_to(50_000);
+        assert!(
+            collector
+                .next_message(&mut frame::Decoder::new(), &mut start)?
+                .is_none()
+        );
         drop(collector);
-        assert_eq!(Arc::strong_count(&framework), 1, "a copy in flight would hold it");
+        assert_eq!(
+            Arc::strong_count(&framework),
+            1,
+            "a copy in flight would hold it"
+        );
         Ok(())
     });
 }
@@ -311,10 +381,15 @@ fn taking_a_slot_times_out_behind_a_stalled_producer() {
             400,
             Producer::Stream(framework.stream),
         )?;
-        let message = Message::from(Envelope::default())
-            .with("w", Variable::new(Description::new(DType::F32, &[100])?, late)?)?;
+        let message = Message::from(Envelope::default()).with(
+            "w",
+            Variable::new(Description::new(DType::F32, &[100])?, late)?,
+        )?;
         staging.encode(&message, frame::Encoder::new())?.next();
-        refused!(staging.pool().take(Duration::from_millis(5)), PoolExhausted { .. });
+        refused!(
+            staging.pool().take(Duration::from_millis(5)),
+            PoolExhausted { .. }
+        );
         drop(key);
         staging.pool().take(Duration::from_secs(60)).map(drop)
     });

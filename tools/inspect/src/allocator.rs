@@ -38,7 +38,10 @@ unsafe impl GlobalAlloc for Reporting {
 fn checked(memory: *mut u8, len: usize) -> *mut u8 {
     if memory.is_null() && !varwire::support::is_trying_to_allocate() {
         // Standard error has no buffer, so this allocates nothing.
-        let _ = writeln!(std::io::stderr(), "varwire: error: cannot allocate {len} bytes");
+        let _ = writeln!(
+            std::io::stderr(),
+            "varwire: error: cannot allocate {len} bytes"
+        );
         std::process::exit(1);
     }
     memory

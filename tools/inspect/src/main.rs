@@ -48,8 +48,15 @@ fn main() -> ExitCode {
         Err(error) if error.is::<diff::Different>() => ExitCode::FAILURE,
         Err(error) if is_closed_stdout(&error) => ExitCode::SUCCESS,
         Err(error) => {
-            text::notice(format_args!("error: {}", text::with_flags(&format!("{error:#}"))));
-            if error.is::<text::Usage>() { ExitCode::from(2) } else { ExitCode::FAILURE }
+            text::notice(format_args!(
+                "error: {}",
+                text::with_flags(&format!("{error:#}"))
+            ));
+            if error.is::<text::Usage>() {
+                ExitCode::from(2)
+            } else {
+                ExitCode::FAILURE
+            }
         }
     }
 }
@@ -57,9 +64,14 @@ fn main() -> ExitCode {
 /// Whether the reader of our output has simply had enough, as `head` does.
 fn is_closed_stdout(error: &anyhow::Error) -> bool {
     let direct = error.downcast_ref::<io::Error>();
-    let wrapped = error.downcast_ref::<varwire::Error>().and_then(|error| match error.kind() {
-        varwire::ErrorKind::Io(inner) => Some(inner),
-        _ => None,
-    });
-    direct.or(wrapped).and_then(io::Error::get_ref).is_some_and(|e| e.is::<files::StdoutClosed>())
+    let wrapped = error
+        .downcast_ref::<varwire::Error>()
+        .and_then(|error| match error.kind() {
+            varwire::ErrorKind::Io(inner) => Some(inner),
+            _ => None,
+        });
+    direct
+        .or(wrapped)
+        .and_then(io::Error::get_ref)
+        .is_some_and(|e| e.is::<files::StdoutClosed>())
 }

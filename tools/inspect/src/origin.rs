@@ -28,7 +28,11 @@ pub fn is_stamped(envelope: &Envelope) -> bool {
 pub fn verify(whole: &Message) -> Result<()> {
     let check = |key: &str, what: &str, crc_of: fn(&Message) -> String| {
         ensure!(
-            whole.envelope().metadata.get(key).is_none_or(|stamped| *stamped == crc_of(whole)),
+            whole
+                .envelope()
+                .metadata
+                .get(key)
+                .is_none_or(|stamped| *stamped == crc_of(whole)),
             "the assembled {what} do not match their checksum {key}, so a shard is damaged; \
              pass --ignore-checksum if it was changed on purpose"
         );

@@ -39,15 +39,30 @@ pub fn parse_split_rule(text: &str) -> Result<SplitRule, &'static str> {
 /// A sharding on one line.
 pub fn describe(sharding: &Sharding) -> String {
     let mesh = sharding.mesh();
-    let axes = mesh.axis_names().iter().zip(mesh.shape()).zip(sharding.placements());
+    let axes = mesh
+        .axis_names()
+        .iter()
+        .zip(mesh.shape())
+        .zip(sharding.placements());
     let axes = axes.map(|((name, size), placement)| {
         let placement = match *placement {
-            Placement::Shard { dim, order, split_factor } => {
-                let factor =
-                    if split_factor == 1 { String::new() } else { format!(":{split_factor}") };
+            Placement::Shard {
+                dim,
+                order,
+                split_factor,
+            } => {
+                let factor = if split_factor == 1 {
+                    String::new()
+                } else {
+                    format!(":{split_factor}")
+                };
                 format!(
                     "shard:{dim}{factor}{}",
-                    if order == 0 { String::new() } else { format!(" in turn {order}") }
+                    if order == 0 {
+                        String::new()
+                    } else {
+                        format!(" in turn {order}")
+                    }
                 )
             }
             Placement::Partial(reduction) => format!("partial:{reduction}"),

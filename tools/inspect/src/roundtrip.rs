@@ -25,7 +25,11 @@ pub struct Original<'a> {
 
 impl<'a> Original<'a> {
     pub fn new(bytes: Bytes, reading: Reading, args: &'a ReadArgs) -> Self {
-        Self { bytes, reading, args }
+        Self {
+            bytes,
+            reading,
+            args,
+        }
     }
 
     pub fn messages(&self) -> Result<Vec<Message>> {
@@ -50,7 +54,9 @@ impl<'a> Original<'a> {
     fn trip(&self, format: Format, messages: &[Message]) -> Result<Option<Outcome>> {
         let is_own = format == self.reading.format;
         let records = self.reading.record_order();
-        let fitted = messages.iter().map(|message| Fit::of_message(format, records, message));
+        let fitted = messages
+            .iter()
+            .map(|message| Fit::of_message(format, records, message));
         let (fits, sent): (Vec<_>, Vec<_>) = fitted.collect::<Result<_, _>>()?;
         if fits.iter().any(|fit| !fit.lost.is_empty()) || sent.len() > 1 && !format.is_wire() {
             return Ok(None);
@@ -85,28 +91,42 @@ impl<'a> Original<'a> {
         messages: &[Message],
     ) -> Result<Pieces> {
         // Nothing is sent, so no Paddle peer is at risk.
-        let options = WriteOptions { limits: self.args.limits(), any_dtype: true, compression };
+        let options = WriteOptions {
+            limits: self.args.limits(),
+            any_dtype: true,
+            compression,
+        };
         let (mut encoder, mut out) = (format.encoder(options), Pieces::new());
-        messages.iter().try_for_each(|message| encoder.encode_into(message, &mut out))?;
+        messages
+            .iter()
+            .try_for_each(|message| encoder.encode_into(message, &mut out))?;
         Ok(out)
     }
 
     fn is_identical(&self, messages: &[Message]) -> bool {
         let format = self.reading.format;
         let choices = [Compression::None, Compression::Auto, Compression::Lz4];
-        choices[..if format == Format::Frame { 3 } else { 1 }].iter().any(|&compression| {
-            let Ok(mut pieces) = self.encode(format, compression, messages) else { return false };
-            let rest =
-                pieces.try_fold(&self.bytes[..], |rest, piece| rest.strip_prefix(&piece[..]));
-            rest.is_some_and(<[u8]>::is_empty)
-        })
+        choices[..if format == Format::Frame { 3 } else { 1 }]
+            .iter()
+            .any(|&compression| {
+                let Ok(mut pieces) = self.encode(format, compression, messages) else {
+                    return false;
+                };
+                let rest =
+                    pieces.try_fold(&self.bytes[..], |rest, piece| rest.strip_prefix(&piece[..]));
+                rest.is_some_and(<[u8]>::is_empty)
+            })
     }
 }
 
 fn is_same(sent: &Message, back: &Message, has_names: bool) -> bool {
     let mut variables = sent.variables().iter().enumerate();
     let found = |position: usize, name| {
-        if has_names { back.get(name) } else { Some(&back.variables()[position].1) }
+        if has_names {
+            back.get(name)
+        } else {
+            Some(&back.variables()[position].1)
+        }
     };
     (sent.envelope(), variables.len()) == (back.envelope(), back.variables().len())
         && variables.all(|(position, (name, variable))| found(position, name) == Some(variable))

@@ -107,7 +107,10 @@ mod tests {
     #[test]
     fn reads_the_8_bit_floats() {
         let text = |dtype, bytes: &[u8]| {
-            bytes.iter().map(|&b| element_text(dtype, &[b])).collect::<Vec<_>>()
+            bytes
+                .iter()
+                .map(|&b| element_text(dtype, &[b]))
+                .collect::<Vec<_>>()
         };
         assert_eq!(
             text(DType::F8E4M3, &[0x7E, 0x01, 0xB8, 0x7F]),

@@ -14,10 +14,17 @@ pub struct Usage(pub String);
 
 /// `text` with whatever a terminal would act on, or would not show, written as an escape.
 pub fn escape(text: &str) -> Cow<'_, str> {
-    if text.bytes().all(|byte| matches!(byte, b' '..=b'~') && byte != b'\\') {
+    if text
+        .bytes()
+        .all(|byte| matches!(byte, b' '..=b'~') && byte != b'\\')
+    {
         return text.into();
     }
-    text.escape_debug().to_string().replace("\\\"", "\"").replace("\\'", "'").into()
+    text.escape_debug()
+        .to_string()
+        .replace("\\\"", "\"")
+        .replace("\\'", "'")
+        .into()
 }
 
 /// Where lines go in place of standard error, once [`log_without_waiting`] has been called.
@@ -28,8 +35,13 @@ static DROPPED_LINE_COUNT: AtomicU64 = AtomicU64::new(0);
 pub fn notice(line: impl Display) {
     const MAX_LOGGED_CHARS: usize = 1000;
     let line = line.to_string().replace(|c: char| c.is_control(), " ");
-    let Some(log) = LOG.get() else { return print_line(&line) };
-    if log.try_send(line.chars().take(MAX_LOGGED_CHARS).collect()).is_err() {
+    let Some(log) = LOG.get() else {
+        return print_line(&line);
+    };
+    if log
+        .try_send(line.chars().take(MAX_LOGGED_CHARS).collect())
+        .is_err()
+    {
         DROPPED_LINE_COUNT.fetch_add(1, Ordering::Relaxed);
     }
 }
@@ -42,7 +54,9 @@ pub fn log_without_waiting() -> io::Result<()> {
         for line in lines {
             print_line(&line);
             if let count @ 1.. = DROPPED_LINE_COUNT.swap(0, Ordering::Relaxed) {
-                print_line(&format!("{count} lines were left out, since the log was not read"));
+                print_line(&format!(
+                    "{count} lines were left out, since the log was not read"
+                ));
             }
         }
     })?;
@@ -77,7 +91,11 @@ pub fn counted(count: usize, noun: &str) -> String {
 pub fn abridged(items: impl ExactSizeIterator<Item: Display> + DoubleEndedIterator) -> String {
     let (len, mut items) = (items.len(), items.map(|item| item.to_string()));
     let mut shown: Vec<_> = items.by_ref().take(if len > 8 { 6 } else { 8 }).collect();
-    shown.extend(items.next_back().map(|last| format!(".. {} more .., {last}", len - 7)));
+    shown.extend(
+        items
+            .next_back()
+            .map(|last| format!(".. {} more .., {last}", len - 7)),
+    );
     format!("[{}]", shown.join(", "))
 }
 

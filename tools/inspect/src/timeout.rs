@@ -13,7 +13,11 @@ pub struct Timed<'a> {
 
 impl<'a> Timed<'a> {
     pub fn new(socket: &'a TcpStream, timeout: Duration) -> Self {
-        Self { socket, timeout, since: Instant::now() }
+        Self {
+            socket,
+            timeout,
+            since: Instant::now(),
+        }
     }
 
     /// Allows the whole timeout again, from now.
@@ -23,7 +27,11 @@ impl<'a> Timed<'a> {
 
     fn time_left(&self) -> io::Result<Duration> {
         let left = self.timeout.saturating_sub(self.since.elapsed());
-        if left.is_zero() { Err(io::ErrorKind::TimedOut.into()) } else { Ok(left) }
+        if left.is_zero() {
+            Err(io::ErrorKind::TimedOut.into())
+        } else {
+            Ok(left)
+        }
     }
 }
 
@@ -51,8 +59,13 @@ impl Write for Timed<'_> {
 }
 
 pub fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    seconds.filter(|seconds| !seconds.is_zero()).ok_or("write a number of seconds above 0")
+    let seconds = text
+        .parse()
+        .ok()
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    seconds
+        .filter(|seconds| !seconds.is_zero())
+        .ok_or("write a number of seconds above 0")
 }
 
 /// Whether a socket's timeout has passed. Platforms differ in how they say so.

@@ -23,19 +23,32 @@ pub fn draw(codecs: &[Figures]) -> String {
     ];
     for tick in TICKS {
         let (at, up) = (x(tick), y(tick));
-        parts.push(format!(r##"<path d="M{at:.0} 40V370M70 {up:.0}H550" stroke="#e4e4e4"/>"##));
+        parts.push(format!(
+            r##"<path d="M{at:.0} 40V370M70 {up:.0}H550" stroke="#e4e4e4"/>"##
+        ));
         parts.push(text(at, 388.0, middle, &tick.to_string()));
-        parts.push(text(62.0, up + 4.0, r#"text-anchor="end""#, &tick.to_string()));
+        parts.push(text(
+            62.0,
+            up + 4.0,
+            r#"text-anchor="end""#,
+            &tick.to_string(),
+        ));
     }
     for ((codec, colour), line) in codecs.iter().zip(COLOURS).zip(0..) {
         // Encoding, sending and decoding overlap, so the slowest of them sets the pace.
         let ceiling = 8.0 * codec.encode.min(codec.decode);
         let point = |link: f64| format!("{:.1},{:.1}", x(link), y(ceiling.min(link * codec.ratio)));
-        let points = [MIN, (ceiling / codec.ratio).clamp(MIN, MAX), MAX].map(point).join(" ");
+        let points = [MIN, (ceiling / codec.ratio).clamp(MIN, MAX), MAX]
+            .map(point)
+            .join(" ");
         parts.push(format!(
             r#"<polyline points="{points}" fill="none" stroke="{colour}" stroke-width="2"/>"#
         ));
-        let name = if codec.name == "varwire" { "varwire auto" } else { &codec.name };
+        let name = if codec.name == "varwire" {
+            "varwire auto"
+        } else {
+            &codec.name
+        };
         parts.push(text(
             562.0,
             60.0 + 22.0 * f64::from(line),

@@ -29,15 +29,25 @@ pub fn run(table: &mut Table, chart: Option<&Path>) -> Result<()> {
         let [ours, theirs] = race([case.decode()?, memcpy(case.variable().storage().clone())?]);
         table.add_times("compress.bf16_decode_memcpy", ours, "memcpy", theirs);
         if let Some(path) = chart {
-            std::fs::write(path, chart::draw(&[vec![raw_figures(&case)?], figures].concat()))?;
+            std::fs::write(
+                path,
+                chart::draw(&[vec![raw_figures(&case)?], figures].concat()),
+            )?;
         }
     }
     type Make = fn() -> Result<Variable>;
-    let others: [(_, Make); 3] =
-        [("f32", || weights(DType::F32)), ("sparse", compress::sparse), ("ids", compress::ids)];
+    let others: [(_, Make); 3] = [
+        ("f32", || weights(DType::F32)),
+        ("sparse", compress::sparse),
+        ("ids", compress::ids),
+    ];
     for (name, make) in others {
         if table.wants_any(&format!("compress.{name}")) {
-            add_rows(table, name, &measure(&Case::new(make()?, Compression::Auto)?, 3)?);
+            add_rows(
+                table,
+                name,
+                &measure(&Case::new(make()?, Compression::Auto)?, 3)?,
+            );
         }
     }
     if table.wants("compress.threads") {
@@ -71,7 +81,10 @@ fn weights(dtype: DType) -> Result<Variable> {
 fn measure(case: &Case, alternations: usize) -> Result<Vec<Figures>> {
     let (variable, file) = (case.variable(), tempfile::NamedTempFile::new()?);
     std::fs::write(&file, variable.bytes())?;
-    let (len, width) = (variable.byte_len() as f64, (variable.dtype().bits() / 8).to_string());
+    let (len, width) = (
+        variable.byte_len() as f64,
+        (variable.dtype().bits() / 8).to_string(),
+    );
     let (mut encode, mut decode, mut all) =
         (case.encode(false)?, case.decode()?, Vec::<Figures>::new());
     let mut record = |name: &str, ratio, encode_time: f64, decode_time: f64| {
@@ -80,15 +93,34 @@ fn measure(case: &Case, alternations: usize) -> Result<Vec<Figures>> {
             Some(best) => {
                 (best.encode, best.decode) = (best.encode.max(encode), best.decode.max(decode))
             }
-            None => all.push(Figures { name: name.into(), ratio, encode, decode }),
+            None => all.push(Figures {
+                name: name.into(),
+                ratio,
+                encode,
+                decode,
+            }),
         }
     };
     for _ in 0..alternations {
-        record("varwire", case.ratio(), time(&mut encode), time(&mut decode));
-        let peers = json_of(compressors(&["bench", &file.path().to_string_lossy(), &width]))?;
+        record(
+            "varwire",
+            case.ratio(),
+            time(&mut encode),
+            time(&mut decode),
+        );
+        let peers = json_of(compressors(&[
+            "bench",
+            &file.path().to_string_lossy(),
+            &width,
+        ]))?;
         for (name, peer) in peers.as_object().context("no peers were printed")? {
             let ratio = len / peer["len"].as_f64().context("no size was printed")?;
-            record(name, ratio, seconds(&peer["encode_ns"])?, seconds(&peer["decode_ns"])?);
+            record(
+                name,
+                ratio,
+                seconds(&peer["encode_ns"])?,
+                seconds(&peer["decode_ns"])?,
+            );
         }
     }
     Ok(all)
@@ -98,7 +130,12 @@ fn raw_figures(compressed: &Case) -> Result<Figures> {
     let case = Case::new(compressed.variable().clone(), Compression::None)?;
     let [encode, decode] = race([case.encode(false)?, case.decode()?])
         .map(|time| case.variable().byte_len() as f64 / time / 1e9);
-    Ok(Figures { name: "raw".into(), ratio: case.ratio(), encode, decode })
+    Ok(Figures {
+        name: "raw".into(),
+        ratio: case.ratio(),
+        encode,
+        decode,
+    })
 }
 
 /// Speeds are set against ZipNN on weights, and against Blosc2 on other data.
@@ -114,7 +151,11 @@ fn add_rows(table: &mut Table, data: &str, all: &[Figures]) {
         all[0].ratio,
         list(&|each| format!("{:.3}", each.ratio)),
     );
-    let peer = if matches!(data, "bf16" | "f32") { "ZipNN" } else { "Blosc2" };
+    let peer = if matches!(data, "bf16" | "f32") {
+        "ZipNN"
+    } else {
+        "Blosc2"
+    };
     if let Some(peer) = all.iter().find(|each| each.name == peer) {
         table.add(
             &format!("compress.{data}_encode"),

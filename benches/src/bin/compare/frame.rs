@@ -23,15 +23,25 @@ pub fn run(table: &mut Table) -> Result<()> {
         if let "tiny" | "many" = name {
             let message = workloads::message(name)?;
             let [ours, a, b] = race([ours, safetensors_trip(&message)?, arrow_trip(&message)?]);
-            table.add_times(&row, ours, if a < b { "safetensors" } else { "arrow-ipc" }, a.min(b));
+            table.add_times(
+                &row,
+                ours,
+                if a < b { "safetensors" } else { "arrow-ipc" },
+                a.min(b),
+            );
             continue;
         }
         let message = workloads::message("huge")?;
         // In huge pages, as our frame is.
         let mut values = Buffer::zeroed(message.variables()[0].1.byte_len())?;
-        values.make_mut()?.copy_from_slice(message.variables()[0].1.bytes());
+        values
+            .make_mut()?
+            .copy_from_slice(message.variables()[0].1.bytes());
         let (peer, theirs) = match name {
-            "verify" => ("crc32fast", job(move || anyhow::Ok(crc32fast::hash(black_box(&values))))),
+            "verify" => (
+                "crc32fast",
+                job(move || anyhow::Ok(crc32fast::hash(black_box(&values)))),
+            ),
             "copy" => ("memcpy", memcpy(values)?),
             _ => ("arrow-ipc", arrow_read(&message)?),
         };
@@ -45,15 +55,23 @@ fn safetensors_trip(message: &Message) -> Result<Job<'_>> {
     let mut views = Vec::new();
     for (name, variable) in message.variables() {
         let shape = variable.shape().iter().map(|&dim| dim as usize).collect();
-        views.push((name.as_str(), TensorView::new(Dtype::F32, shape, variable.bytes())?));
+        views.push((
+            name.as_str(),
+            TensorView::new(Dtype::F32, shape, variable.bytes())?,
+        ));
     }
     let encode = move || {
-        safetensors::serialize(black_box(&views).iter().map(|(name, view)| (*name, view)), None)
+        safetensors::serialize(
+            black_box(&views).iter().map(|(name, view)| (*name, view)),
+            None,
+        )
     };
     let bytes = encode()?;
     for (name, view) in SafeTensors::deserialize(&bytes)?.iter() {
         ensure!(
-            message.get(name).is_some_and(|sent| sent.bytes() == view.data()),
+            message
+                .get(name)
+                .is_some_and(|sent| sent.bytes() == view.data()),
             "safetensors changed {name}"
         );
     }
@@ -93,8 +111,13 @@ fn arrow_trip(message: &Message) -> Result<Job<'static>> {
 fn arrow_read(message: &Message) -> Result<Job<'static>> {
     let batch = batch_of(message)?;
     let bytes = arrow_stream(&batch, 0)?;
-    let read =
-        move || anyhow::Ok(StreamReader::try_new(&bytes[..], None)?.next().context("no batch")??);
+    let read = move || {
+        anyhow::Ok(
+            StreamReader::try_new(&bytes[..], None)?
+                .next()
+                .context("no batch")??,
+        )
+    };
     ensure!(read()? == batch, "arrow-ipc changed the batch");
     Ok(job(read))
 }

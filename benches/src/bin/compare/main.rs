@@ -35,7 +35,10 @@ struct Args {
 
 fn main() -> Result<()> {
     let args = Args::parse();
-    ensure!(!cfg!(debug_assertions), "timings need an optimised build: pass --release to cargo");
+    ensure!(
+        !cfg!(debug_assertions),
+        "timings need an optimised build: pass --release to cargo"
+    );
     if let Some(kind) = &args.serve {
         return rpc::serve(kind);
     }

@@ -8,7 +8,10 @@ use crate::table::{ALTERNATIONS, Table};
 
 pub fn run(table: &mut Table) -> Result<()> {
     let mut rows = Vec::new();
-    for name in paddle::ROWS.into_iter().filter(|name| table.wants(&format!("paddle.{name}"))) {
+    for name in paddle::ROWS
+        .into_iter()
+        .filter(|name| table.wants(&format!("paddle.{name}")))
+    {
         rows.push((name, paddle::row(name)?, [f64::INFINITY; 3]));
     }
     if rows.is_empty() {
@@ -24,7 +27,11 @@ pub fn run(table: &mut Table) -> Result<()> {
         }
     }
     for (name, _, [ours, encode, decode]) in rows {
-        let theirs = if name.ends_with("_into") { decode } else { encode + decode };
+        let theirs = if name.ends_with("_into") {
+            decode
+        } else {
+            encode + decode
+        };
         table.add_times(&format!("paddle.{name}"), ours, "Paddle", theirs);
     }
     Ok(())

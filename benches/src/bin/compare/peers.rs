@@ -31,5 +31,8 @@ pub fn json_of(mut command: Command) -> Result<Value> {
 
 /// A time that a peer printed in nanoseconds, in seconds.
 pub fn seconds(nanoseconds: &Value) -> Result<f64> {
-    Ok(nanoseconds.as_f64().context("the peer printed no such time")? * 1e-9)
+    Ok(nanoseconds
+        .as_f64()
+        .context("the peer printed no such time")?
+        * 1e-9)
 }

@@ -10,14 +10,27 @@ use crate::table::Table;
 type Wire = fn() -> (Box<dyn Encoder>, Box<dyn Decoder>);
 
 const WIRES: [(&str, Wire); 2] = [
-    ("brpc", || (Box::new(brpc::Encoder::new()), Box::new(brpc::Decoder::new()))),
-    ("frame", || (Box::new(frame::Encoder::new()), Box::new(frame::Decoder::new()))),
+    ("brpc", || {
+        (
+            Box::new(brpc::Encoder::new()),
+            Box::new(brpc::Decoder::new()),
+        )
+    }),
+    ("frame", || {
+        (
+            Box::new(frame::Encoder::new()),
+            Box::new(frame::Decoder::new()),
+        )
+    }),
 ];
 
 pub fn run(table: &mut Table) -> Result<()> {
     if table.wants("scale.variables") {
         let jobs = WIRES.map(|(name, wire)| {
-            anyhow::Ok((name, [round_trip(wire, 100_000)?, round_trip(wire, 1_000_000)?]))
+            anyhow::Ok((
+                name,
+                [round_trip(wire, 100_000)?, round_trip(wire, 1_000_000)?],
+            ))
         });
         table.add_scaling("scale.variables", jobs.into_iter().collect::<Result<_>>()?);
     }
@@ -32,8 +45,9 @@ pub fn run(table: &mut Table) -> Result<()> {
 
 fn message(count: usize, shape: u64) -> Result<Message> {
     let variable = Variable::dense(&[shape], vec![1f32; shape as usize])?;
-    Ok((0..count)
-        .try_fold(Message::new("m"), |all, at| all.with(format!("w{at:07}"), variable.clone()))?)
+    Ok((0..count).try_fold(Message::new("m"), |all, at| {
+        all.with(format!("w{at:07}"), variable.clone())
+    })?)
 }
 
 /// Encodes and decodes a message of `count` variables of one element.
@@ -54,7 +68,9 @@ fn trickle(wire: Wire, len: usize) -> Result<Job<'static>> {
     let bytes = encode(&sent)?;
     let push = move || {
         let mut collector = Collector::new(wire().1);
-        (0..bytes.len()).try_fold(None, |_, at| collector.next_message(&mut bytes.slice(at..=at)))
+        (0..bytes.len()).try_fold(None, |_, at| {
+            collector.next_message(&mut bytes.slice(at..=at))
+        })
     };
     ensure!(push()? == Some(sent), "the message changed");
     Ok(job(push))

@@ -39,12 +39,20 @@ pub fn run(table: &mut Table) -> Result<()> {
 
 /// Frames with checksums, of 256 MiB, into a sink that blocks the encoding thread.
 fn overlapped_speed() -> Result<f64> {
-    let _stand_in =
-        StandIn::start(Settings { bytes_per_second: Some(RATE), ..Settings::default() });
-    let (staging, sent) = (Staging::new(vec![Cuda::new(0)?])?, workloads::message("huge")?);
+    let _stand_in = StandIn::start(Settings {
+        bytes_per_second: Some(RATE),
+        ..Settings::default()
+    });
+    let (staging, sent) = (
+        Staging::new(vec![Cuda::new(0)?])?,
+        workloads::message("huge")?,
+    );
     let placed = staging.upload(&sent.variables()[0].1, Place::Device(0))?;
     let message = Message::from(sent.envelope().clone()).with("w", placed)?;
-    let (expected, mut found) = (frame::Encoder::new().encode(&sent)?.into_bytes()?, Vec::new());
+    let (expected, mut found) = (
+        frame::Encoder::new().encode(&sent)?.into_bytes()?,
+        Vec::new(),
+    );
     staging
         .encode(&message, frame::Encoder::new())?
         .try_for_each(|piece| piece.map(|piece| found.extend_from_slice(&piece)))?;
@@ -61,7 +69,10 @@ fn overlapped_speed() -> Result<f64> {
 
 /// For the 200 variables of `many`, from the host to three devices.
 fn copy_calls(is_fused: bool) -> Result<u64> {
-    let (stand_in, sent) = (StandIn::start(Settings::default()), workloads::message("many")?);
+    let (stand_in, sent) = (
+        StandIn::start(Settings::default()),
+        workloads::message("many")?,
+    );
     let (staging, mut scopes) = (Staging::new(Cuda::all()?)?, vec![Scope::default(); 4]);
     for (name, variable) in sent.variables() {
         scopes[3].insert(name, staging.upload(variable, Place::Host)?);
@@ -84,10 +95,14 @@ fn copy_calls(is_fused: bool) -> Result<u64> {
         }
     }
     let count = stand_in.report().copy_counts.iter().sum();
-    for (scope, (name, variable)) in
-        scopes.iter().flat_map(|scope| sent.variables().iter().map(move |each| (scope, each)))
+    for (scope, (name, variable)) in scopes
+        .iter()
+        .flat_map(|scope| sent.variables().iter().map(move |each| (scope, each)))
     {
-        ensure!(staging.download(scope.get(name)?)? == *variable, "{name} changed");
+        ensure!(
+            staging.download(scope.get(name)?)? == *variable,
+            "{name} changed"
+        );
     }
     Ok(count)
 }

@@ -24,7 +24,10 @@ pub struct Table {
 
 impl Table {
     pub fn new(prefix: String) -> Self {
-        Self { prefix, rows: Vec::new() }
+        Self {
+            prefix,
+            rows: Vec::new(),
+        }
     }
 
     pub fn wants(&self, row: &str) -> bool {
@@ -44,7 +47,11 @@ impl Table {
 
     /// Adds a row of two times in seconds.
     pub fn add_times(&mut self, row: &str, ours: f64, peer: &str, theirs: f64) {
-        self.add(row, theirs / ours, format!("varwire {}, {peer} {}", time(ours), time(theirs)));
+        self.add(
+            row,
+            theirs / ours,
+            format!("varwire {}, {peer} {}", time(ours), time(theirs)),
+        );
     }
 
     /// Adds a row of the worst of some cases, each a job and one that is ten times its size. 1 means
@@ -60,9 +67,16 @@ impl Table {
     }
 
     pub fn print(&self, json: bool) -> Result<()> {
-        ensure!(!self.rows.is_empty(), "no row starts with {:?}", self.prefix);
+        ensure!(
+            !self.rows.is_empty(),
+            "no row starts with {:?}",
+            self.prefix
+        );
         if json {
-            let ratios = self.rows.iter().map(|(row, ratio, _)| (row.clone(), (*ratio).into()));
+            let ratios = self
+                .rows
+                .iter()
+                .map(|(row, ratio, _)| (row.clone(), (*ratio).into()));
             println!("{}", serde_json::Value::Object(ratios.collect()));
         } else {
             for (row, ratio, detail) in &self.rows {

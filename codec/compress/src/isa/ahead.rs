@@ -12,7 +12,11 @@ pub(crate) struct Ahead {
 
 impl Ahead {
     pub(crate) fn new(starts: [*const u8; 2], step_len: usize) -> Self {
-        Self { starts: starts.map(<*const u8>::addr), offset: 0, step_len }
+        Self {
+            starts: starts.map(<*const u8>::addr),
+            offset: 0,
+            step_len,
+        }
     }
 
     #[inline(always)]

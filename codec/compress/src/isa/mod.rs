@@ -83,7 +83,10 @@ impl Isa {
     ) -> usize {
         // The cells past the last code must be 0.
         symbols[count..count.next_multiple_of(8)].fill(table.symbols[0]);
-        dispatch!(self, encode_level(symbols, count, table, planes, escaped, ahead))
+        dispatch!(
+            self,
+            encode_level(symbols, count, table, planes, escaped, ahead)
+        )
     }
 
     /// Writes a level's symbols to `out`, taking the next of `escaped` for each highest code.
@@ -125,7 +128,10 @@ impl Isa {
         streamed: bool,
         ahead: Ahead,
     ) -> usize {
-        dispatch!(self, join_floats(level, escaped, others, out, streamed, ahead))
+        dispatch!(
+            self,
+            join_floats(level, escaped, others, out, streamed, ahead)
+        )
     }
 
     /// Sets each bit of `masks` to whether the byte at its place in `flags` is other than zero.

@@ -22,9 +22,14 @@ pub(super) fn encode_level(
     for (&symbol, &code) in table.slot_symbols.iter().zip(&table.slot_codes) {
         code_of[usize::from(symbol)] = code;
     }
-    let (planes, mut codes, mut escapes) =
-        (planes.as_chunks_mut::<{ Row::MAX_LEN }>().0, [0; Row::MAX_LEN], 0);
-    planes[..table.width.into()].iter_mut().for_each(|plane| plane[..count.div_ceil(8)].fill(0));
+    let (planes, mut codes, mut escapes) = (
+        planes.as_chunks_mut::<{ Row::MAX_LEN }>().0,
+        [0; Row::MAX_LEN],
+        0,
+    );
+    planes[..table.width.into()]
+        .iter_mut()
+        .for_each(|plane| plane[..count.div_ceil(8)].fill(0));
     for row in Row::all(count, table.width) {
         let codes = &mut codes[..row.len];
         for (&symbol, code) in symbols[row.start..].iter().zip(&mut *codes) {
@@ -67,8 +72,17 @@ pub(super) fn decode_level(level: &Level, escaped: &Block, out: &mut Block) -> u
 /// Writes the codes of a row.
 #[inline(always)]
 pub(super) fn unpack(level: &Level, row: &Row, codes: &mut [u8]) {
-    let Row { index, plane, shift, mask, .. } = *row;
-    codes.iter_mut().zip(level.plane(plane)).for_each(|(code, byte)| *code = byte >> shift & mask);
+    let Row {
+        index,
+        plane,
+        shift,
+        mask,
+        ..
+    } = *row;
+    codes
+        .iter_mut()
+        .zip(level.plane(plane))
+        .for_each(|(code, byte)| *code = byte >> shift & mask);
     if level.width == 3 {
         codes
             .iter_mut()

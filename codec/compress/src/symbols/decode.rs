@@ -26,7 +26,13 @@ impl<'a> Level<'a> {
         if escapes > count {
             Err(WRONG_ESCAPES)
         } else {
-            Ok(Self { width, table, count, escapes, planes })
+            Ok(Self {
+                width,
+                table,
+                count,
+                escapes,
+                planes,
+            })
         }
     }
 
@@ -43,7 +49,11 @@ impl<'a> Level<'a> {
 
     /// Fails unless decoding took exactly the escapes that were announced.
     pub(crate) fn check(&self, taken: usize) -> Decoded<()> {
-        if taken == self.escapes { Ok(()) } else { Err(WRONG_ESCAPES) }
+        if taken == self.escapes {
+            Ok(())
+        } else {
+            Err(WRONG_ESCAPES)
+        }
     }
 }
 
@@ -66,16 +76,27 @@ impl<'a> Parsed<'a> {
         let innermost = loop {
             match if count == 0 { RAW } else { source.byte()? } {
                 RAW => break Innermost::Raw(source.take(count)?),
-                CONSTANT => break Innermost::Constant { symbol: source.byte()?, count },
+                CONSTANT => {
+                    break Innermost::Constant {
+                        symbol: source.byte()?,
+                        count,
+                    };
+                }
                 width @ 1..=4 => {
-                    let level = levels.get_mut(depth).ok_or("streams are nested too deeply")?;
+                    let level = levels
+                        .get_mut(depth)
+                        .ok_or("streams are nested too deeply")?;
                     *level = Level::parse(source, width, count)?;
                     (count, depth) = (level.escapes, depth + 1);
                 }
                 _ => return Err("a stream has an unknown mode"),
             }
         };
-        Ok(Self { levels, depth, innermost })
+        Ok(Self {
+            levels,
+            depth,
+            innermost,
+        })
     }
 
     /// The symbols. They are written to `out` unless they lie in the payload as they are.
@@ -89,9 +110,9 @@ impl<'a> Parsed<'a> {
         'a: 'b,
     {
         let count = match (self.decode_inner(isa, scratch)?, &self.innermost) {
-            (Some((level, escaped)), _) => {
-                level.check(isa.decode_level(level, escaped, out)).map(|()| level.count)?
-            }
+            (Some((level, escaped)), _) => level
+                .check(isa.decode_level(level, escaped, out))
+                .map(|()| level.count)?,
             (None, Innermost::Raw(symbols)) => return Ok(symbols),
             (None, constant) => constant.write(out),
         };

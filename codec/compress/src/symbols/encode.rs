@@ -48,7 +48,9 @@ impl StreamEncoder {
             Plan::new(symbols)
         };
         let len = attempt(&plan, block, sink);
-        self.proven = len.filter(|_| !plan.tables().is_empty()).map(|len| (plan, len));
+        self.proven = len
+            .filter(|_| !plan.tables().is_empty())
+            .map(|len| (plan, len));
         len.map(drop).or_else(|| {
             sink.rewind(start);
             put_raw(&block[..count], sink)
@@ -69,7 +71,11 @@ fn encode_levels(
     let mut tables = plan.tables().iter();
     let mut later_plan;
     for depth in 0.. {
-        let block = if depth == 0 { &mut *first } else { &mut **current };
+        let block = if depth == 0 {
+            &mut *first
+        } else {
+            &mut **current
+        };
         let symbols = &block[..count];
         if is_constant(symbols) {
             return sink.put(&[CONSTANT, symbols[0]]);

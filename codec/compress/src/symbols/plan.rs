@@ -29,7 +29,11 @@ pub(crate) struct Table {
 impl Table {
     /// The level that starts at `first_rank`. `ranked` has a symbol for each slot, the most frequent first.
     fn new(width: u8, shift: u8, ranked: &[u8; 16], first_rank: usize) -> Self {
-        let mut table = Self { width, shift, ..Self::default() };
+        let mut table = Self {
+            width,
+            shift,
+            ..Self::default()
+        };
         for (rank, &symbol) in ranked.iter().enumerate() {
             let code = rank.wrapping_sub(first_rank).min(table.highest().into());
             let slot = usize::from(symbol >> shift & 15);
@@ -58,7 +62,10 @@ impl Plan {
         };
         let each = |eight: u64| (0..8).map(move |at| usize::from((eight >> (8 * at)) as u8));
         sample(GLANCE).for_each(|eight| each(eight).for_each(|symbol| seen[symbol] = 1));
-        if usize::from(seen.iter().fold(0u8, |count, &seen| count.wrapping_add(seen))) > GLANCE / 2
+        if usize::from(
+            seen.iter()
+                .fold(0u8, |count, &seen| count.wrapping_add(seen)),
+        ) > GLANCE / 2
         {
             return Self::default();
         }
@@ -67,8 +74,11 @@ impl Plan {
 
         let (low, high) = (busiest(&counts, 0), busiest(&counts, 4));
         let coverage = |slots: &[u32; 16]| slots.iter().map(|slot| slot >> 8).sum::<u32>();
-        let (shift, mut slots) =
-            if coverage(&high) > coverage(&low) { (4, high) } else { (0, low) };
+        let (shift, mut slots) = if coverage(&high) > coverage(&low) {
+            (4, high)
+        } else {
+            (0, low)
+        };
         slots.sort_unstable_by(|a, b| b.cmp(a));
         let widths = widths(
             slots.map(|slot| slot >> 8),
@@ -80,7 +90,9 @@ impl Plan {
         let mut plan = Self::default();
         let mut rank = 0;
         for table in &mut plan.tables {
-            let Some(&width) = widths.get(rank).filter(|&&width| width > 0) else { break };
+            let Some(&width) = widths.get(rank).filter(|&&width| width > 0) else {
+                break;
+            };
             *table = Table::new(width, shift, &ranked, rank);
             rank += usize::from(table.highest());
             plan.level_count += 1;
@@ -112,7 +124,11 @@ fn widths(counts: [u32; 16], sample_count: u32, stream_count: u32) -> [u8; 16] {
     for rank in (0..16).rev() {
         left += counts[rank];
         // When one symbol is all that is left, a constant stream holds it for nothing.
-        costs[rank] = if rank > 0 && left == counts[rank] { 0 } else { 8 * left };
+        costs[rank] = if rank > 0 && left == counts[rank] {
+            0
+        } else {
+            8 * left
+        };
         for width in 1..=4 {
             let highest = (1 << width) - 1;
             // A level has a header, and should save enough to be worth its time.

@@ -56,23 +56,45 @@ impl Split {
     /// The split of the dim `dim`, which has `len` indices.
     pub fn new(sharding: &Sharding, dim: usize, len: u64) -> Self {
         let (mut axes, mut stride) = (SmallVec::<[Axis; 2]>::new(), 1);
-        for (&size, placement) in sharding.mesh().shape().iter().zip(sharding.placements()).rev() {
+        for (&size, placement) in sharding
+            .mesh()
+            .shape()
+            .iter()
+            .zip(sharding.placements())
+            .rev()
+        {
             // An axis of one rank cuts nothing, so runs are never adjacent.
-            if let &Placement::Shard { dim: cut, order, split_factor } = placement
+            if let &Placement::Shard {
+                dim: cut,
+                order,
+                split_factor,
+            } = placement
                 && cut as usize == dim
                 && size > 1
             {
-                axes.push(Axis { order, size, stride, split_factor });
+                axes.push(Axis {
+                    order,
+                    size,
+                    stride,
+                    split_factor,
+                });
             }
             stride *= size;
         }
         axes.sort_unstable_by_key(|axis| axis.order);
-        Self { len, rule: sharding.split_rule(), axes }
+        Self {
+            len,
+            rule: sharding.split_rule(),
+            axes,
+        }
     }
 
     /// What the rank at this position in the mesh holds.
     pub fn holding(&self, position: u64) -> Holding {
-        let mut holding = Holding { len: self.len, cuts: SmallVec::new() };
+        let mut holding = Holding {
+            len: self.len,
+            cuts: SmallVec::new(),
+        };
         for axis in &self.axes {
             let cut = self.cut(axis, holding.len, position / axis.stride % axis.size);
             holding.len = cut.len;
@@ -83,8 +105,15 @@ impl Split {
 
     /// Who holds `index`, which must exist.
     pub fn owner(&self, index: u64) -> Owner {
-        let (mut len, mut owner) =
-            (self.len, Owner { offset: 0, cell: 0, local: index, run: self.len - index });
+        let (mut len, mut owner) = (
+            self.len,
+            Owner {
+                offset: 0,
+                cell: 0,
+                local: index,
+                run: self.len - index,
+            },
+        );
         for axis in &self.axes {
             let (share, rest) = (len / axis.size, len % axis.size);
             let coordinate = match owner.local.checked_sub(rest * (share + 1)) {
@@ -93,8 +122,10 @@ impl Split {
                 None => owner.local / (share + 1),
             };
             let cut = self.cut(axis, len, coordinate);
-            let (round, within) =
-                ((owner.local - cut.start) / cut.period, (owner.local - cut.start) % cut.period);
+            let (round, within) = (
+                (owner.local - cut.start) / cut.period,
+                (owner.local - cut.start) % cut.period,
+            );
             len = cut.len;
             owner = Owner {
                 offset: owner.offset + coordinate * axis.stride,
@@ -133,7 +164,8 @@ impl Split {
 }
 
 fn run_len(axis: &Axis, len: u64) -> u64 {
-    len.div_ceil(axis.size.saturating_mul(axis.split_factor)).max(1)
+    len.div_ceil(axis.size.saturating_mul(axis.split_factor))
+        .max(1)
 }
 
 impl Holding {
@@ -145,12 +177,15 @@ impl Holding {
     /// The global indices of the run that starts at the local index `local`, which must exist.
     pub fn run_at(&self, local: u64) -> Range<u64> {
         let (start, len) =
-            self.cuts.iter().rev().fold((local, self.len - local), |(at, len), cut| {
-                (
-                    cut.start + at / cut.run * cut.period + at % cut.run,
-                    len.min(cut.run - at % cut.run),
-                )
-            });
+            self.cuts
+                .iter()
+                .rev()
+                .fold((local, self.len - local), |(at, len), cut| {
+                    (
+                        cut.start + at / cut.run * cut.period + at % cut.run,
+                        len.min(cut.run - at % cut.run),
+                    )
+                });
         start..start + len
     }
 

@@ -29,7 +29,11 @@ impl Mesh {
         let count = size(shape)?;
         let mut process_ids = try_with_capacity(count.try_into().unwrap_or(usize::MAX))?;
         process_ids.extend(0..count);
-        Self::new(shape, process_ids, (0..shape.len()).map(|axis| format!("d{axis}")))
+        Self::new(
+            shape,
+            process_ids,
+            (0..shape.len()).map(|axis| format!("d{axis}")),
+        )
     }
 
     /// A mesh with a distinct process id at each position, row-major, and a distinct name for each
@@ -45,7 +49,10 @@ impl Mesh {
                 "a mesh of shape {shape:?} needs {count} process ids, but has {id_count}"
             )));
         }
-        let names: Vec<(Name, ())> = axis_names.into_iter().map(|name| (name.into(), ())).collect();
+        let names: Vec<(Name, ())> = axis_names
+            .into_iter()
+            .map(|name| (name.into(), ()))
+            .collect();
         if names.len() != shape.len() {
             return Err(invalid(format_args!(
                 "the mesh has {} axes, but {} axis names",
@@ -54,10 +61,15 @@ impl Mesh {
             )));
         }
         if let Some(at) = find_repeat(&names)? {
-            return Err(invalid(format_args!("the mesh has two axes named {:?}", names[at].0)));
+            return Err(invalid(format_args!(
+                "the mesh has two axes named {:?}",
+                names[at].0
+            )));
         }
-        let (by_id, axis_names): (_, Box<[_]>) =
-            (order(&process_ids)?, names.into_iter().map(|(name, ())| name).collect());
+        let (by_id, axis_names): (_, Box<[_]>) = (
+            order(&process_ids)?,
+            names.into_iter().map(|(name, ())| name).collect(),
+        );
         static HASHER: LazyLock<foldhash::quality::RandomState> = LazyLock::new(Default::default);
         let fingerprint = HASHER.hash_one((shape, &process_ids, &axis_names));
         Ok(Self(Arc::new(Parts {
@@ -86,17 +98,26 @@ impl Mesh {
 
     /// Where a rank is in [`process_ids`](Self::process_ids), if it is there.
     pub fn position(&self, rank: u64) -> Option<u64> {
-        let Parts { process_ids: ids, by_id, .. } = &*self.0;
+        let Parts {
+            process_ids: ids,
+            by_id,
+            ..
+        } = &*self.0;
         let found = match by_id.is_empty() {
             true => ids.binary_search(&rank),
-            false => by_id.binary_search_by_key(&rank, |&at| ids[at]).map(|at| by_id[at]),
+            false => by_id
+                .binary_search_by_key(&rank, |&at| ids[at])
+                .map(|at| by_id[at]),
         };
         found.ok().map(|at| at as u64)
     }
 }
 
 fn size(shape: &[u64]) -> Result<u64> {
-    match shape.iter().try_fold(1u64, |size, &axis| size.checked_mul(axis)) {
+    match shape
+        .iter()
+        .try_fold(1u64, |size, &axis| size.checked_mul(axis))
+    {
         _ if shape.is_empty() => Err(invalid("the mesh has no axes")),
         Some(0) => Err(invalid("the mesh has an axis of size 0")),
         size => size.ok_or_else(|| invalid("the size of the mesh overflows")),
@@ -105,7 +126,10 @@ fn size(shape: &[u64]) -> Result<u64> {
 
 fn order(ids: &[u64]) -> Result<Vec<usize>> {
     if let Some(&id) = ids.iter().find(|&&id| i64::try_from(id).is_err()) {
-        return Err(invalid(format_args!("the process id {} is outside 0 to 2^63-1", id as i64)));
+        return Err(invalid(format_args!(
+            "the process id {} is outside 0 to 2^63-1",
+            id as i64
+        )));
     }
     if ids.is_sorted_by(|a, b| a < b) {
         return Ok(Vec::new());
@@ -114,9 +138,10 @@ fn order(ids: &[u64]) -> Result<Vec<usize>> {
     by_id.extend(0..ids.len());
     by_id.sort_unstable_by_key(|&at| ids[at]);
     match by_id.windows(2).find(|pair| ids[pair[0]] == ids[pair[1]]) {
-        Some(pair) => {
-            Err(invalid(format_args!("the mesh has the process id {} twice", ids[pair[0]])))
-        }
+        Some(pair) => Err(invalid(format_args!(
+            "the mesh has the process id {} twice",
+            ids[pair[0]]
+        ))),
         None => Ok(by_id),
     }
 }

@@ -75,7 +75,11 @@ pub enum SplitRule {
 impl Placement {
     /// One run of `dim` for each rank.
     pub fn shard(dim: u32) -> Self {
-        Self::Shard { dim, order: 0, split_factor: 1 }
+        Self::Shard {
+            dim,
+            order: 0,
+            split_factor: 1,
+        }
     }
 }
 
@@ -94,7 +98,9 @@ impl Sharding {
         let (mut placements, mut shards) = (placements.to_vec(), Vec::new());
         for placement in &mut placements {
             match placement {
-                Placement::Shard { split_factor: 0, .. } => {
+                Placement::Shard {
+                    split_factor: 0, ..
+                } => {
                     return Err(invalid("a split factor is 0"));
                 }
                 Placement::Shard { dim, order, .. } => shards.push((*dim, order)),
@@ -103,9 +109,16 @@ impl Sharding {
         }
         shards.sort();
         for on_one_dim in shards.chunk_by_mut(|a, b| a.0 == b.0) {
-            on_one_dim.iter_mut().zip(0..).for_each(|((_, order), turn)| **order = turn);
+            on_one_dim
+                .iter_mut()
+                .zip(0..)
+                .for_each(|((_, order), turn)| **order = turn);
         }
-        Ok(Self { mesh, placements: placements.into(), split_rule: SplitRule::default() })
+        Ok(Self {
+            mesh,
+            placements: placements.into(),
+            split_rule: SplitRule::default(),
+        })
     }
 
     /// The same with another split rule.
@@ -130,12 +143,14 @@ impl Sharding {
 
     /// Fails unless a tensor of `dim_count` dims has every dim that is sharded.
     pub(crate) fn check_dims(&self, dim_count: usize) -> Result<()> {
-        self.placements.iter().try_for_each(|placement| match *placement {
-            Placement::Shard { dim, .. } if dim as usize >= dim_count => Err(invalid(
-                format_args!("dim {dim} is sharded, but the tensor has {dim_count} dims"),
-            )),
-            _ => Ok(()),
-        })
+        self.placements
+            .iter()
+            .try_for_each(|placement| match *placement {
+                Placement::Shard { dim, .. } if dim as usize >= dim_count => Err(invalid(
+                    format_args!("dim {dim} is sharded, but the tensor has {dim_count} dims"),
+                )),
+                _ => Ok(()),
+            })
     }
 }
 

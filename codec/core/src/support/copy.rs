@@ -53,7 +53,12 @@ impl Stream<'_> {
     #[inline]
     pub fn scope<T>(to: &mut [u8], streamed: bool, work: impl FnOnce(&mut Stream<'_>) -> T) -> T {
         let _fence = if streamed { Some(Fence) } else { None };
-        work(&mut Stream { to, streamed, unfenced_end: 0, one_thread: PhantomData })
+        work(&mut Stream {
+            to,
+            streamed,
+            unfenced_end: 0,
+            one_thread: PhantomData,
+        })
     }
 
     /// Copies `from` to offset `at`. It is fastest when the offsets rise from call to call.

@@ -24,10 +24,21 @@ impl Float8 {
 
     /// Rounds to nearest, ties to even. What overflows becomes infinity, or NaN if there is none.
     pub fn narrow(self, value: f32) -> u8 {
-        let (mut low, mut high) = (0, if matches!(self, Self::E4M3) { 0x7F } else { 0x7C });
+        let (mut low, mut high) = (
+            0,
+            if matches!(self, Self::E4M3) {
+                0x7F
+            } else {
+                0x7C
+            },
+        );
         while high - low > 1 {
             let middle = u8::midpoint(low, high);
-            *(if self.finite(middle) <= value.abs() { &mut low } else { &mut high }) = middle;
+            *(if self.finite(middle) <= value.abs() {
+                &mut low
+            } else {
+                &mut high
+            }) = middle;
         }
         let halfway = f32::midpoint(self.finite(low), self.finite(high));
         let magnitude = match value.abs().partial_cmp(&halfway) {
@@ -42,7 +53,11 @@ impl Float8 {
     #[inline]
     fn finite(self, bits: u8) -> f32 {
         // Moved into an f32's fields, the exponent has a bias of 127 in place of 7 or 15.
-        let (shift, scale) = if matches!(self, Self::E4M3) { (20, 120) } else { (21, 112) };
+        let (shift, scale) = if matches!(self, Self::E4M3) {
+            (20, 120)
+        } else {
+            (21, 112)
+        };
         f32::from_bits(u32::from(bits & 0x80) << 24 | u32::from(bits & 0x7F) << shift)
             * f32::from_bits((127 + scale) << 23)
     }

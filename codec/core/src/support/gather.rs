@@ -21,13 +21,16 @@ impl Gather {
         if self.0.is_empty() && input.len() >= len {
             return Ok(Some(input.split_to(len)));
         }
-        Ok(self.extend(input, len)?.then(|| std::mem::take(&mut self.0).into()))
+        Ok(self
+            .extend(input, len)?
+            .then(|| std::mem::take(&mut self.0).into()))
     }
 
     /// Like [`take`](Self::take), for a short run of fixed length.
     #[inline]
     pub fn take_array<const N: usize>(&mut self, input: &mut Bytes) -> Result<Option<[u8; N]>> {
-        self.with(input, N, |run| run.first_chunk().copied()).map(Option::flatten)
+        self.with(input, N, |run| run.first_chunk().copied())
+            .map(Option::flatten)
     }
 
     /// Like [`take`](Self::take), but only lends the run to `read`, so its memory is used again.

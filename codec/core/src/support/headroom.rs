@@ -28,7 +28,10 @@ pub fn check_headroom(len: u64) -> Result<()> {
     if spend(len) || has_room(len) {
         return Ok(());
     }
-    Err(ErrorKind::OutOfMemory { len: len.saturating_add(MARGIN_LEN) }.into())
+    Err(ErrorKind::OutOfMemory {
+        len: len.saturating_add(MARGIN_LEN),
+    }
+    .into())
 }
 
 /// Whether an allocation of `len` bytes that has just succeeded left room for small ones.
@@ -52,7 +55,9 @@ pub fn is_trying_to_allocate() -> bool {
 
 #[inline]
 fn spend(len: u64) -> bool {
-    let Some(left) = CREDIT.get().checked_sub(len) else { return false };
+    let Some(left) = CREDIT.get().checked_sub(len) else {
+        return false;
+    };
     CREDIT.set(left);
     true
 }

@@ -11,7 +11,11 @@ macro_rules! check_limit {
     ($limits:expr, $limit:ident, $value:expr) => {
         match $value as u64 {
             value if value <= $limits.$limit => Ok(()),
-            value => Err($crate::support::over_limit(stringify!($limit), value, $limits.$limit)),
+            value => Err($crate::support::over_limit(
+                stringify!($limit),
+                value,
+                $limits.$limit,
+            )),
         }
     };
 }
@@ -27,9 +31,18 @@ pub fn over_limit(limit: &'static str, value: u64, max: u64) -> Error {
 pub fn check_outline(outline: Outline<'_>, limits: &Limits) -> Result<u64> {
     let envelope = outline.envelope();
     check_limit!(limits, max_name_len, envelope.name.len())?;
-    let counts = [outline.variables().len(), envelope.recv.len(), envelope.metadata.len()];
-    counts.iter().try_for_each(|&count| check_limit!(limits, max_variables, count))?;
-    envelope.recv.iter().try_for_each(|name| check_limit!(limits, max_name_len, name.len()))?;
+    let counts = [
+        outline.variables().len(),
+        envelope.recv.len(),
+        envelope.metadata.len(),
+    ];
+    counts
+        .iter()
+        .try_for_each(|&count| check_limit!(limits, max_variables, count))?;
+    envelope
+        .recv
+        .iter()
+        .try_for_each(|name| check_limit!(limits, max_name_len, name.len()))?;
     // An encoder keeps a name and a few sizes for each variable.
     super::check_headroom(outline.variables().len() as u64 * super::ITEM_LEN / 2)?;
     let mut values_len = 0u64;
@@ -61,7 +74,10 @@ pub fn check_indexed_outline(outline: Outline<'_>, limits: &Limits) -> Result<bo
 #[inline]
 pub fn index_len(description: &Description) -> u64 {
     let offset_count: usize = description.lod().levels().iter().map(Vec::len).sum();
-    8 * offset_count as u64 + description.rows().map_or(0, |rows| rows.id_bytes().len() as u64)
+    8 * offset_count as u64
+        + description
+            .rows()
+            .map_or(0, |rows| rows.id_bytes().len() as u64)
 }
 
 /// Fails at the first entry whose name an earlier one has. `offset` locates an entry by its index.
@@ -70,7 +86,9 @@ pub fn check_distinct<T>(
     entries: &[(Name, T)],
     offset: impl FnOnce(usize) -> Option<u64>,
 ) -> Result<()> {
-    let Some(at) = find_repeat(entries)? else { return Ok(()) };
+    let Some(at) = find_repeat(entries)? else {
+        return Ok(());
+    };
     let error = Error::from(ErrorKind::RepeatedName).in_variable(&entries[at].0);
     Err(offset(at).into_iter().fold(error, Error::at))
 }
@@ -95,5 +113,7 @@ pub(crate) fn find_repeat<T>(entries: &[(Name, T)]) -> Result<Option<usize>> {
     let len = (entries.len() * size_of::<&str>()) as u64;
     super::trying(|| seen.try_reserve(entries.len()))
         .map_err(|_| ErrorKind::OutOfMemory { len })?;
-    Ok(entries.iter().position(|(name, _)| !seen.insert(name.as_str())))
+    Ok(entries
+        .iter()
+        .position(|(name, _)| !seen.insert(name.as_str())))
 }

@@ -29,7 +29,8 @@ impl Meshes {
             if let Some(dist) = description.dist() {
                 let (all, mesh) = (meshes.get_or_insert_default(), dist.sharding().mesh());
                 if !all.positions.contains_key(mesh) {
-                    all.push(mesh.clone(), limits).map_err(|error| error.in_variable(name))?;
+                    all.push(mesh.clone(), limits)
+                        .map_err(|error| error.in_variable(name))?;
                 }
             }
         }
@@ -51,8 +52,9 @@ impl Meshes {
         self.check_room(mesh.process_ids().len(), limits)?;
         self.rank_count += mesh.process_ids().len() as u64;
         try_reserve(&mut self.list, 1)?;
-        super::trying(|| self.positions.try_reserve(1))
-            .map_err(|_| ErrorKind::OutOfMemory { len: 32 * self.list.len() as u64 })?;
+        super::trying(|| self.positions.try_reserve(1)).map_err(|_| ErrorKind::OutOfMemory {
+            len: 32 * self.list.len() as u64,
+        })?;
         let entry = self.positions.entry(mesh);
         self.list.push(entry.key().clone());
         entry.or_insert(self.list.len() - 1);
@@ -71,14 +73,22 @@ impl Meshes {
 
     /// `local` as the dist tensor that a header describes.
     pub fn describe(&self, local: Description, dist: &DistFields) -> Result<Description> {
-        let mesh = usize::try_from(dist.mesh).ok().and_then(|at| self.list.get(at));
+        let mesh = usize::try_from(dist.mesh)
+            .ok()
+            .and_then(|at| self.list.get(at));
         let mesh = mesh.ok_or_else(|| invalid(format_args!("there is no mesh {}", dist.mesh)))?;
         let sharding = Sharding::new(mesh.clone(), &dist.placements)?;
         if sharding.placements() != dist.placements {
-            return Err(invalid("the orders of the axes on one dim are not 0, 1, 2 and so on"));
+            return Err(invalid(
+                "the orders of the axes on one dim are not 0, 1, 2 and so on",
+            ));
         }
         let rule = SplitRule::from_code(dist.split_rule)?;
-        local.with_dist(&sharding.with_split_rule(rule), &dist.global_shape, dist.rank)
+        local.with_dist(
+            &sharding.with_split_rule(rule),
+            &dist.global_shape,
+            dist.rank,
+        )
     }
 }
 
@@ -108,9 +118,11 @@ pub const DEFAULT_PLACEMENT: PlacementFields = [REPLICATE, 0, 0, 1, 0];
 pub fn placement_fields(placement: Placement) -> PlacementFields {
     match placement {
         Placement::Replicate => DEFAULT_PLACEMENT,
-        Placement::Shard { dim, order, split_factor } => {
-            [SHARD, dim.into(), order.into(), split_factor, 0]
-        }
+        Placement::Shard {
+            dim,
+            order,
+            split_factor,
+        } => [SHARD, dim.into(), order.into(), split_factor, 0],
         Placement::Partial(reduction) => [PARTIAL, 0, 0, 1, reduction.code().into()],
     }
 }
@@ -125,8 +137,16 @@ pub fn placement_of(
     };
     match kind {
         REPLICATE => Ok(Placement::Replicate),
-        SHARD => Ok(Placement::Shard { dim: narrow(dim)?, order: narrow(order)?, split_factor }),
+        SHARD => Ok(Placement::Shard {
+            dim: narrow(dim)?,
+            order: narrow(order)?,
+            split_factor,
+        }),
         PARTIAL => Ok(Placement::Partial(Reduction::from_code(reduction)?)),
-        _ => Err(ErrorKind::UnknownCode { what: "placement kind", code: kind as i64 }.into()),
+        _ => Err(ErrorKind::UnknownCode {
+            what: "placement kind",
+            code: kind as i64,
+        }
+        .into()),
     }
 }

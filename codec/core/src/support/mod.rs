@@ -47,7 +47,11 @@ pub fn element_len(dtype: crate::DType) -> usize {
 
 /// Part of a buffer, without a copy.
 pub fn slice(buffer: &crate::Buffer, range: std::ops::Range<usize>) -> crate::Buffer {
-    if range == (0..buffer.len()) { buffer.clone() } else { buffer.slice(range) }
+    if range == (0..buffer.len()) {
+        buffer.clone()
+    } else {
+        buffer.slice(range)
+    }
 }
 
 /// Whether a buffer can be overwritten with `len` bytes without allocating. If so it has that length.
@@ -63,9 +67,11 @@ pub fn check_sharded_dims(sharding: &crate::Sharding, dim_count: usize) -> Resul
 /// Fails unless two shapes agree.
 pub fn check_shape(found: &[u64], expected: &[u64]) -> Result<()> {
     if found != expected {
-        return Err(
-            ErrorKind::ShapeMismatch { expected: expected.into(), found: found.into() }.into()
-        );
+        return Err(ErrorKind::ShapeMismatch {
+            expected: expected.into(),
+            found: found.into(),
+        }
+        .into());
     }
     Ok(())
 }
@@ -137,12 +143,17 @@ pub fn push_short<const N: usize>(out: &mut Pieces, bytes: &[u8; N], len: usize)
 /// `Vec::reserve` for sizes that come from input.
 #[inline]
 pub fn try_reserve<T>(vec: &mut Vec<T>, additional: usize) -> Result<()> {
-    if vec.capacity() - vec.len() >= additional { Ok(()) } else { grow(vec, additional) }
+    if vec.capacity() - vec.len() >= additional {
+        Ok(())
+    } else {
+        grow(vec, additional)
+    }
 }
 
 fn grow<T>(vec: &mut Vec<T>, additional: usize) -> Result<()> {
-    let len =
-        (vec.len() as u64).saturating_add(additional as u64).saturating_mul(size_of::<T>() as u64);
+    let len = (vec.len() as u64)
+        .saturating_add(additional as u64)
+        .saturating_mul(size_of::<T>() as u64);
     if trying(|| vec.try_reserve(additional)).is_err() || !left_headroom(len) {
         return Err(ErrorKind::OutOfMemory { len }.into());
     }
@@ -252,7 +263,13 @@ pub fn non_negative(what: &'static str, value: i64) -> Result<u64> {
 #[inline]
 pub fn check_count(what: &'static str, found: u64, by: &'static str, expected: u64) -> Result<()> {
     if found != expected {
-        return Err(ErrorKind::CountMismatch { what, by, expected, found }.into());
+        return Err(ErrorKind::CountMismatch {
+            what,
+            by,
+            expected,
+            found,
+        }
+        .into());
     }
     Ok(())
 }

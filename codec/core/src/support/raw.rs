@@ -75,7 +75,12 @@ impl<F: Framing> RawDecoder<F> {
     /// A decoder whose first input byte has the offset `position`.
     #[inline]
     pub fn new(framing: F, position: u64) -> Self {
-        Self { framing, values: None, position, failed: false }
+        Self {
+            framing,
+            values: None,
+            position,
+            failed: false,
+        }
     }
 
     #[inline]
@@ -91,7 +96,11 @@ impl<F: Framing> RawDecoder<F> {
     #[cold]
     fn fail_message(&mut self, error: Error) -> Error {
         let error = self.refuse(error);
-        if error.is_recoverable() { error } else { self.fail(error) }
+        if error.is_recoverable() {
+            error
+        } else {
+            self.fail(error)
+        }
     }
 
     #[cold]
@@ -105,7 +114,10 @@ impl<F: Framing> RawDecoder<F> {
 impl<F: Framing> Decoder for RawDecoder<F> {
     #[inline(always)]
     fn next_event(&mut self, input: &mut Bytes) -> Result<Option<Event>> {
-        if let Some(&Values { missing, skipped, .. }) = self.values.as_ref() {
+        if let Some(&Values {
+            missing, skipped, ..
+        }) = self.values.as_ref()
+        {
             let len = missing.min(input.len() as u64) as usize;
             self.consume_values(&input[..len]);
             if len > 0 && !skipped {
@@ -115,7 +127,9 @@ impl<F: Framing> Decoder for RawDecoder<F> {
             if self.values.take_if(|values| values.missing == 0).is_none() {
                 return Ok(None);
             }
-            self.framing.end_values().map_err(|error| self.fail_message(error))?;
+            self.framing
+                .end_values()
+                .map_err(|error| self.fail_message(error))?;
             return Ok(Some(Event::VariableEnd));
         }
         if self.failed {
@@ -126,7 +140,12 @@ impl<F: Framing> Decoder for RawDecoder<F> {
         self.position = input_end - input.len() as u64;
         if let Ok(Some(Event::VariableStart(name, description))) = &event {
             let len = description.byte_len();
-            self.values = Some(Values { name: name.clone(), len, missing: len, skipped: false });
+            self.values = Some(Values {
+                name: name.clone(),
+                len,
+                missing: len,
+                skipped: false,
+            });
         }
         event.map_err(|error| self.fail_message(error))
     }
@@ -180,7 +199,10 @@ impl<F: Framing> Decoder for RawDecoder<F> {
 
     #[inline]
     fn missing_len(&self) -> u64 {
-        self.values.as_ref().filter(|values| !values.skipped).map_or(0, |values| values.missing)
+        self.values
+            .as_ref()
+            .filter(|values| !values.skipped)
+            .map_or(0, |values| values.missing)
     }
 
     fn accept_raw(&mut self, values: &[u8]) -> Result<()> {

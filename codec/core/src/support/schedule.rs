@@ -36,7 +36,10 @@ impl<T> Schedule<T> {
     /// Call it until it returns `None`, after `start` and after each `take`.
     #[inline]
     pub fn open_next(&mut self) -> Option<(u64, &T)> {
-        let (_, len, extra) = self.entries.get(self.opened).filter(|_| self.missing == 0)?;
+        let (_, len, extra) = self
+            .entries
+            .get(self.opened)
+            .filter(|_| self.missing == 0)?;
         self.opened += 1;
         self.missing = *len;
         Some((*len, extra))
@@ -69,7 +72,11 @@ impl<T> Schedule<T> {
                 let found = (expected - self.missing).saturating_add(more);
                 Error::from(ErrorKind::LengthMismatch { expected, found }).in_variable(name)
             }
-            None if self.started => ErrorKind::LengthMismatch { expected: 0, found: more }.into(),
+            None if self.started => ErrorKind::LengthMismatch {
+                expected: 0,
+                found: more,
+            }
+            .into(),
             None => ErrorKind::Misuse("no message has been started").into(),
         }
     }
@@ -78,6 +85,11 @@ impl<T> Schedule<T> {
 impl<T> Default for Schedule<T> {
     #[inline]
     fn default() -> Self {
-        Self { entries: SmallVec::new(), opened: 0, missing: 0, started: false }
+        Self {
+            entries: SmallVec::new(),
+            opened: 0,
+            missing: 0,
+            started: false,
+        }
     }
 }

@@ -32,7 +32,12 @@ pub struct Throttle {
 impl Default for Throttle {
     #[inline]
     fn default() -> Self {
-        Self { granted_len: None, front_len: 0, rest_len: None, work_len: u64::MAX }
+        Self {
+            granted_len: None,
+            front_len: 0,
+            rest_len: None,
+            work_len: u64::MAX,
+        }
     }
 }
 
@@ -40,12 +45,19 @@ impl Default for Throttle {
 impl Throttle {
     /// Begins to meter a message, which may take nothing yet.
     pub fn start_metering(&mut self) {
-        *self = Self { granted_len: Some(0), work_len: self.work_len, ..Self::default() };
+        *self = Self {
+            granted_len: Some(0),
+            work_len: self.work_len,
+            ..Self::default()
+        };
     }
 
     /// Lets messages take what they need.
     pub fn stop_metering(&mut self) {
-        *self = Self { work_len: self.work_len, ..Self::default() };
+        *self = Self {
+            work_len: self.work_len,
+            ..Self::default()
+        };
     }
 
     /// Lets the message take all that it has asked for so far.
@@ -65,7 +77,8 @@ impl Throttle {
 
     /// Whether the decoder waits for a [`grant`](Self::grant).
     pub fn wants_memory(&self) -> bool {
-        self.granted_len.is_some_and(|granted_len| granted_len < self.needed_len())
+        self.granted_len
+            .is_some_and(|granted_len| granted_len < self.needed_len())
     }
 }
 
@@ -92,7 +105,9 @@ impl Throttle {
         if !self.admits_front(gathered_len) {
             return Ok(None);
         }
-        let Some(bytes) = gather.peek(input, len)? else { return Ok(None) };
+        let Some(bytes) = gather.peek(input, len)? else {
+            return Ok(None);
+        };
         let total_len = gathered_len + parsed_len(bytes);
         Ok(self.admits_front(total_len).then_some(total_len))
     }

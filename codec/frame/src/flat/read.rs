@@ -22,7 +22,10 @@ pub(crate) struct Table<'a> {
 impl<'a> Flat<'a> {
     #[inline]
     pub(crate) fn new(bytes: &'a [u8]) -> Self {
-        Self { bytes, allowance: Cell::new(bytes.len().saturating_mul(4).saturating_add(4096)) }
+        Self {
+            bytes,
+            allowance: Cell::new(bytes.len().saturating_mul(4).saturating_add(4096)),
+        }
     }
 
     #[inline]
@@ -46,16 +49,27 @@ impl<'a> Flat<'a> {
     #[inline(always)]
     fn visit(&self, at: usize, len: usize) -> Result<&'a [u8]> {
         let left = self.allowance.get().checked_sub(len.saturating_add(4));
-        let bytes = self.bytes.get(at..at.saturating_add(len)).ok_or_else(|| misplaced(at))?;
-        self.allowance.set(left.ok_or_else(|| invalid("it uses its objects too many times over"))?);
+        let bytes = self
+            .bytes
+            .get(at..at.saturating_add(len))
+            .ok_or_else(|| misplaced(at))?;
+        self.allowance
+            .set(left.ok_or_else(|| invalid("it uses its objects too many times over"))?);
         Ok(bytes)
     }
 
     #[inline(always)]
     fn table(&'a self, at: usize) -> Result<Table<'a>> {
         let vtable = at.wrapping_sub(i32::from_le_bytes(self.scalar(at)?) as usize);
-        match self.visit(vtable, u16::from_le_bytes(self.scalar(vtable)?).into())?.as_chunks() {
-            ([_vtable_len, _table_len, fields @ ..], []) => Ok(Table { flat: self, at, fields }),
+        match self
+            .visit(vtable, u16::from_le_bytes(self.scalar(vtable)?).into())?
+            .as_chunks()
+        {
+            ([_vtable_len, _table_len, fields @ ..], []) => Ok(Table {
+                flat: self,
+                at,
+                fields,
+            }),
             _ => Err(invalid("a vtable has an impossible length")),
         }
     }
@@ -67,7 +81,10 @@ impl<'a> Flat<'a> {
         if count > 0 && !(at + 4).is_multiple_of(N) {
             return Err(misplaced(at));
         }
-        Ok((at + 4, self.visit(at + 4, count.saturating_mul(N))?.as_chunks().0))
+        Ok((
+            at + 4,
+            self.visit(at + 4, count.saturating_mul(N))?.as_chunks().0,
+        ))
     }
 
     #[inline(always)]
@@ -89,31 +106,41 @@ impl<'a> Table<'a> {
 
     #[inline(always)]
     pub(crate) fn u8(&self, id: usize, default: u8) -> Result<u8> {
-        let Some(at) = self.place(id) else { return Ok(default) };
+        let Some(at) = self.place(id) else {
+            return Ok(default);
+        };
         self.flat.scalar(at).map(u8::from_le_bytes)
     }
 
     #[inline(always)]
     pub(crate) fn u32(&self, id: usize) -> Result<u32> {
-        let Some(at) = self.place(id) else { return Ok(0) };
+        let Some(at) = self.place(id) else {
+            return Ok(0);
+        };
         self.flat.scalar(at).map(u32::from_le_bytes)
     }
 
     #[inline(always)]
     pub(crate) fn u64(&self, id: usize) -> Result<Option<u64>> {
-        let Some(at) = self.place(id) else { return Ok(None) };
+        let Some(at) = self.place(id) else {
+            return Ok(None);
+        };
         Ok(Some(u64::from_le_bytes(self.flat.scalar(at)?)))
     }
 
     #[inline(always)]
     pub(crate) fn string(&self, id: usize) -> Result<&'a str> {
-        let Some(at) = self.place(id) else { return Ok("") };
+        let Some(at) = self.place(id) else {
+            return Ok("");
+        };
         self.flat.string(self.flat.follow(at)?)
     }
 
     #[inline(always)]
     pub(crate) fn table(&self, id: usize) -> Result<Option<Self>> {
-        let Some(at) = self.place(id) else { return Ok(None) };
+        let Some(at) = self.place(id) else {
+            return Ok(None);
+        };
         self.flat.table(self.flat.follow(at)?).map(Some)
     }
 
@@ -122,7 +149,11 @@ impl<'a> Table<'a> {
         &self,
         id: usize,
     ) -> Result<impl ExactSizeIterator<Item = u64> + use<'a>> {
-        Ok(self.vector(id)?.1.iter().map(|&number| u64::from_le_bytes(number)))
+        Ok(self
+            .vector(id)?
+            .1
+            .iter()
+            .map(|&number| u64::from_le_bytes(number)))
     }
 
     #[inline(always)]
@@ -149,13 +180,19 @@ impl<'a> Table<'a> {
     #[inline(always)]
     fn targets(&self, id: usize) -> Result<impl ExactSizeIterator<Item = usize> + use<'a>> {
         let (start, offsets) = self.vector(id)?;
-        let offsets = offsets.iter().map(|&offset| u32::from_le_bytes(offset) as usize);
-        Ok(offsets.enumerate().map(move |(index, offset)| offset.saturating_add(start + 4 * index)))
+        let offsets = offsets
+            .iter()
+            .map(|&offset| u32::from_le_bytes(offset) as usize);
+        Ok(offsets
+            .enumerate()
+            .map(move |(index, offset)| offset.saturating_add(start + 4 * index)))
     }
 
     #[inline(always)]
     fn vector<const N: usize>(&self, id: usize) -> Result<(usize, &'a [[u8; N]])> {
-        let Some(at) = self.place(id) else { return Ok((0, &[])) };
+        let Some(at) = self.place(id) else {
+            return Ok((0, &[]));
+        };
         self.flat.vector(self.flat.follow(at)?)
     }
 
@@ -168,10 +205,14 @@ impl<'a> Table<'a> {
 
 #[cold]
 fn misplaced(at: usize) -> Error {
-    invalid(&format!("the object at its byte {at} is out of bounds or misaligned"))
+    invalid(&format!(
+        "the object at its byte {at} is out of bounds or misaligned"
+    ))
 }
 
 #[cold]
 fn invalid(reason: &str) -> Error {
-    malformed(format_args!("the header is not a valid FlatBuffer: {reason}"))
+    malformed(format_args!(
+        "the header is not a valid FlatBuffer: {reason}"
+    ))
 }

@@ -25,7 +25,10 @@ impl Slot {
     /// A `u8`, `u32` or `u64`.
     #[inline(always)]
     pub(crate) fn of<T: Into<u64>>(value: T) -> Self {
-        Self { len: size_of::<T>(), value: value.into() }
+        Self {
+            len: size_of::<T>(),
+            value: value.into(),
+        }
     }
 
     #[inline(always)]
@@ -79,7 +82,11 @@ impl Builder {
         for id in 0..N {
             let size = slots[id].len;
             starts[id] = len + (len.wrapping_neg() & size.saturating_sub(1));
-            (len, key, sizes) = (starts[id] + size, key | (size as u64) << (4 * id), sizes | size);
+            (len, key, sizes) = (
+                starts[id] + size,
+                key | (size as u64) << (4 * id),
+                sizes | size,
+            );
         }
         let vtable = match self.vtables.iter().find(|&&(other, _)| other == key) {
             Some(&(_, vtable)) => vtable,
@@ -145,8 +152,10 @@ impl Builder {
     ) -> Result<usize> {
         let at = self.claim(4 + 2 * N, 2, 0)?;
         let entries = self.bytes[at..][..4 + 2 * N].as_chunks_mut().0;
-        (entries[0], entries[1]) =
-            ((4 + 2 * N as u16).to_le_bytes(), (table_len as u16).to_le_bytes());
+        (entries[0], entries[1]) = (
+            (4 + 2 * N as u16).to_le_bytes(),
+            (table_len as u16).to_le_bytes(),
+        );
         for id in 0..N {
             let is_present = key >> (4 * id) & 15 > 0;
             entries[2 + id] = (starts[id] as u16 * u16::from(is_present)).to_le_bytes();
@@ -201,8 +210,10 @@ impl Builder {
             }
             _ => {}
         }
-        let new_len =
-            (2 * len as u64).max(256).min(self.max_len.min(super::MAX_LEN)) as usize + SLACK_LEN;
+        let new_len = (2 * len as u64)
+            .max(256)
+            .min(self.max_len.min(super::MAX_LEN)) as usize
+            + SLACK_LEN;
         let more = new_len - self.bytes.len();
         try_reserve(&mut self.bytes, more)?;
         self.bytes.resize(new_len, 0);

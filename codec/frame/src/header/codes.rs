@@ -61,5 +61,9 @@ impl Coded for Layout {
 
 #[cold]
 pub(super) fn unknown(what: &'static str, code: u8) -> Error {
-    ErrorKind::UnknownCode { what, code: code.into() }.into()
+    ErrorKind::UnknownCode {
+        what,
+        code: code.into(),
+    }
+    .into()
 }

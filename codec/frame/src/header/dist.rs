@@ -13,12 +13,18 @@ pub(super) fn read_meshes(header: Table<'_>, limits: &Limits) -> Result<Meshes> 
     let mut meshes = Meshes::default();
     for table in header.tables(super::root::MESHES)? {
         let table = table?;
-        let (shape, ids, names) = (dims(table, 0, limits)?, table.numbers(1)?, table.strings(2)?);
+        let (shape, ids, names) = (
+            dims(table, 0, limits)?,
+            table.numbers(1)?,
+            table.strings(2)?,
+        );
         meshes.check_room(ids.len(), limits)?;
         check_limit!(limits, max_rank, names.len())?;
         let mut process_ids = try_with_capacity(ids.len())?;
         process_ids.extend(ids);
-        let names = names.map(|axis| name(axis?, limits)).collect::<Result<Vec<_>>>()?;
+        let names = names
+            .map(|axis| name(axis?, limits))
+            .collect::<Result<Vec<_>>>()?;
         meshes.push(Mesh::new(&shape, process_ids, names)?, limits)?;
     }
     Ok(meshes)
@@ -55,7 +61,9 @@ pub(super) fn read(
     check_limit!(limits, max_rank, placements.len())?;
     let fields = DistFields {
         mesh: table.u32(0)?.into(),
-        placements: placements.map(|table| placement(table?)).collect::<Result<_>>()?,
+        placements: placements
+            .map(|table| placement(table?))
+            .collect::<Result<_>>()?,
         split_rule: table.u8(2, 0)?.into(),
         global_shape: dims(table, 3, limits)?.into_vec(),
         rank: table.u64(4)?.unwrap_or(0),
@@ -65,21 +73,34 @@ pub(super) fn read(
 
 pub(super) fn write(builder: &mut Builder, link: Link, dist: &Dist, meshes: &Meshes) -> Result<()> {
     let sharding = dist.sharding();
-    let (mesh, rule) = (meshes.position(sharding.mesh()) as u32, sharding.split_rule().code());
+    let (mesh, rule) = (
+        meshes.position(sharding.mesh()) as u32,
+        sharding.split_rule().code(),
+    );
     let [_, placements, _, global_shape, _] = builder.table(
         link,
-        [Slot::of(mesh), Slot::OFFSET, Slot::of(rule), Slot::OFFSET, Slot::of(dist.rank())],
+        [
+            Slot::of(mesh),
+            Slot::OFFSET,
+            Slot::of(rule),
+            Slot::OFFSET,
+            Slot::of(dist.rank()),
+        ],
     )?;
     builder.numbers(global_shape, dist.global_shape().iter().copied())?;
-    builder.objects(placements, sharding.placements().iter(), |builder, link, &placement| {
-        let [kind, dim, order, split_factor, reduction] = placement_fields(placement);
-        let slots = [
-            Slot::of(kind as u8),
-            Slot::of(dim as u32),
-            Slot::of(order as u32),
-            Slot::of(split_factor),
-            Slot::of(reduction as u8),
-        ];
-        builder.table(link, slots).map(drop)
-    })
+    builder.objects(
+        placements,
+        sharding.placements().iter(),
+        |builder, link, &placement| {
+            let [kind, dim, order, split_factor, reduction] = placement_fields(placement);
+            let slots = [
+                Slot::of(kind as u8),
+                Slot::of(dim as u32),
+                Slot::of(order as u32),
+                Slot::of(split_factor),
+                Slot::of(reduction as u8),
+            ];
+            builder.table(link, slots).map(drop)
+        },
+    )
 }

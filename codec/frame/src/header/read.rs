@@ -89,8 +89,11 @@ pub(crate) fn read(
     try_reserve(&mut contents.variables, variables.len())?;
     contents.chunked.clear();
     contents.indexes.clear();
-    let meshes =
-        if header.has(root::MESHES) { Some(dist::read_meshes(header, limits)?) } else { None };
+    let meshes = if header.has(root::MESHES) {
+        Some(dist::read_meshes(header, limits)?)
+    } else {
+        None
+    };
     let mut reader = Reader {
         limits,
         contents,
@@ -102,7 +105,9 @@ pub(crate) fn read(
     for variable in variables {
         let variable = variable?;
         let name = name(variable.string(variable::NAME)?, limits)?;
-        reader.variable(name, variable).map_err(|error| error.in_variable(name))?;
+        reader
+            .variable(name, variable)
+            .map_err(|error| error.in_variable(name))?;
     }
     let chunk_len = header.u32(root::CHUNK_LEN)?;
     if reader.has_chunks && !chunk::is_valid_len(chunk_len) {
@@ -116,8 +121,10 @@ pub(crate) fn read(
 
 #[inline(always)]
 fn read_envelope(header: Table<'_>, limits: &Limits, envelope: &mut Envelope) -> Result<()> {
-    (envelope.call_id, envelope.is_reply) =
-        (header.u64(root::CALL_ID)?, header.u8(root::IS_REPLY, 0)? != 0);
+    (envelope.call_id, envelope.is_reply) = (
+        header.u64(root::CALL_ID)?,
+        header.u8(root::IS_REPLY, 0)? != 0,
+    );
     envelope.name = name(header.string(root::NAME)?, limits)?.into();
     if let Some(error) = header.table(root::ERROR)? {
         let text = error.string(1)?;
@@ -134,7 +141,9 @@ fn read_envelope(header: Table<'_>, limits: &Limits, envelope: &mut Envelope) ->
         let (key, value) = entry.and_then(|entry| Ok((entry.string(0)?, entry.string(1)?)))?;
         check_headroom(ITEM_LEN + (key.len() + value.len()) as u64)?;
         if envelope.metadata.insert(key.into(), value.into()).is_some() {
-            return Err(Error::from(ErrorKind::RepeatedKey(key.chars().take(256).collect())));
+            return Err(Error::from(ErrorKind::RepeatedKey(
+                key.chars().take(256).collect(),
+            )));
         }
     }
     Ok(())
@@ -160,8 +169,10 @@ impl Reader<'_> {
         self.has_chunks |= chunked | index_chunked;
         self.count(description.byte_len())?;
 
-        let (lod_counts, height) =
-            (table.numbers(variable::LOD_COUNTS)?, table.u64(variable::HEIGHT)?.unwrap_or(0));
+        let (lod_counts, height) = (
+            table.numbers(variable::LOD_COUNTS)?,
+            table.u64(variable::HEIGHT)?.unwrap_or(0),
+        );
         match (
             table.u8(variable::KIND, DENSE)?,
             lod_counts.len(),
@@ -173,11 +184,15 @@ impl Reader<'_> {
                 check_limit!(self.limits, max_lod_levels, levels)?;
                 self.index(lod_counts, None, index_chunked)?;
             }
-            (SELECTED_ROWS, 0, _, false) => {
-                self.index(shape.first().copied().into_iter(), Some(height), index_chunked)?
-            }
+            (SELECTED_ROWS, 0, _, false) => self.index(
+                shape.first().copied().into_iter(),
+                Some(height),
+                index_chunked,
+            )?,
             (DIST, 0, 0, true) => {
-                let fields = table.table(variable::DIST)?.ok_or(ErrorKind::MissingField("dist"))?;
+                let fields = table
+                    .table(variable::DIST)?
+                    .ok_or(ErrorKind::MissingField("dist"))?;
                 description = dist::read(
                     fields,
                     description,
@@ -190,7 +205,9 @@ impl Reader<'_> {
             }
             (kind, ..) => return Err(unknown("variable kind", kind)),
         }
-        self.contents.variables.push((name.into(), description.with_layout(layout)));
+        self.contents
+            .variables
+            .push((name.into(), description.with_layout(layout)));
         self.contents.chunked.push(chunked);
         Ok(())
     }
@@ -210,7 +227,12 @@ impl Reader<'_> {
         }
         try_reserve(&mut self.contents.indexes, 1)?;
         let variable = self.contents.variables.len();
-        self.contents.indexes.push(Index { variable, chunked, lens, height });
+        self.contents.indexes.push(Index {
+            variable,
+            chunked,
+            lens,
+            height,
+        });
         Ok(())
     }
 

@@ -16,7 +16,10 @@ pub(crate) fn write(
     outline: Outline<'_>,
     options: &EncodeOptions,
 ) -> Result<()> {
-    let (envelope, link) = (outline.envelope(), builder.begin(options.limits.max_header_len)?);
+    let (envelope, link) = (
+        outline.envelope(),
+        builder.begin(options.limits.max_header_len)?,
+    );
     let meshes = Meshes::of(outline, &options.limits)?;
     let links = builder.table(
         link,
@@ -33,9 +36,11 @@ pub(crate) fn write(
         ],
     )?;
     builder.string(links[root::NAME], &envelope.name)?;
-    builder.objects(links[root::RECV], envelope.recv.iter(), |builder, link, name| {
-        builder.string(link, name)
-    })?;
+    builder.objects(
+        links[root::RECV],
+        envelope.recv.iter(),
+        |builder, link, name| builder.string(link, name),
+    )?;
     builder.objects(
         links[root::METADATA],
         envelope.metadata.iter(),
@@ -49,8 +54,10 @@ pub(crate) fn write(
         dist::write_meshes(builder, links[root::MESHES], meshes)?;
     }
     if let Some(error) = &envelope.error {
-        let [_, text] =
-            builder.table(links[root::ERROR], [Slot::of(error.code as u32), Slot::OFFSET])?;
+        let [_, text] = builder.table(
+            links[root::ERROR],
+            [Slot::of(error.code as u32), Slot::OFFSET],
+        )?;
         builder.string(text, &error.text)?;
     }
     builder.objects(
@@ -72,8 +79,14 @@ fn write_variable(
     meshes: Option<&Meshes>,
     options: &EncodeOptions,
 ) -> Result<()> {
-    let encoding =
-        |len| if is_chunked(len, options) { Encoding::Chunks } else { Encoding::Raw }.slot();
+    let encoding = |len| {
+        if is_chunked(len, options) {
+            Encoding::Chunks
+        } else {
+            Encoding::Raw
+        }
+        .slot()
+    };
     let (dtype, layout, values) = (
         description.dtype().slot()?,
         description.layout().slot()?,
@@ -81,8 +94,17 @@ fn write_variable(
     );
     let (name_link, shape_link) = if description.is_plain() {
         // Fields that are always there have their places worked out when compiling.
-        let links = builder
-            .table(link, [Slot::OFFSET, dtype, Slot::OFFSET, layout, Slot::ABSENT, values])?;
+        let links = builder.table(
+            link,
+            [
+                Slot::OFFSET,
+                dtype,
+                Slot::OFFSET,
+                layout,
+                Slot::ABSENT,
+                values,
+            ],
+        )?;
         (links[variable::NAME], links[variable::SHAPE])
     } else {
         let (kind, lod_counts, height) = match description.kind() {
@@ -107,7 +129,11 @@ fn write_variable(
                 Slot::OFFSET.when(kind == DIST),
             ],
         )?;
-        let counts = description.lod().levels().iter().map(|level| level.len() as u64);
+        let counts = description
+            .lod()
+            .levels()
+            .iter()
+            .map(|level| level.len() as u64);
         builder.numbers(links[variable::LOD_COUNTS], counts)?;
         if let Some((found, meshes)) = description.dist().zip(meshes) {
             dist::write(builder, links[variable::DIST], found, meshes)?;

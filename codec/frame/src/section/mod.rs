@@ -22,5 +22,9 @@ pub(crate) fn is_chunked(len: u64, options: &EncodeOptions) -> bool {
 /// The CRC and the padding that follow `len` bytes of raw data.
 #[inline]
 pub(crate) fn trailer_len(len: u64) -> usize {
-    if len == 0 { 0 } else { CRC_LEN + padding_len(len + CRC_LEN as u64) }
+    if len == 0 {
+        0
+    } else {
+        CRC_LEN + padding_len(len + CRC_LEN as u64)
+    }
 }

@@ -67,9 +67,14 @@ impl SectionReader {
         (self.start, self.len, self.missing) = (start, len, len);
         (self.chunks_len, self.codecs, self.skipped) = (0, 0, false);
         self.state = match len {
-            0 => State::Passing { missing: 0, is_last: true },
+            0 => State::Passing {
+                missing: 0,
+                is_last: true,
+            },
             _ if chunked => State::ChunkHeader,
-            _ => State::Raw { crc: self.seeds.take() },
+            _ => State::Raw {
+                crc: self.seeds.take(),
+            },
         };
     }
 
@@ -80,18 +85,30 @@ impl SectionReader {
 
     /// Abandons any section, and frees the memory that is kept for later ones.
     pub(crate) fn close(&mut self) {
-        *self = Self { options: self.options, throttle: self.throttle, ..Self::default() };
+        *self = Self {
+            options: self.options,
+            throttle: self.throttle,
+            ..Self::default()
+        };
     }
 
     /// Decoded bytes that are still to be delivered.
     #[inline]
     pub(crate) fn missing_len(&self) -> u64 {
-        if self.skipped { 0 } else { self.missing + self.decoded.len() as u64 }
+        if self.skipped {
+            0
+        } else {
+            self.missing + self.decoded.len() as u64
+        }
     }
 
     #[inline]
     pub(crate) fn raw_len(&self) -> u64 {
-        if matches!(self.state, State::Raw { .. }) { self.missing } else { 0 }
+        if matches!(self.state, State::Raw { .. }) {
+            self.missing
+        } else {
+            0
+        }
     }
 
     /// Consumes at most [`raw_len`](Self::raw_len) bytes.
@@ -114,7 +131,10 @@ impl SectionReader {
         if let State::Payload(chunk) = self.state {
             self.count(&chunk);
         }
-        self.state = State::Passing { missing: len - self.gather.discard() as u64, is_last };
+        self.state = State::Passing {
+            missing: len - self.gather.discard() as u64,
+            is_last,
+        };
     }
 
     /// The next slice of the data, or the section's end.
@@ -130,7 +150,11 @@ impl SectionReader {
                 State::Raw { .. } => {
                     let data = input.split_to(self.missing.min(input.len() as u64) as usize);
                     self.accept_raw(&data);
-                    return Ok(if data.is_empty() { Step::Dry } else { Step::Data(data) });
+                    return Ok(if data.is_empty() {
+                        Step::Dry
+                    } else {
+                        Step::Data(data)
+                    });
                 }
                 State::ChunkHeader if self.missing == 0 => self.read_padding(input)?,
                 State::ChunkHeader => self.read_chunk_header(input)?,
@@ -168,8 +192,10 @@ impl SectionReader {
                 self.accept_raw(&input[..self.len as usize]);
                 input.split_to(self.len as usize).into()
             } else {
-                let mut whole =
-                    self.collected.take().map_or_else(|| Buffer::zeroed(self.len), Ok)?;
+                let mut whole = self
+                    .collected
+                    .take()
+                    .map_or_else(|| Buffer::zeroed(self.len), Ok)?;
                 let filled_len = (self.len - self.missing) as usize;
                 self.fill(input, &mut whole.make_mut()?[filled_len..])?;
                 whole
@@ -195,9 +221,14 @@ impl SectionReader {
 
     /// How the last section was stored.
     pub(crate) fn stored(&self) -> Stored {
-        let (len, codecs) =
-            if self.chunks_len == 0 { (self.len, 1) } else { (self.chunks_len, self.codecs) };
-        let used = Codec::ALL.iter().filter(|codec| codecs >> codec.id() & 1 == 1);
+        let (len, codecs) = if self.chunks_len == 0 {
+            (self.len, 1)
+        } else {
+            (self.chunks_len, self.codecs)
+        };
+        let used = Codec::ALL
+            .iter()
+            .filter(|codec| codecs >> codec.id() & 1 == 1);
         stored(len, used.map(|codec| codec.name()).collect())
     }
 
@@ -259,15 +290,18 @@ impl SectionReader {
             rest = after;
         }
         let len = input.len() - rest.len();
-        let results =
-            threads::map(true, jobs, |(chunk, payload, out)| chunk.decode(payload, out, streamed));
+        let results = threads::map(true, jobs, |(chunk, payload, out)| {
+            chunk.decode(payload, out, streamed)
+        });
         results.into_iter().collect::<Result<()>>()?;
         input.advance(len);
         Ok(len > 0)
     }
 
     fn read_chunk_header(&mut self, input: &mut Bytes) -> Result<bool> {
-        let Some(header) = self.gather.take_array(input)? else { return Ok(false) };
+        let Some(header) = self.gather.take_array(input)? else {
+            return Ok(false);
+        };
         self.state = State::Payload(self.parse_chunk(header)?);
         if self.skipped {
             self.skip();
@@ -290,9 +324,9 @@ impl SectionReader {
     ) -> Result<bool> {
         let (len, streamed) = (chunk.stored_len, is_streamed(self.len));
         let outcome = match window {
-            Some(window) => {
-                self.gather.with(input, len, |payload| chunk.decode(payload, window, streamed))?
-            }
+            Some(window) => self.gather.with(input, len, |payload| {
+                chunk.decode(payload, window, streamed)
+            })?,
             None if chunk.is_plain() => self
                 .gather
                 .take(input, len)?
@@ -315,7 +349,10 @@ impl SectionReader {
     fn count(&mut self, chunk: &Chunk) {
         self.seeds.take();
         self.missing -= chunk.decoded_len as u64;
-        self.throttle.work_len = self.throttle.work_len.saturating_sub(chunk.decoded_len as u64);
+        self.throttle.work_len = self
+            .throttle
+            .work_len
+            .saturating_sub(chunk.decoded_len as u64);
         self.chunks_len += (chunk::HEADER_LEN + chunk.stored_len) as u64;
         self.codecs |= 1u32.unbounded_shl(chunk.codec_id().into());
         self.state = State::ChunkHeader;
@@ -323,8 +360,10 @@ impl SectionReader {
 
     #[inline]
     fn read_trailer(&mut self, input: &mut Bytes, crc: u32) -> Result<bool> {
-        let (computed, offset) =
-            ((!self.options.skip_checksums).then_some(crc), self.start + self.len);
+        let (computed, offset) = (
+            (!self.options.skip_checksums).then_some(crc),
+            self.start + self.len,
+        );
         self.close_after(input, trailer_len(self.len), |trailer| {
             check_trailer(trailer, computed, offset)
         })

@@ -40,7 +40,15 @@ impl SectionWriter {
     #[inline]
     pub(crate) fn new(options: EncodeOptions) -> Self {
         let (seeds, pending, slabs) = Default::default();
-        Self { options, seeds, len: 0, missing: 0, form: Form::Raw { crc: 0 }, pending, slabs }
+        Self {
+            options,
+            seeds,
+            len: 0,
+            missing: 0,
+            form: Form::Raw { crc: 0 },
+            pending,
+            slabs,
+        }
     }
 
     /// Begins a section of `len` bytes. It ends by itself with the last of them.
@@ -50,8 +58,13 @@ impl SectionWriter {
         self.pending.clear();
         self.form = match len {
             0 => return,
-            _ if chunked => Form::Chunks { dtype, stored_len: 0 },
-            _ => Form::Raw { crc: self.seeds.take() },
+            _ if chunked => Form::Chunks {
+                dtype,
+                stored_len: 0,
+            },
+            _ => Form::Raw {
+                crc: self.seeds.take(),
+            },
         };
     }
 
@@ -62,7 +75,9 @@ impl SectionWriter {
             return Ok(());
         }
         self.missing -= values.len() as u64;
-        let Form::Raw { crc } = &mut self.form else { return self.write_chunked(values, out) };
+        let Form::Raw { crc } = &mut self.form else {
+            return self.write_chunked(values, out);
+        };
         *crc = crc_of_values(*crc, values, self.options.parallel);
         out.push(values);
         if self.missing == 0 {
@@ -83,15 +98,24 @@ impl SectionWriter {
     }
 
     fn write_chunked(&mut self, values: &Buffer, out: &mut Pieces) -> Result<()> {
-        let (chunk_len, thread_count) =
-            (self.options.chunk_len as usize, threads::count(self.options.parallel));
+        let (chunk_len, thread_count) = (
+            self.options.chunk_len as usize,
+            threads::count(self.options.parallel),
+        );
         let batch_len = batch_len(chunk_len, thread_count);
-        let least_len = if thread_count > 1 { batch_len } else { chunk_len };
+        let least_len = if thread_count > 1 {
+            batch_len
+        } else {
+            chunk_len
+        };
         let mut at = 0;
         while at < values.len() {
             let rest_len = values.len() - at;
-            let ready_len =
-                if self.missing == 0 { rest_len } else { rest_len - rest_len % least_len };
+            let ready_len = if self.missing == 0 {
+                rest_len
+            } else {
+                rest_len - rest_len % least_len
+            };
             if self.pending.is_empty() && ready_len > 0 {
                 let len = ready_len.min(batch_len);
                 self.write_batch(&values[at..at + len], Some((values, at)), out)?;
@@ -106,7 +130,12 @@ impl SectionWriter {
             if self.pending.len() >= least_len || is_last {
                 // The pool may differ from call to call, and only whole chunks can go.
                 let mut pending = std::mem::take(&mut self.pending);
-                let len = pending.len() - if is_last { 0 } else { pending.len() % chunk_len };
+                let len = pending.len()
+                    - if is_last {
+                        0
+                    } else {
+                        pending.len() % chunk_len
+                    };
                 self.write_batch(&pending[..len], None, out)?;
                 pending.drain(..len);
                 self.pending = pending;
@@ -125,13 +154,26 @@ impl SectionWriter {
         origin: Option<(&Buffer, usize)>,
         out: &mut Pieces,
     ) -> Result<()> {
-        let Form::Chunks { dtype, stored_len } = &mut self.form else { return Ok(()) };
-        let (dtype, EncodeOptions { compression, chunk_len, parallel, .. }) =
-            (*dtype, self.options);
+        let Form::Chunks { dtype, stored_len } = &mut self.form else {
+            return Ok(());
+        };
+        let (
+            dtype,
+            EncodeOptions {
+                compression,
+                chunk_len,
+                parallel,
+                ..
+            },
+        ) = (*dtype, self.options);
         varwire_compress::check_workspace(data.len().min(chunk_len as usize))?;
         let (chunk_len, slab) = (chunk_len as usize, self.slabs.take(data.len())?);
-        let slots = data.chunks(chunk_len).zip(slab.make_mut()?.chunks_mut(chunk_len));
-        let jobs = slots.map(|(data, slot)| (data, self.seeds.take(), slot)).collect();
+        let slots = data
+            .chunks(chunk_len)
+            .zip(slab.make_mut()?.chunks_mut(chunk_len));
+        let jobs = slots
+            .map(|(data, slot)| (data, self.seeds.take(), slot))
+            .collect();
         let chunks = threads::map(parallel, jobs, |(data, seed, slot)| {
             chunk::encode(compression, dtype, data, seed, slot)
         });
@@ -139,7 +181,14 @@ impl SectionWriter {
             let decoded_len = chunk_len.min(data.len() - at);
             let len = compressed_len.unwrap_or(decoded_len);
             *stored_len += (header.len() + len) as u64;
-            check_headroom(ITEM_LEN + if len < decoded_len / 4 { 2 * len as u64 } else { 0 })?;
+            check_headroom(
+                ITEM_LEN
+                    + if len < decoded_len / 4 {
+                        2 * len as u64
+                    } else {
+                        0
+                    },
+            )?;
             out.push_copy(&header);
             match (compressed_len, origin) {
                 // A small payload must not keep its whole slab alive.

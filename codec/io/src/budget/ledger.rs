@@ -88,11 +88,20 @@ impl Ledger {
 
     /// Grants the request, or else queues it and returns false.
     pub(super) fn try_grow(&mut self, request: Request, waker: &Waker) -> bool {
-        let Request { ticket, held_len, len, is_final } = request;
+        let Request {
+            ticket,
+            held_len,
+            len,
+            is_final,
+        } = request;
         debug_assert!(held_len <= len && len <= self.max_share_len);
         let more_len = len - held_len;
         let is_small = len <= SMALL_LEN;
-        let is_first = self.waiters.keys().next().is_none_or(|&first| ticket <= first);
+        let is_first = self
+            .waiters
+            .keys()
+            .next()
+            .is_none_or(|&first| ticket <= first);
         let needs_lead = !is_final && self.growing_len + more_len > self.max_growing_len;
         if needs_lead && is_first && self.leader.is_none() {
             self.leader = Some(ticket);
@@ -102,7 +111,13 @@ impl Ledger {
         let is_leader = self.leader == Some(ticket);
         let has_turn = is_leader || !needs_lead && (is_first || is_small);
         if !(has_turn && self.try_take(more_len)) {
-            self.waiters.insert(ticket, Waiter { waker: waker.clone(), is_small });
+            self.waiters.insert(
+                ticket,
+                Waiter {
+                    waker: waker.clone(),
+                    is_small,
+                },
+            );
             return false;
         }
         self.waiters.remove(&ticket);

@@ -100,7 +100,10 @@ impl Budget {
     /// call that holds a share can use it to get more.
     pub fn try_take(&self, len: u64) -> Option<Share> {
         let is_taken = self.ledger().try_take(len);
-        is_taken.then(|| Share { budget: self.clone(), len })
+        is_taken.then(|| Share {
+            budget: self.clone(),
+            len,
+        })
     }
 
     fn ledger(&self) -> MutexGuard<'_, Ledger> {
@@ -131,7 +134,10 @@ impl Share {
     pub fn split_off(&mut self, len: u64) -> Self {
         let len = len.min(self.len);
         self.len -= len;
-        Self { budget: self.budget.clone(), len }
+        Self {
+            budget: self.budget.clone(),
+            len,
+        }
     }
 }
 
@@ -145,7 +151,13 @@ impl Drop for Share {
 
 impl Claim {
     pub(crate) fn new(budget: &Budget) -> Self {
-        Self { share: Share { budget: budget.clone(), len: 0 }, ticket: None }
+        Self {
+            share: Share {
+                budget: budget.clone(),
+                len: 0,
+            },
+            ticket: None,
+        }
     }
 
     pub(crate) fn byte_len(&self) -> u64 {
@@ -166,7 +178,12 @@ impl Claim {
             return Poll::Ready(Err(ErrorKind::OverBudget { len, max }.into()));
         }
         let ticket = *self.ticket.get_or_insert_with(|| ledger.new_ticket());
-        let request = Request { ticket, held_len: self.share.len, len, is_final };
+        let request = Request {
+            ticket,
+            held_len: self.share.len,
+            len,
+            is_final,
+        };
         if !ledger.try_grow(request, task.waker()) {
             return Poll::Pending;
         }
@@ -187,7 +204,9 @@ impl Claim {
 
     fn leave_queue(&mut self) {
         if let Some(ticket) = self.ticket.take() {
-            self.share.budget.change(|ledger| ledger.close(ticket, self.share.len));
+            self.share
+                .budget
+                .change(|ledger| ledger.close(ticket, self.share.len));
         }
     }
 }

@@ -22,7 +22,11 @@ pub struct Codec<E, D> {
 impl<E: Encoder, D: Decoder> Codec<E, D> {
     /// Writes with `encoder`, and reads with `decoder`.
     pub fn new(encoder: E, decoder: D) -> Self {
-        Self { encoder, collector: Collector::new(decoder), input: Bytes::new() }
+        Self {
+            encoder,
+            collector: Collector::new(decoder),
+            input: Bytes::new(),
+        }
     }
 }
 
@@ -49,7 +53,8 @@ impl<E, D: Decoder> codec::Decoder for Codec<E, D> {
 
     /// The default looks only at the buffer, which is empty even in the middle of a message.
     fn decode_eof(&mut self, buffer: &mut BytesMut) -> Result<Option<Message>> {
-        self.decode(buffer)?.map_or_else(|| self.collector.finish(), |message| Ok(Some(message)))
+        self.decode(buffer)?
+            .map_or_else(|| self.collector.finish(), |message| Ok(Some(message)))
     }
 }
 

@@ -25,7 +25,9 @@ pub struct Reader<R, D> {
 impl<R: AsyncRead + Unpin, D: Decoder> Reader<R, D> {
     /// Reads `source` in the format of `decoder`.
     pub fn new(source: R, decoder: D) -> Self {
-        Self { inbox: Inbox::new(Polled(source), decoder, Turn::BOUNDED) }
+        Self {
+            inbox: Inbox::new(Polled(source), decoder, Turn::BOUNDED),
+        }
     }
 
     /// The next whole message.
@@ -90,6 +92,8 @@ struct Polled<R>(R);
 impl<R: AsyncRead + Unpin> Source for Polled<R> {
     fn read(&mut self, task: &mut Context<'_>, window: &mut [u8]) -> Poll<io::Result<usize>> {
         let mut window = ReadBuf::new(window);
-        Pin::new(&mut self.0).poll_read(task, &mut window).map_ok(|()| window.filled().len())
+        Pin::new(&mut self.0)
+            .poll_read(task, &mut window)
+            .map_ok(|()| window.filled().len())
     }
 }

@@ -27,7 +27,11 @@ pub struct Writer<W, E> {
 impl<W: AsyncWrite + Unpin, E: Encoder> Writer<W, E> {
     /// Writes to `sink` in the format of `encoder`.
     pub fn new(sink: W, encoder: E) -> Self {
-        Self { sink, queue: Splitter::unbounded(encoder), turn: Turn::BOUNDED }
+        Self {
+            sink,
+            queue: Splitter::unbounded(encoder),
+            turn: Turn::BOUNDED,
+        }
     }
 
     /// Writes and flushes a whole message.
@@ -71,9 +75,13 @@ impl<W: AsyncWrite + Unpin, E: Encoder> Writer<W, E> {
 
     async fn drain(&mut self, min_len: u64) -> Result<()> {
         poll_fn(|task| {
-            drain(&mut self.queue, min_len, &mut self.turn, task, |task, slices| {
-                Pin::new(&mut self.sink).poll_write_vectored(task, slices)
-            })
+            drain(
+                &mut self.queue,
+                min_len,
+                &mut self.turn,
+                task,
+                |task, slices| Pin::new(&mut self.sink).poll_write_vectored(task, slices),
+            )
         })
         .await
     }

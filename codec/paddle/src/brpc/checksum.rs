@@ -31,7 +31,11 @@ pub(super) struct ChecksumFields<'a> {
 impl Checksum {
     /// The checksum in the meta at `offset`, if it has one.
     pub(super) fn new(fields: ChecksumFields<'_>, offset: u64) -> Result<Option<Self>> {
-        let ChecksumFields { kind, value, covers_attachment } = fields;
+        let ChecksumFields {
+            kind,
+            value,
+            covers_attachment,
+        } = fields;
         match (kind, <[u8; 4]>::try_from(value)) {
             (NONE, _) => Ok(None),
             (CRC32C, Ok(value)) => Ok(Some(Self {
@@ -40,10 +44,15 @@ impl Checksum {
                 covers_attachment,
                 offset,
             })),
-            (CRC32C, Err(_)) => {
-                Err(malformed(format_args!("a CRC-32C of {} bytes, not 4", value.len())))
+            (CRC32C, Err(_)) => Err(malformed(format_args!(
+                "a CRC-32C of {} bytes, not 4",
+                value.len()
+            ))),
+            _ => Err(ErrorKind::UnknownCode {
+                what: "checksum type",
+                code: kind.into(),
             }
-            _ => Err(ErrorKind::UnknownCode { what: "checksum type", code: kind.into() }.into()),
+            .into()),
         }
     }
 
@@ -56,8 +65,11 @@ impl Checksum {
         if self.crc.rotate_right(15).wrapping_add(MASK_OFFSET) == self.stored {
             return Ok(());
         }
-        let what =
-            if self.covers_attachment { "the header and the attachment" } else { "the header" };
+        let what = if self.covers_attachment {
+            "the header and the attachment"
+        } else {
+            "the header"
+        };
         Err(Error::from(ErrorKind::Checksum { what }).at(self.offset))
     }
 }

@@ -31,7 +31,13 @@ impl Decoder {
 
     /// A decoder with these settings.
     pub fn with_options(options: DecodeOptions) -> Self {
-        Self(RawDecoder::new(Frames { options, ..Frames::default() }, 0))
+        Self(RawDecoder::new(
+            Frames {
+                options,
+                ..Frames::default()
+            },
+            0,
+        ))
     }
 }
 
@@ -95,7 +101,9 @@ impl Frames {
         check_limit!(self.options.limits, max_header_len, meta_len)
             .map_err(|e| e.at(offset + 8))?;
         self.frame_end = offset + PREFIX_LEN as u64 + u64::from(body_len);
-        Ok(State::Meta { len: meta_len as usize })
+        Ok(State::Meta {
+            len: meta_len as usize,
+        })
     }
 
     fn read_meta(&mut self, meta: &[u8], offset: u64) -> Result<State> {
@@ -104,8 +112,10 @@ impl Frames {
         self.is_addressed = true;
         self.envelope = Envelope::default();
         self.envelope.call_id = self.call_id;
-        let meta::Body { attachment_len, checksum } =
-            meta::read(meta, offset, &self.options.limits, &mut self.envelope)?;
+        let meta::Body {
+            attachment_len,
+            checksum,
+        } = meta::read(meta, offset, &self.options.limits, &mut self.envelope)?;
         self.checksum = checksum;
         if self.envelope.error.is_some() && rest_len > 0 {
             return Err(ErrorKind::TrailingBytes { len: rest_len }.into());
@@ -121,7 +131,10 @@ impl Frames {
 
     fn read_header(&mut self, header: &Bytes, offset: u64) -> Result<State> {
         self.see_values(header);
-        if let Some(checksum) = self.checksum.take_if(|checksum| !checksum.covers_attachment) {
+        if let Some(checksum) = self
+            .checksum
+            .take_if(|checksum| !checksum.covers_attachment)
+        {
             checksum.verify()?;
         }
         let variables = match self.envelope.error {
@@ -150,7 +163,9 @@ impl Frames {
                 self.admitted_len,
                 parsed_len,
             )?;
-            let Some(admitted_len) = admitted else { return Ok(None) };
+            let Some(admitted_len) = admitted else {
+                return Ok(None);
+            };
             self.admitted_len = admitted_len;
         }
         self.gather.take(input, len)
@@ -159,7 +174,9 @@ impl Frames {
     fn admits_values(&mut self) -> bool {
         let variables = self.attachment.upcoming();
         // A server that keeps row ids copies them, so as to free the header that they lie in.
-        let rows = variables.iter().filter_map(|(_, description)| description.rows());
+        let rows = variables
+            .iter()
+            .filter_map(|(_, description)| description.rows());
         let ids_len = rows.map(|rows| rows.id_bytes().len() as u64).sum();
         self.throttle.admits_rest(variables, ids_len)
     }
@@ -208,13 +225,18 @@ impl Framing for Frames {
                         return Ok(None);
                     }
                     self.state = State::Attachment;
-                    return Ok(Some(Event::MessageStart(std::mem::take(&mut self.envelope))));
+                    return Ok(Some(Event::MessageStart(std::mem::take(
+                        &mut self.envelope,
+                    ))));
                 }
                 State::Attachment if !self.attachment.upcoming().is_empty() => {
                     return self.next_variable(input, input_end);
                 }
                 State::Attachment if offset < self.frame_end => {
-                    return Err(ErrorKind::TrailingBytes { len: self.frame_end - offset }.into());
+                    return Err(ErrorKind::TrailingBytes {
+                        len: self.frame_end - offset,
+                    }
+                    .into());
                 }
                 State::Attachment => {
                     self.end_call(State::Prefix);
@@ -225,7 +247,9 @@ impl Framing for Frames {
                 State::Discard { missing } => {
                     let len = missing.min(input.len() as u64);
                     input.advance(len as usize);
-                    State::Discard { missing: missing - len }
+                    State::Discard {
+                        missing: missing - len,
+                    }
                 }
             };
         }
@@ -247,7 +271,10 @@ impl Framing for Frames {
 
     #[inline]
     fn end_values(&mut self) -> Result<()> {
-        match self.checksum.take_if(|_| self.attachment.upcoming().is_empty()) {
+        match self
+            .checksum
+            .take_if(|_| self.attachment.upcoming().is_empty())
+        {
             Some(checksum) => checksum.verify(),
             None => Ok(()),
         }
@@ -260,7 +287,9 @@ impl Framing for Frames {
         }
         self.gather = Gather::default();
         self.envelope = Envelope::default();
-        self.end_call(State::Discard { missing: self.frame_end - position });
+        self.end_call(State::Discard {
+            missing: self.frame_end - position,
+        });
         true
     }
 
@@ -299,7 +328,11 @@ impl Framing for Frames {
 
 /// Checks as much of the magic as has arrived, so that a stranger is turned away at once.
 fn check_magic(start: &[u8], offset: u64) -> Result<()> {
-    if start.iter().zip(MAGIC).all(|(&found, expected)| found == expected) {
+    if start
+        .iter()
+        .zip(MAGIC)
+        .all(|(&found, expected)| found == expected)
+    {
         return Ok(());
     }
     Err(malformed("not a brpc frame: it does not start with PRPC").at(offset))

@@ -38,7 +38,10 @@ impl Encoder {
 
     /// An encoder with these settings.
     pub fn with_options(options: EncodeOptions) -> Self {
-        Self { options, ..Self::default() }
+        Self {
+            options,
+            ..Self::default()
+        }
     }
 
     /// The exact size of a message's frame, without encoding it. Fails as encoding would.
@@ -48,7 +51,11 @@ impl Encoder {
 
     /// Writes everything before the attachment.
     fn write_front(&self, outline: Outline<'_>, values: Values, out: &mut Pieces) -> Result<()> {
-        let Plan { meta: (meta, meta_sizes), header, body_len } = self.plan(outline)?;
+        let Plan {
+            meta: (meta, meta_sizes),
+            header,
+            body_len,
+        } = self.plan(outline)?;
         let mut front_len = PREFIX_LEN as u64 + meta_sizes.len();
         let mut attachment_len = 0;
         if let Some((header, sizes)) = &header {
@@ -77,9 +84,13 @@ impl Encoder {
             let sizes = Sizes::of(&header)?;
             Some((header, sizes))
         };
-        let (attachment_len, header_len) =
-            header.as_ref().map_or((0, 0), |(header, sizes)| (header.attachment_len, sizes.len()));
-        let meta = Meta { envelope, attachment_len };
+        let (attachment_len, header_len) = header.as_ref().map_or((0, 0), |(header, sizes)| {
+            (header.attachment_len, sizes.len())
+        });
+        let meta = Meta {
+            envelope,
+            attachment_len,
+        };
         let meta_sizes = Sizes::of(&meta)?;
         let body_len = attachment_len.saturating_add(meta_sizes.len() + header_len);
         if body_len > MAX_BODY_LEN {
@@ -87,8 +98,16 @@ impl Encoder {
                 "the message takes {body_len} bytes, and a brpc frame holds at most {MAX_BODY_LEN}"
             )));
         }
-        check_limit!(self.options.limits, max_header_len, meta_sizes.len() + header_len)?;
-        Ok(Plan { meta: (meta, meta_sizes), header, body_len })
+        check_limit!(
+            self.options.limits,
+            max_header_len,
+            meta_sizes.len() + header_len
+        )?;
+        Ok(Plan {
+            meta: (meta, meta_sizes),
+            header,
+            body_len,
+        })
     }
 
     fn check_error_reply(&self, outline: Outline<'_>) -> Result<()> {
@@ -98,7 +117,9 @@ impl Encoder {
         if envelope.error.as_ref().is_some_and(|error| error.code == 0) {
             Err(unrepresentable("brpc reads error code 0 as success"))
         } else if outline.variables().len() > 0 || has_more && !self.options.lossy {
-            Err(unrepresentable("a brpc error is a reply without names or variables"))
+            Err(unrepresentable(
+                "a brpc error is a reply without names or variables",
+            ))
         } else {
             Ok(())
         }

@@ -32,10 +32,21 @@ pub(super) struct Meta<'a> {
 
 impl Proto for Meta<'_> {
     fn fields(&self, sink: &mut impl Sink) -> Result<()> {
-        let Envelope { is_reply, error, call_id, metadata, .. } = self.envelope;
+        let Envelope {
+            is_reply,
+            error,
+            call_id,
+            metadata,
+            ..
+        } = self.envelope;
         if *is_reply || error.is_some() {
             sink.message(RESPONSE, |sink| {
-                sink.integer(1, error.as_ref().map_or(0, |error| i64::from(error.code) as u64));
+                sink.integer(
+                    1,
+                    error
+                        .as_ref()
+                        .map_or(0, |error| i64::from(error.code) as u64),
+                );
                 if let Some(error) = error.as_ref().filter(|error| !error.text.is_empty()) {
                     sink.bytes(2, error.text.as_bytes());
                 }
@@ -51,7 +62,9 @@ impl Proto for Meta<'_> {
         if self.attachment_len > 0 {
             sink.integer(ATTACHMENT_SIZE, self.attachment_len);
         }
-        metadata.iter().try_for_each(|(key, value)| write_pair(sink, USER_FIELDS, key, value))
+        metadata
+            .iter()
+            .try_for_each(|(key, value)| write_pair(sink, USER_FIELDS, key, value))
     }
 }
 
@@ -119,7 +132,9 @@ pub(super) fn read(
                 check_limit!(limits, max_variables, envelope.metadata.len()).map_err(at_field)?;
             }
             CONTENT_TYPE if field.int32()? != 0 => {
-                refusal = Some(at_field(unsupported("a brpc body that is not binary protobuf")));
+                refusal = Some(at_field(unsupported(
+                    "a brpc body that is not binary protobuf",
+                )));
             }
             CHECKSUM_TYPE => checksum.kind = field.int32()?,
             CHECKSUM_VALUE => checksum.value = field.bytes()?,
@@ -136,16 +151,21 @@ pub(super) fn read(
         Some(_) => None,
         None => Checksum::new(checksum, offset).map_err(|error| error.at(offset))?,
     };
-    Ok(Body { attachment_len, checksum })
+    Ok(Body {
+        attachment_len,
+        checksum,
+    })
 }
 
 /// Fails unless the frame is either a reply, or a request with Paddle's service and method.
 fn check_method(request: Option<(&str, &str)>, is_reply: bool) -> Result<()> {
     match (request, is_reply) {
         (Some((SERVICE | SHORT_SERVICE, METHOD)), false) | (None, true) => Ok(()),
-        (Some((service, method)), false) => {
-            Err(ErrorKind::UnknownMethod { service: service.into(), method: method.into() }.into())
+        (Some((service, method)), false) => Err(ErrorKind::UnknownMethod {
+            service: service.into(),
+            method: method.into(),
         }
+        .into()),
         (Some(_), true) => Err(malformed("the frame is both a request and a reply")),
         (None, false) => Err(ErrorKind::MissingField("request or response").into()),
     }

@@ -48,7 +48,10 @@ pub(super) fn read_mesh(message: &Field<'_>, meshes: &mut Meshes, limits: &Limit
 pub(super) fn mesh_fields(found: &Mesh, sink: &mut impl Sink) -> Result<()> {
     sink.integers(mesh::SHAPE, found.shape());
     sink.integers(mesh::PROCESS_IDS, found.process_ids());
-    found.axis_names().iter().for_each(|name| sink.bytes(mesh::AXIS_NAMES, name.as_bytes()));
+    found
+        .axis_names()
+        .iter()
+        .for_each(|name| sink.bytes(mesh::AXIS_NAMES, name.as_bytes()));
     Ok(())
 }
 
@@ -87,7 +90,9 @@ pub(super) fn fields(
     sink.integer(MESH, meshes.position(sharding.mesh()));
     for &placement in sharding.placements() {
         sink.message(PLACEMENTS, |sink| {
-            let all = (1..).zip(placement_fields(placement)).zip(DEFAULT_PLACEMENT);
+            let all = (1..)
+                .zip(placement_fields(placement))
+                .zip(DEFAULT_PLACEMENT);
             all.filter(|((_, value), default)| value != default)
                 .for_each(|((number, value), _)| sink.integer(number, value));
             Ok(())

@@ -38,7 +38,9 @@ pub(crate) fn read(
     };
     let mut fields = Fields::new(header, offset);
     while let Some(field) = fields.next()? {
-        reader.field(&field).map_err(|error| error.at(field.offset))?;
+        reader
+            .field(&field)
+            .map_err(|error| error.at(field.offset))?;
     }
     reader.check().map_err(|error| error.at(offset))?;
     if let Some(dists) = reader.dists {
@@ -65,7 +67,9 @@ pub(crate) fn parsed_len(header: &[u8]) -> u64 {
 }
 
 fn parsed_variable_len(message: &Field<'_>) -> u64 {
-    let Ok(mut fields) = message.message() else { return 0 };
+    let Ok(mut fields) = message.message() else {
+        return 0;
+    };
     let mut len = 0;
     while let Ok(Some(field)) = fields.next() {
         let field_len = field.bytes().map_or(1, |bytes| bytes.len() as u64);
@@ -141,19 +145,26 @@ impl<'a> Reader<'a> {
                 }
                 try_reserve(&mut self.variables, 1)?;
                 let mut name = None;
-                self.variable(field, &mut name).map_err(|error| match name {
-                    Some(name) => error.in_variable(name),
-                    None => error,
-                })?;
+                self.variable(field, &mut name)
+                    .map_err(|error| match name {
+                        Some(name) => error.in_variable(name),
+                        None => error,
+                    })?;
             }
             multi::DATA if !field.bytes()?.is_empty() => {
-                return Err(unsupported("a MultiVariableMessage with untyped bytes in `data`"));
+                return Err(unsupported(
+                    "a MultiVariableMessage with untyped bytes in `data`",
+                ));
             }
-            multi::MESHES => {
-                dist::read_mesh(field, &mut self.dists.get_or_insert_default().meshes, limits)?
-            }
+            multi::MESHES => dist::read_mesh(
+                field,
+                &mut self.dists.get_or_insert_default().meshes,
+                limits,
+            )?,
             multi::VARS_LEN | multi::GROUP_ID => {
-                return Err(unsupported("Paddle's untyped protocol of vars_len and group_id"));
+                return Err(unsupported(
+                    "Paddle's untyped protocol of vars_len and group_id",
+                ));
             }
             _ => {}
         }
@@ -184,8 +195,10 @@ impl<'a> Reader<'a> {
                 variable::SLR_HEIGHT => height = non_negative("height", field.int64()?)?,
                 variable::DATA => ids = field.bytes()?,
                 variable::DIST => {
-                    let (dists, position) =
-                        (&mut self.dists.get_or_insert_default().fields, self.variables.len());
+                    let (dists, position) = (
+                        &mut self.dists.get_or_insert_default().fields,
+                        self.variables.len(),
+                    );
                     if std::mem::replace(&mut is_dist, true) {
                         return Err(malformed("the field dist is given twice").at(field.offset));
                     }
@@ -211,7 +224,13 @@ impl<'a> Reader<'a> {
             LOD_TENSOR => lod_of(plain, levels, self.options)?,
             SELECTED_ROWS if !levels.is_empty() => return Err(malformed("selected rows have LoD")),
             SELECTED_ROWS => plain.with_rows(height, self.header.slice_ref(ids).into())?,
-            code => return Err(ErrorKind::UnknownCode { what: "variable type", code }.into()),
+            code => {
+                return Err(ErrorKind::UnknownCode {
+                    what: "variable type",
+                    code,
+                }
+                .into());
+            }
         };
         self.indexes_len += index_len(&description);
         check_limit!(limits, max_index_len, self.indexes_len)?;

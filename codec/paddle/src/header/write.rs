@@ -67,7 +67,11 @@ fn variable_fields(
     meshes: Option<&Meshes>,
     sink: &mut impl Sink,
 ) -> Result<()> {
-    let kind = if description.rows().is_some() { SELECTED_ROWS } else { LOD_TENSOR };
+    let kind = if description.rows().is_some() {
+        SELECTED_ROWS
+    } else {
+        LOD_TENSOR
+    };
     sink.bytes(variable::VARNAME, name.as_bytes());
     sink.integer(variable::TYPE, kind as u64);
     sink.integer(variable::DATA_TYPE, dtype::to_code(description.dtype())?);
@@ -90,7 +94,11 @@ fn variable_fields(
         (Kind::Dist(found), Some(meshes)) => sink.message(variable::DIST, |sink| {
             dist::fields(found, description.layout(), meshes, sink)
         })?,
-        _ => return Err(unrepresentable("Paddle's wire has no such kind of variable")),
+        _ => {
+            return Err(unrepresentable(
+                "Paddle's wire has no such kind of variable",
+            ));
+        }
     }
     Ok(())
 }
@@ -101,11 +109,18 @@ fn check(description: &Description, options: &EncodeOptions) -> Result<()> {
         check_layout(description, options)?;
     }
     check_rank(description, options)?;
-    match (description.dtype(), description.shape().iter().find(|&&dim| dim > i32::MAX as u64)) {
+    match (
+        description.dtype(),
+        description
+            .shape()
+            .iter()
+            .find(|&&dim| dim > i32::MAX as u64),
+    ) {
         _ if options.any_dtype => Ok(()),
-        (DType::Bool | DType::I32 | DType::I64 | DType::F32 | DType::F64, dim) => {
-            dim.map_or(Ok(()), |dim| Err(beyond_paddle(format_args!("a dim of {dim}"))))
-        }
+        (DType::Bool | DType::I32 | DType::I64 | DType::F32 | DType::F64, dim) => dim
+            .map_or(Ok(()), |dim| {
+                Err(beyond_paddle(format_args!("a dim of {dim}")))
+            }),
         (dtype, _) => Err(beyond_paddle(format_args!("dtype {dtype}"))),
     }
 }
@@ -114,9 +129,9 @@ fn check(description: &Description, options: &EncodeOptions) -> Result<()> {
 pub(crate) fn check_layout(description: &Description, options: &EncodeOptions) -> Result<()> {
     match description.layout() {
         layout if layout == Layout::default() || options.lossy => Ok(()),
-        layout => {
-            Err(unrepresentable(format_args!("Paddle's formats have no place for layout {layout}")))
-        }
+        layout => Err(unrepresentable(format_args!(
+            "Paddle's formats have no place for layout {layout}"
+        ))),
     }
 }
 

@@ -94,7 +94,11 @@ struct TensorType<'a> {
 
 pub(super) fn read(program: &[u8], list: &mut List<'_>) -> Result<()> {
     let file: File<'_> = serde_json::from_slice(program).map_err(invalid)?;
-    let blocks = file.program.regions.iter().flat_map(|region| &region.blocks);
+    let blocks = file
+        .program
+        .regions
+        .iter()
+        .flat_map(|region| &region.blocks);
     // Paddle saves the results of these two kinds of op, where they are persistable.
     for op in blocks.flat_map(|block| &block.ops) {
         match parse::<Tagged>(op)?.tag.as_str() {
@@ -107,10 +111,17 @@ pub(super) fn read(program: &[u8], list: &mut List<'_>) -> Result<()> {
 }
 
 fn read_parameter(op: &ParameterOp<'_>, list: &mut List<'_>) -> Result<()> {
-    if op.oa.first().is_some_and(|is_persistable| matches!(is_persistable.get(), "0" | "false")) {
+    if op
+        .oa
+        .first()
+        .is_some_and(|is_persistable| matches!(is_persistable.get(), "0" | "false"))
+    {
         return Ok(());
     }
-    let name: String = parse(op.a.get(3).ok_or_else(|| invalid("a parameter has no name"))?)?;
+    let name: String = parse(
+        op.a.get(3)
+            .ok_or_else(|| invalid("a parameter has no name"))?,
+    )?;
     push(&name, Some(&op.o), list)
 }
 
@@ -120,7 +131,11 @@ fn read_data(op: &DataOp<'_>, list: &mut List<'_>) -> Result<()> {
     };
     // There is a flag for each result, and this op has one result.
     let flags: Typed<Vec<Typed<bool>>> = parse(flags.at)?;
-    if !flags.d.first().is_some_and(|is_persistable| is_persistable.d) {
+    if !flags
+        .d
+        .first()
+        .is_some_and(|is_persistable| is_persistable.d)
+    {
         return Ok(());
     }
     let name = op.a.iter().find(|attribute| attribute.n == "name");
@@ -131,7 +146,9 @@ fn read_data(op: &DataOp<'_>, list: &mut List<'_>) -> Result<()> {
 fn push(name: &str, output: Option<&Output<'_>>, list: &mut List<'_>) -> Result<()> {
     // Other types than dense tensors are laid out differently, and go unchecked.
     let fields = output.map_or(&[][..], |output| &output.tt.d);
-    let dtype = fields.first().and_then(|dtype| dtype_of(&parse::<Tagged>(dtype).ok()?.tag));
+    let dtype = fields
+        .first()
+        .and_then(|dtype| dtype_of(&parse::<Tagged>(dtype).ok()?.tag));
     let dims = fields.get(1).and_then(|dims| parse(dims).ok());
     list.push(name, dtype, dims)
 }
@@ -140,7 +157,10 @@ fn dtype_of(tag: &str) -> Option<DType> {
     match tag.strip_prefix("0.t_")? {
         "ui8" => Some(DType::U8),
         "f8e4m3fn" => Some(DType::F8E4M3),
-        name => DType::ALL.iter().copied().find(|dtype| dtype.name() == name),
+        name => DType::ALL
+            .iter()
+            .copied()
+            .find(|dtype| dtype.name() == name),
     }
 }
 
@@ -149,5 +169,8 @@ fn parse<'a, T: Deserialize<'a>>(json: &'a RawValue) -> Result<T> {
 }
 
 fn invalid(reason: impl std::fmt::Display) -> varwire_core::Error {
-    malformed(format_args!("invalid JSON program: {:.200}", reason.to_string()))
+    malformed(format_args!(
+        "invalid JSON program: {:.200}",
+        reason.to_string()
+    ))
 }

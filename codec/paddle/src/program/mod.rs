@@ -20,7 +20,10 @@ use crate::saved::Parameter;
 /// ```
 pub fn parameters(program: &[u8], limits: &Limits) -> Result<Vec<Parameter>> {
     check_limit!(limits, max_header_len, program.len())?;
-    let mut list = List { parameters: Vec::new(), limits };
+    let mut list = List {
+        parameters: Vec::new(),
+        limits,
+    };
     let text = program.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(program);
     if is_json(text) {
         json::read(text, &mut list)?;
@@ -56,9 +59,16 @@ impl List<'_> {
         check_headroom(ITEM_LEN + name.len() as u64)?;
         try_reserve(&mut self.parameters, 1)?;
         // A negative dim is one that the program leaves open.
-        let shape =
-            dims.and_then(|dims| dims.into_iter().map(|dim| u64::try_from(dim).ok()).collect());
-        self.parameters.push(Parameter { name: name.into(), dtype, shape });
+        let shape = dims.and_then(|dims| {
+            dims.into_iter()
+                .map(|dim| u64::try_from(dim).ok())
+                .collect()
+        });
+        self.parameters.push(Parameter {
+            name: name.into(),
+            dtype,
+            shape,
+        });
         Ok(())
     }
 }

@@ -27,7 +27,11 @@ pub(super) fn read(program: &[u8], list: &mut List<'_>) -> Result<()> {
             read_var(var.message()?, list).map_err(|e| e.at(var.offset))
         })
     })?;
-    if has_block { Ok(()) } else { Err(malformed("a program has at least one block")) }
+    if has_block {
+        Ok(())
+    } else {
+        Err(malformed("a program has at least one block"))
+    }
 }
 
 fn read_var(var: Fields<'_>, list: &mut List<'_>) -> Result<()> {
@@ -37,15 +41,20 @@ fn read_var(var: Fields<'_>, list: &mut List<'_>) -> Result<()> {
     let required = |fields, number, name| {
         last(fields, number)?.ok_or(Error::from(ErrorKind::MissingField(name)))
     };
-    let (name, kind) =
-        (required(var, VAR_NAME, "name")?.string()?, required(var, VAR_TYPE, "type")?.message()?);
+    let (name, kind) = (
+        required(var, VAR_NAME, "name")?.string()?,
+        required(var, VAR_TYPE, "type")?.message()?,
+    );
     if UNSAVED_CODES.contains(&required(kind, TYPE_CODE, "type")?.int64()?) {
         return Ok(());
     }
     let desc =
         last(kind, TYPE_DENSE)?.map(|dense| required(dense.message()?, DENSE_TENSOR, "tensor"));
     let desc = desc.map(|desc| tensor_desc::read(desc?.message()?, list.limits));
-    let (dtype, dims) = desc.transpose().map_err(|error| error.in_variable(name))?.unzip();
+    let (dtype, dims) = desc
+        .transpose()
+        .map_err(|error| error.in_variable(name))?
+        .unzip();
     list.push(name, dtype, dims)
 }
 

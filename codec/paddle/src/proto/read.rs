@@ -29,7 +29,10 @@ enum Value<'a> {
 impl<'a> Fields<'a> {
     #[inline]
     pub(crate) fn new(message: &'a [u8], offset: u64) -> Self {
-        Self { rest: message, end: offset + message.len() as u64 }
+        Self {
+            rest: message,
+            end: offset + message.len() as u64,
+        }
     }
 
     #[inline]
@@ -49,14 +52,25 @@ impl<'a> Fields<'a> {
             let number = u32::from(key >> 3);
             if key & 7 == WireType::Varint as u8 {
                 self.rest = rest;
-                return Ok(Some(Field { number, offset, value: Value::Varint(short.into()) }));
+                return Ok(Some(Field {
+                    number,
+                    offset,
+                    value: Value::Varint(short.into()),
+                }));
             }
             if key & 7 == WireType::LengthDelimited as u8
                 && let Some((inner, rest)) = rest.split_at_checked(short.into())
             {
                 self.rest = rest;
-                let value = Value::Delimited(Self { rest: inner, end: self.offset() });
-                return Ok(Some(Field { number, offset, value }));
+                let value = Value::Delimited(Self {
+                    rest: inner,
+                    end: self.offset(),
+                });
+                return Ok(Some(Field {
+                    number,
+                    offset,
+                    value,
+                }));
             }
         }
         let (number, wire_type) = decode_key(&mut self.rest).map_err(fault)?;
@@ -64,9 +78,14 @@ impl<'a> Fields<'a> {
             WireType::Varint => Value::Varint(decode_varint(&mut self.rest).map_err(fault)?),
             WireType::LengthDelimited => {
                 let len = decode_varint(&mut self.rest).map_err(fault)?;
-                let inner = usize::try_from(len).ok().and_then(|len| self.rest.split_off(..len));
+                let inner = usize::try_from(len)
+                    .ok()
+                    .and_then(|len| self.rest.split_off(..len));
                 let rest = inner.ok_or_else(|| invalid("a field overruns its message", offset))?;
-                Value::Delimited(Self { rest, end: self.offset() })
+                Value::Delimited(Self {
+                    rest,
+                    end: self.offset(),
+                })
             }
             _ => {
                 let context = DecodeContext::default();
@@ -74,7 +93,11 @@ impl<'a> Fields<'a> {
                 Value::Other
             }
         };
-        Ok(Some(Field { number, offset, value }))
+        Ok(Some(Field {
+            number,
+            offset,
+            value,
+        }))
     }
 
     /// The repeated integer field 1 of a message that holds little else, such as a LoD level.
@@ -157,7 +180,10 @@ impl<'a> Field<'a> {
 
     #[cold]
     fn wrong_type(&self) -> Error {
-        invalid(format_args!("field {} has the wrong wire type", self.number), self.offset)
+        invalid(
+            format_args!("field {} has the wrong wire type", self.number),
+            self.offset,
+        )
     }
 }
 

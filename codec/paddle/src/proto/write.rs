@@ -54,7 +54,10 @@ impl Sizes {
     #[inline]
     pub(crate) fn write(&self, proto: &impl Proto, out: &mut Pieces) -> Result<()> {
         reserve(out, self.merged_len());
-        proto.fields(&mut Writer { nested: self.nested.iter(), out })
+        proto.fields(&mut Writer {
+            nested: self.nested.iter(),
+            out,
+        })
     }
 }
 
@@ -129,8 +132,11 @@ impl Sink for Writer<'_> {
             for &value in batch {
                 len += if key < 0x80 && (1 << 14..1 << 21).contains(&value) {
                     // The usual size of the offsets in a long LoD level.
-                    let (a, b, c) =
-                        (value as u8 | 0x80, (value >> 7) as u8 | 0x80, (value >> 14) as u8);
+                    let (a, b, c) = (
+                        value as u8 | 0x80,
+                        (value >> 7) as u8 | 0x80,
+                        (value >> 14) as u8,
+                    );
                     fields[len..len + 4].copy_from_slice(&[key as u8, a, b, c]);
                     4
                 } else {

@@ -33,8 +33,10 @@ impl Decoder {
         parameters: Vec<Parameter>,
         options: DecodeOptions,
     ) -> Result<Self> {
-        let names: Vec<_> =
-            parameters.iter().map(|parameter| (parameter.name.clone(), ())).collect();
+        let names: Vec<_> = parameters
+            .iter()
+            .map(|parameter| (parameter.name.clone(), ()))
+            .collect();
         check_distinct(&names, |_| None)?;
         Ok(Self::of(record, Some(parameters), options))
     }
@@ -81,24 +83,35 @@ impl Records {
     /// The name of the record whose front is being read.
     fn name(&self) -> Name {
         let parameter = self.parameters.as_ref().and_then(|all| all.get(self.count));
-        parameter.map_or_else(|| self.count.to_string().into(), |parameter| parameter.name.clone())
+        parameter.map_or_else(
+            || self.count.to_string().into(),
+            |parameter| parameter.name.clone(),
+        )
     }
 
     /// Whether the record is one of those that are wanted.
     fn check(&self, found: &Description) -> Result<bool> {
         check_limit!(self.limits, max_variables, self.count + 1)?;
-        let Some(parameters) = &self.parameters else { return Ok(true) };
+        let Some(parameters) = &self.parameters else {
+            return Ok(true);
+        };
         match parameters.get(self.count) {
-            Some(&Parameter { dtype: Some(expected), .. }) if expected != found.dtype() => {
-                Err(ErrorKind::DTypeMismatch { expected, found: found.dtype() }.into())
+            Some(&Parameter {
+                dtype: Some(expected),
+                ..
+            }) if expected != found.dtype() => Err(ErrorKind::DTypeMismatch {
+                expected,
+                found: found.dtype(),
             }
-            Some(Parameter { shape: Some(expected), .. }) if expected != found.shape() => {
-                Err(ErrorKind::ShapeMismatch {
-                    expected: expected.clone(),
-                    found: found.shape().into(),
-                }
-                .into())
+            .into()),
+            Some(Parameter {
+                shape: Some(expected),
+                ..
+            }) if expected != found.shape() => Err(ErrorKind::ShapeMismatch {
+                expected: expected.clone(),
+                found: found.shape().into(),
             }
+            .into()),
             parameter => Ok(parameter.is_some()),
         }
     }
@@ -113,7 +126,10 @@ impl Framing for Records {
                     return Ok(Some(Event::MessageStart(Envelope::default())));
                 }
                 State::Ended => {
-                    return Err(ErrorKind::TrailingBytes { len: input.len() as u64 }.into());
+                    return Err(ErrorKind::TrailingBytes {
+                        len: input.len() as u64,
+                    }
+                    .into());
                 }
                 State::Started if self.surplus_len > 0 => {
                     let len = self.surplus_len.min(input.len() as u64);
@@ -126,7 +142,9 @@ impl Framing for Records {
                         break;
                     };
                     let name = self.name();
-                    let is_wanted = self.check(&found).map_err(|error| error.in_variable(&name))?;
+                    let is_wanted = self
+                        .check(&found)
+                        .map_err(|error| error.in_variable(&name))?;
                     self.count += 1;
                     if is_wanted {
                         return Ok(Some(Event::VariableStart(name, found)));
@@ -143,10 +161,17 @@ impl Framing for Records {
             return Err(self.front.truncated().in_variable(&self.name()));
         }
         if self.surplus_len > 0 {
-            return Err(Error::from(ErrorKind::Truncated { missing: self.surplus_len }));
+            return Err(Error::from(ErrorKind::Truncated {
+                missing: self.surplus_len,
+            }));
         }
         if let Some(parameters) = &self.parameters {
-            check_count("records", self.count as u64, "the program", parameters.len() as u64)?;
+            check_count(
+                "records",
+                self.count as u64,
+                "the program",
+                parameters.len() as u64,
+            )?;
         }
         match std::mem::replace(&mut self.state, State::Ended) {
             State::Started if self.count == 0 => Err(finished_early()),

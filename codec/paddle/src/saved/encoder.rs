@@ -29,13 +29,19 @@ impl Encoder {
 
     /// An encoder with these settings.
     pub fn with_options(options: EncodeOptions) -> Self {
-        Self { options, ..Self::default() }
+        Self {
+            options,
+            ..Self::default()
+        }
     }
 
     fn check(&self, outline: Outline<'_>) -> Result<()> {
         check_indexed_outline(outline, &self.options.limits)?;
         let (envelope, variables) = (outline.envelope(), outline.variables());
-        let sparse_count = variables.clone().filter(|(_, found)| found.rows().is_some()).count();
+        let sparse_count = variables
+            .clone()
+            .filter(|(_, found)| found.rows().is_some())
+            .count();
         let has_more =
             !envelope.recv.is_empty() || !envelope.metadata.is_empty() || envelope.error.is_some();
         let reason = match variables.len() {
@@ -59,7 +65,9 @@ impl Encoder {
         if !matches!(description.kind(), Kind::Dense(_) | Kind::SelectedRows(_))
             && !self.options.lossy
         {
-            return Err(unrepresentable("saved tensors have no place for a distribution"));
+            return Err(unrepresentable(
+                "saved tensors have no place for a distribution",
+            ));
         }
         // The front copies LoD offsets, into pieces that grow by doubling.
         check_headroom(2 * (ITEM_LEN + index_len(description)))?;
@@ -80,7 +88,9 @@ impl varwire_core::Encoder for Encoder {
         self.check(outline)?;
         let mut entries = try_with_capacity(outline.variables().len())?;
         for (name, description) in outline.variables() {
-            let front = self.front(description).map_err(|error| error.in_variable(name))?;
+            let front = self
+                .front(description)
+                .map_err(|error| error.in_variable(name))?;
             entries.push((name.clone(), description.byte_len(), front));
         }
         // The schedule has a list of its own.

@@ -25,7 +25,9 @@ pub(super) fn write(description: &Description, out: &mut Pieces) -> Result<()> {
         out.push_copy(&(description.lod().levels().len() as u64).to_le_bytes());
         for level in description.lod().levels() {
             out.push_copy(&(8 * level.len() as u64).to_le_bytes());
-            level.iter().for_each(|offset| out.push_copy(&offset.to_le_bytes()));
+            level
+                .iter()
+                .for_each(|offset| out.push_copy(&offset.to_le_bytes()));
         }
     }
     out.push_copy(&VERSION.to_le_bytes());
@@ -100,7 +102,10 @@ impl FrontReader {
 
     /// The error of input that ends here.
     pub(super) fn truncated(&self) -> Error {
-        ErrorKind::Truncated { missing: (self.part_len() - self.gather.held().len()) as u64 }.into()
+        ErrorKind::Truncated {
+            missing: (self.part_len() - self.gather.held().len()) as u64,
+        }
+        .into()
     }
 
     fn part_len(&self) -> usize {
@@ -125,16 +130,18 @@ impl FrontReader {
             }
         }
         self.part = match self.part {
-            Part::VersionAndCount if self.record == Record::SelectedRows => {
-                Part::Ids { len: self.count(bytes.get_u64_le().saturating_mul(8))? }
-            }
+            Part::VersionAndCount if self.record == Record::SelectedRows => Part::Ids {
+                len: self.count(bytes.get_u64_le().saturating_mul(8))?,
+            },
             Part::VersionAndCount => {
                 self.level_count = bytes.get_u64_le();
                 check_limit!(self.options.limits, max_lod_levels, self.level_count)?;
                 self.after_level()
             }
             Part::LevelLen => match bytes.get_u64_le() {
-                len if len.is_multiple_of(8) => Part::Level { len: self.count(len)? },
+                len if len.is_multiple_of(8) => Part::Level {
+                    len: self.count(len)?,
+                },
                 len => {
                     return Err(malformed(format_args!(
                         "{len} bytes are not a whole number of LoD offsets"
@@ -175,8 +182,10 @@ impl FrontReader {
         self.part = Part::VersionAndCount;
         check_headroom(ITEM_LEN)?;
         let (dtype, dims) = tensor_desc::read(desc, &self.options.limits)?;
-        let shape: Vec<_> =
-            dims.into_iter().map(|dim| non_negative("dim", dim)).collect::<Result<_>>()?;
+        let shape: Vec<_> = dims
+            .into_iter()
+            .map(|dim| non_negative("dim", dim))
+            .collect::<Result<_>>()?;
         let plain = Description::new(dtype, &shape)?;
         self.add_values(plain.byte_len())?;
         match self.record {

@@ -49,7 +49,11 @@ pub struct Parameter {
 impl Parameter {
     /// A record of any dtype and shape.
     pub fn new(name: impl Into<Name>) -> Self {
-        Self { name: name.into(), dtype: None, shape: None }
+        Self {
+            name: name.into(),
+            dtype: None,
+            shape: None,
+        }
     }
 }
 
@@ -58,5 +62,7 @@ impl Parameter {
 #[doc(hidden)]
 pub fn is_ordered<'a>(names: impl Iterator<Item = &'a Name> + Clone) -> bool {
     names.clone().is_sorted()
-        || names.zip(0u64..).all(|(name, number)| **name == number.to_string())
+        || names
+            .zip(0u64..)
+            .all(|(name, number)| **name == number.to_string())
 }

@@ -23,7 +23,10 @@ pub(crate) fn read(mut fields: Fields<'_>, limits: &Limits) -> Result<(DType, Ve
             _ => {}
         }
     }
-    Ok((dtype.ok_or_else(|| Error::from(ErrorKind::MissingField("data_type")).at(offset))?, dims))
+    Ok((
+        dtype.ok_or_else(|| Error::from(ErrorKind::MissingField("data_type")).at(offset))?,
+        dims,
+    ))
 }
 
 pub(super) struct TensorDesc<'a>(pub(super) &'a Description);

@@ -17,7 +17,9 @@ pub(super) use call;
 
 pub(super) fn check(function: &str, status: sys::CUresult) -> Result<()> {
     status.result().map_err(|error: DriverError| {
-        let text = error.error_string().map_or("".into(), CStr::to_string_lossy);
+        let text = error
+            .error_string()
+            .map_or("".into(), CStr::to_string_lossy);
         ErrorKind::Device(format!("{function} failed with {status:?}: {text}")).into()
     })
 }
@@ -28,7 +30,7 @@ pub(super) fn device_count() -> Result<u32> {
     unsafe {
         if !sys::is_culib_present() {
             return Err(
-                ErrorKind::Device("the CUDA driver (libcuda) is not installed".into()).into()
+                ErrorKind::Device("the CUDA driver (libcuda) is not installed".into()).into(),
             );
         }
         call!(cuInit(0))?;
@@ -60,14 +62,21 @@ impl Context {
             call!(cuDeviceGet(&mut device, ordinal as i32))?;
             call!(cuDevicePrimaryCtxRetain(&mut raw, device))?;
         }
-        Ok(Self { ordinal, device, raw })
+        Ok(Self {
+            ordinal,
+            device,
+            raw,
+        })
     }
 
     pub(super) fn name(&self) -> Result<String> {
         let mut name = [0u8; 256];
         // SAFETY: the driver writes no more than the length that it is given.
         unsafe { call!(cuDeviceGetName(name.as_mut_ptr().cast(), 255, self.device)) }?;
-        Ok(CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into())
+        Ok(CStr::from_bytes_until_nul(&name)
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into())
     }
 
     /// Runs `work` with this context current.
@@ -103,16 +112,24 @@ unsafe impl Sync for Stream {}
 
 impl Stream {
     pub(super) fn new(context: &Arc<Context>) -> Result<Self> {
-        let (mut raw, flags) = (null_mut(), sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32);
+        let (mut raw, flags) = (
+            null_mut(),
+            sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32,
+        );
         // SAFETY: the driver writes only to `raw`.
         context.enter(|| unsafe { call!(cuStreamCreate(&mut raw, flags)) })?;
-        Ok(Self { raw, context: context.clone() })
+        Ok(Self {
+            raw,
+            context: context.clone(),
+        })
     }
 }
 
 impl Drop for Stream {
     fn drop(&mut self) {
         // SAFETY: this is its last use. The driver lets queued work finish.
-        let _ = self.context.enter(|| unsafe { call!(cuStreamDestroy_v2(self.raw)) });
+        let _ = self
+            .context
+            .enter(|| unsafe { call!(cuStreamDestroy_v2(self.raw)) });
     }
 }

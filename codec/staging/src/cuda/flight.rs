@@ -60,7 +60,9 @@ impl Flight {
     pub(super) unsafe fn after(ours: &Arc<Stream>, theirs: sys::CUstream) -> Result<Self> {
         let flight = Self::new(ours, Vec::new(), None);
         // SAFETY: the caller vouches for the stream.
-        ours.context.enter(|| unsafe { flight.0.record(theirs) }).map(|()| flight)
+        ours.context
+            .enter(|| unsafe { flight.0.record(theirs) })
+            .map(|()| flight)
     }
 
     /// Has the stream wait for the spans to be ready, runs `queue`, and marks the end of that.
@@ -119,9 +121,10 @@ impl State {
                 match (self.event.get(), block) {
                     (Some(event), true) => ("cuEventSynchronize", sys::cuEventSynchronize(event.0)),
                     (Some(event), false) => ("cuEventQuery", sys::cuEventQuery(event.0)),
-                    (None, true) => {
-                        ("cuStreamSynchronize", sys::cuStreamSynchronize(self.stream.raw))
-                    }
+                    (None, true) => (
+                        "cuStreamSynchronize",
+                        sys::cuStreamSynchronize(self.stream.raw),
+                    ),
                     (None, false) => ("cuStreamQuery", sys::cuStreamQuery(self.stream.raw)),
                 }
             };
@@ -143,7 +146,10 @@ impl State {
         let mut unloaded = Vec::from_iter(self.cargo().take());
         while let Some(cargo) = unloaded.pop().filter(|_| self.event.get().is_some()) {
             unloaded.extend(
-                cargo.spans.iter().filter_map(|span| span.ready.as_ref()?.0.cargo().take()),
+                cargo
+                    .spans
+                    .iter()
+                    .filter_map(|span| span.ready.as_ref()?.0.cargo().take()),
             );
         }
     }
@@ -165,7 +171,10 @@ impl Drop for State {
         }
         if let Some(event) = self.event.get() {
             // SAFETY: this is its last use. The driver lets a pending event complete.
-            let _ = self.stream.context.enter(|| unsafe { call!(cuEventDestroy_v2(event.0)) });
+            let _ = self
+                .stream
+                .context
+                .enter(|| unsafe { call!(cuEventDestroy_v2(event.0)) });
         }
     }
 }

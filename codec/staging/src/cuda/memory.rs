@@ -20,8 +20,10 @@ pub struct Memory {
 
 impl Memory {
     pub(super) fn allocate(context: &Arc<Context>, len: u64) -> Result<Self> {
-        let (mut address, size) =
-            (0, usize::try_from(len).map_err(|_| ErrorKind::OutOfMemory { len })?);
+        let (mut address, size) = (
+            0,
+            usize::try_from(len).map_err(|_| ErrorKind::OutOfMemory { len })?,
+        );
         if len > 0 {
             // SAFETY: the driver writes only to `address`.
             context.enter(|| match unsafe { sys::cuMemAlloc_v2(&mut address, size) } {
@@ -31,7 +33,11 @@ impl Memory {
                 status => super::context::check("cuMemAlloc_v2", status),
             })?;
         }
-        Ok(Self { address, context: context.clone(), owner: None })
+        Ok(Self {
+            address,
+            context: context.clone(),
+            owner: None,
+        })
     }
 
     pub(super) fn borrow(
@@ -44,7 +50,11 @@ impl Memory {
         if len > 0 {
             context.enter(|| check_range(context.ordinal, address, len))?;
         }
-        Ok(Self { address, context: context.clone(), owner: Some(owner) })
+        Ok(Self {
+            address,
+            context: context.clone(),
+            owner: Some(owner),
+        })
     }
 }
 
@@ -53,8 +63,14 @@ fn check_range(ordinal: u32, address: u64, len: u64) -> Result<()> {
     let attribute = |attribute| {
         let mut value = 0u64;
         // SAFETY: each of these attributes takes at most eight bytes, and the target is little-endian.
-        unsafe { call!(cuPointerGetAttribute((&raw mut value).cast(), attribute, address)) }
-            .map(|()| value)
+        unsafe {
+            call!(cuPointerGetAttribute(
+                (&raw mut value).cast(),
+                attribute,
+                address
+            ))
+        }
+        .map(|()| value)
     };
     let refuse = |reason: String| {
         Err(ErrorKind::Device(format!("the address {address:#x} {reason}")).into())
@@ -71,7 +87,11 @@ fn check_range(ordinal: u32, address: u64, len: u64) -> Result<()> {
     let end = attribute(CU_POINTER_ATTRIBUTE_RANGE_START_ADDR)?
         + attribute(CU_POINTER_ATTRIBUTE_RANGE_SIZE)?;
     match end.saturating_sub(address) {
-        found if found < len => Err(ErrorKind::LengthMismatch { expected: len, found }.into()),
+        found if found < len => Err(ErrorKind::LengthMismatch {
+            expected: len,
+            found,
+        }
+        .into()),
         _ => Ok(()),
     }
 }
@@ -80,7 +100,9 @@ impl Drop for Memory {
     fn drop(&mut self) {
         if self.owner.is_none() && self.address != 0 {
             // SAFETY: it is ours, and every copy that used it held an `Arc` of this until it was over.
-            let _ = self.context.enter(|| unsafe { call!(cuMemFree_v2(self.address)) });
+            let _ = self
+                .context
+                .enter(|| unsafe { call!(cuMemFree_v2(self.address)) });
         }
     }
 }
@@ -111,12 +133,20 @@ impl Pinned {
         // SAFETY: the driver writes only to `start`, and gives at least one byte there.
         unsafe {
             context.enter(|| {
-                call!(cuMemHostAlloc(&mut start, len.max(1), sys::CU_MEMHOSTALLOC_PORTABLE))
+                call!(cuMemHostAlloc(
+                    &mut start,
+                    len.max(1),
+                    sys::CU_MEMHOSTALLOC_PORTABLE
+                ))
             })?;
             start.cast::<u8>().write_bytes(0, len);
         }
         Ok(Self {
-            block: Arc::new(Block { start: start.cast(), len, context: context.clone() }),
+            block: Arc::new(Block {
+                start: start.cast(),
+                len,
+                context: context.clone(),
+            }),
             flight: None,
         })
     }
@@ -171,6 +201,8 @@ impl Block {
 impl Drop for Block {
     fn drop(&mut self) {
         // SAFETY: it is ours, and every copy that used it held an `Arc` of this until it was over.
-        let _ = self.context.enter(|| unsafe { call!(cuMemFreeHost(self.start.cast())) });
+        let _ = self
+            .context
+            .enter(|| unsafe { call!(cuMemFreeHost(self.start.cast())) });
     }
 }

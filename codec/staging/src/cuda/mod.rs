@@ -46,12 +46,19 @@ impl Cuda {
     pub fn new(ordinal: u32) -> Result<Self> {
         let context = Arc::new(Context::new(ordinal)?);
         let stream = || Stream::new(&context).map(Arc::new);
-        Ok(Self { uploads: stream()?, downloads: stream()?, copies: stream()?, context })
+        Ok(Self {
+            uploads: stream()?,
+            downloads: stream()?,
+            copies: stream()?,
+            context,
+        })
     }
 
     /// Every GPU that the driver shows. Each gets a context, which takes some of its memory.
     pub fn all() -> Result<Vec<Self>> {
-        (0..context::device_count()?.max(1)).map(Self::new).collect()
+        (0..context::device_count()?.max(1))
+            .map(Self::new)
+            .collect()
     }
 
     /// The product's name.
@@ -75,7 +82,12 @@ impl Cuda {
         producer: Producer,
         owner: impl Any + Send + Sync,
     ) -> Result<Values<Self>> {
-        let memory = Arc::new(Memory::borrow(&self.context, address, len, Box::new(owner))?);
+        let memory = Arc::new(Memory::borrow(
+            &self.context,
+            address,
+            len,
+            Box::new(owner),
+        )?);
         let ready = match producer {
             Producer::Finished => None,
             Producer::Stream(stream) => {
@@ -94,7 +106,15 @@ impl Cuda {
                 }
             }
         };
-        Ok(Values(Repr::Device(self.ordinal(), Span { memory, offset: 0, len, ready })))
+        Ok(Values(Repr::Device(
+            self.ordinal(),
+            Span {
+                memory,
+                offset: 0,
+                len,
+                ready,
+            },
+        )))
     }
 
     /// Queues `copy` for each part, with the address of its place in `pinned`.
@@ -110,10 +130,15 @@ impl Cuda {
         {
             return Err(ErrorKind::Misuse("the pinned memory is busy or too short").into());
         }
-        let (block, spans) = (pinned.block(), parts.iter().map(|(_, span)| span.clone()).collect());
+        let (block, spans) = (
+            pinned.block(),
+            parts.iter().map(|(_, span)| span.clone()).collect(),
+        );
         let flight = pinned.occupy(Flight::new(stream, spans, Some(block.clone())));
         flight.launch(|| {
-            parts.iter().try_for_each(|(at, span)| copy(block.start().wrapping_add(*at), span))
+            parts
+                .iter()
+                .try_for_each(|(at, span)| copy(block.start().wrapping_add(*at), span))
         })
     }
 }
@@ -172,7 +197,12 @@ impl Device for Cuda {
             // SAFETY: both ranges are within their allocations, which the flight keeps alive.
             unsafe {
                 match source == target {
-                    true => call!(cuMemcpyDtoDAsync_v2(to.address(), from.address(), len, stream)),
+                    true => call!(cuMemcpyDtoDAsync_v2(
+                        to.address(),
+                        from.address(),
+                        len,
+                        stream
+                    )),
                     false => call!(cuMemcpyPeerAsync(
                         to.address(),
                         target,

@@ -31,13 +31,19 @@ pub fn run(args: &Args) -> Result<()> {
     check_distinct(&args.input, &args.output)?;
     let start = Instant::now();
     let input = Input::open(&args.input, &args.read)?.with_lossy(args.write.lossy);
-    let program = args.read.output_program(input.reading.format == Format::Pdiparams);
-    let mut sink = args.write.create(&args.output, args.read.limits(), program)?;
+    let program = args
+        .read
+        .output_program(input.reading.format == Format::Pdiparams);
+    let mut sink = args
+        .write
+        .create(&args.output, args.read.limits(), program)?;
     let decoded_len = copy(input, &mut sink)?;
     let (written_len, seconds) = (sink.into_output().commit()?, start.elapsed().as_secs_f64());
     if args.write.compress != Compress::None {
-        let (ratio, speed) =
-            (decoded_len as f64 / written_len as f64, decoded_len as f64 / seconds / 1e6);
+        let (ratio, speed) = (
+            decoded_len as f64 / written_len as f64,
+            decoded_len as f64 / seconds / 1e6,
+        );
         notice(format_args!(
             "stored {decoded_len} bytes in {written_len}: ratio {ratio:.3}, {speed:.1} MB/s with reading and writing"
         ));
@@ -63,7 +69,9 @@ fn copy(mut input: Input, sink: &mut Sink) -> Result<u64> {
                 break;
             }
             Event::VariableStart(_, description) => {
-                let is_same = rescanned.next().is_none_or(|(_, scanned)| *scanned == description);
+                let is_same = rescanned
+                    .next()
+                    .is_none_or(|(_, scanned)| *scanned == description);
                 anyhow::ensure!(is_same, "{label}: it changed while it was read");
                 len += description.byte_len() + varwire::support::index_len(&description);
             }

@@ -34,13 +34,20 @@ pub fn run(args: &Args) -> Result<()> {
     let mut found = Differences::default();
     found.compare("number of messages", a.len(), b.len());
     for (index, (left, right)) in a.iter().zip(&b).enumerate() {
-        found.message =
-            if a.len().max(b.len()) > 1 { format!("message {index}: ") } else { String::new() };
+        found.message = if a.len().max(b.len()) > 1 {
+            format!("message {index}: ")
+        } else {
+            String::new()
+        };
         if both(|reading| reading.format.is_wire()) {
             found.envelopes(left.envelope(), right.envelope());
         }
         if both(|reading| reading.format != Format::Pdiparams) {
-            found.compare("metadata", &left.envelope().metadata, &right.envelope().metadata);
+            found.compare(
+                "metadata",
+                &left.envelope().metadata,
+                &right.envelope().metadata,
+            );
         }
         if both(Reading::has_names) {
             found.variables(left, right);
@@ -49,10 +56,17 @@ pub fn run(args: &Args) -> Result<()> {
         }
     }
     let mut out = stdout();
-    let printed = found.lines.iter().try_for_each(|line| writeln!(out, "{line}"));
+    let printed = found
+        .lines
+        .iter()
+        .try_for_each(|line| writeln!(out, "{line}"));
     // A reader that stops early must not turn a difference into success.
     let _ = printed.and_then(|()| out.flush());
-    if found.lines.is_empty() { Ok(()) } else { Err(Different.into()) }
+    if found.lines.is_empty() {
+        Ok(())
+    } else {
+        Err(Different.into())
+    }
 }
 
 fn read(path: &Path, args: &Args) -> Result<(Reading, Vec<Message>)> {
@@ -63,8 +77,13 @@ fn read(path: &Path, args: &Args) -> Result<(Reading, Vec<Message>)> {
 /// A message's variables in the order that they have, or would have, as saved tensors.
 fn records<'a>(message: &'a Message, reading: &Reading) -> Vec<&'a (Name, Variable)> {
     let variables = message.variables();
-    let positions = reading.record_order().sort(variables.iter().map(|(name, _)| name));
-    positions.into_iter().map(|position| &variables[position]).collect()
+    let positions = reading
+        .record_order()
+        .sort(variables.iter().map(|(name, _)| name));
+    positions
+        .into_iter()
+        .map(|position| &variables[position])
+        .collect()
 }
 
 #[derive(Default)]
@@ -110,7 +129,11 @@ impl Differences {
                 None => self.add(&escape(name), "only in the first file"),
             }
         }
-        for (name, _) in b.variables().iter().filter(|(name, _)| a.get(name).is_none()) {
+        for (name, _) in b
+            .variables()
+            .iter()
+            .filter(|(name, _)| a.get(name).is_none())
+        {
             self.add(&escape(name), "only in the second file");
         }
     }
@@ -121,7 +144,11 @@ impl Differences {
             let (left, right) = (a.lod().levels(), b.lod().levels());
             self.compare(&what("LoD levels"), left.len(), right.len());
             for (level, (left, right)) in left.iter().zip(right).enumerate() {
-                self.lists(&format!("{name}: LoD level {level}"), left.iter(), right.iter());
+                self.lists(
+                    &format!("{name}: LoD level {level}"),
+                    left.iter(),
+                    right.iter(),
+                );
             }
             if let (Some(left), Some(right)) = (a.rows(), b.rows()) {
                 self.compare(&what("height"), left.height(), right.height());
@@ -129,7 +156,11 @@ impl Differences {
             }
             if let (Some(left), Some(right)) = (a.dist(), b.dist()) {
                 self.compare(&what("rank"), left.rank(), right.rank());
-                self.compare(&what("global shape"), left.global_shape(), right.global_shape());
+                self.compare(
+                    &what("global shape"),
+                    left.global_shape(),
+                    right.global_shape(),
+                );
                 let (left, right) = (left.sharding(), right.sharding());
                 self.compare(&what("placements"), left.placements(), right.placements());
                 self.compare(&what("split rule"), left.split_rule(), right.split_rule());
@@ -143,7 +174,11 @@ impl Differences {
                 );
             }
         }
-        self.compare(&what("layout"), a.layout().to_string(), b.layout().to_string());
+        self.compare(
+            &what("layout"),
+            a.layout().to_string(),
+            b.layout().to_string(),
+        );
         let same_dtype = self.compare(&what("dtype"), a.dtype().name(), b.dtype().name());
         if self.compare(&what("shape"), a.shape(), b.shape()) && same_dtype {
             self.values(name, a, b);
@@ -162,7 +197,9 @@ impl Differences {
         let (dtype, len) = (a.dtype(), element_len(a.dtype()));
         let pairs = (0..).zip(a.bytes().chunks(len).zip(b.bytes().chunks(len)));
         let mut unequal = pairs.filter(|(_, (left, right))| left != right);
-        let Some((position, (left, right))) = unequal.next() else { return };
+        let Some((position, (left, right))) = unequal.next() else {
+            return;
+        };
         let how = format!(
             "{} of {} differ, first at {:?}: {} vs {}",
             1 + unequal.count(),

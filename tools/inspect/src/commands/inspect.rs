@@ -25,14 +25,17 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let input = Input::open(&args.file, &args.read)?;
-    let (label, mut report) =
-        (input.label.clone(), Report::new(input.reading.format, &args.report));
+    let (label, mut report) = (
+        input.label.clone(),
+        Report::new(input.reading.format, &args.report),
+    );
     let read = if args.roundtrip {
         roundtrip(input, args, &mut report)
     } else {
         stream(input, &mut report)
     };
-    read.and_then(|()| report.check_values_found()).context(label)?;
+    read.and_then(|()| report.check_values_found())
+        .context(label)?;
     report.print()
 }
 

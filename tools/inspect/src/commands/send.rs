@@ -37,7 +37,12 @@ pub struct Args {
     #[arg(long, value_name = "MESSAGE")]
     name: Option<String>,
     /// Call a stock Paddle stage: add this microbatch_id, and refuse what is known to kill the stage
-    #[arg(long, value_name = "ID", requires = "name", conflicts_with = "any_dtype")]
+    #[arg(
+        long,
+        value_name = "ID",
+        requires = "name",
+        conflicts_with = "any_dtype"
+    )]
     microbatch: Option<u32>,
     /// Also ask for this variable in reply; may be repeated
     #[arg(long, value_name = "NAME")]
@@ -71,7 +76,11 @@ enum Wire {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let format = if matches!(args.wire, Wire::Frame) { Format::Frame } else { Format::Brpc };
+    let format = if matches!(args.wire, Wire::Frame) {
+        Format::Frame
+    } else {
+        Format::Brpc
+    };
     args.compress.check(format)?;
     let options = WriteOptions {
         limits: args.read.limits(),
@@ -79,15 +88,24 @@ pub fn run(args: &Args) -> Result<()> {
         compression: args.compress.into(),
     };
     let mut encoder = format.encoder(options);
-    let input = args.file.as_deref().map(|path| Input::open(path, &args.read)).transpose()?;
-    let has_saved_input =
-        input.as_ref().is_some_and(|input| input.reading.format == Format::Pdiparams);
+    let input = args
+        .file
+        .as_deref()
+        .map(|path| Input::open(path, &args.read))
+        .transpose()?;
+    let has_saved_input = input
+        .as_ref()
+        .is_some_and(|input| input.reading.format == Format::Pdiparams);
     let requests = requests(input, args)?;
     // If any message would be refused, none is sent.
-    requests.iter().try_for_each(|request| encoder.start(request.outline(), &mut Pieces::new()))?;
+    requests
+        .iter()
+        .try_for_each(|request| encoder.start(request.outline(), &mut Pieces::new()))?;
 
     if format == Format::Brpc {
-        requests.iter().for_each(|request| options.warn_if_too_large_for_brpc(request));
+        requests
+            .iter()
+            .for_each(|request| options.warn_if_too_large_for_brpc(request));
     }
 
     let program = args.read.output_program(has_saved_input);
@@ -103,10 +121,15 @@ pub fn run(args: &Args) -> Result<()> {
     let mut client = Client {
         format,
         writer: Writer::new(timed(), encoder),
-        reader: Reader::new(timed(), Reading::of_own(format, None, &args.read).decoder()?),
+        reader: Reader::new(
+            timed(),
+            Reading::of_own(format, None, &args.read).decoder()?,
+        ),
     };
     let calls = requests.iter().try_for_each(|request| {
-        let reply = client.call(request).with_context(|| args.endpoint.clone())?;
+        let reply = client
+            .call(request)
+            .with_context(|| args.endpoint.clone())?;
         match &mut saved {
             Some(_) if reply.envelope().error.is_some() => {}
             Some(saved) => saved.write_message(&reply)?,
@@ -121,7 +144,11 @@ pub fn run(args: &Args) -> Result<()> {
     match saved {
         Some(saved) => save(saved, calls),
         None => {
-            let printed = if report.is_empty() { Ok(()) } else { report.print() };
+            let printed = if report.is_empty() {
+                Ok(())
+            } else {
+                report.print()
+            };
             calls.and(printed)?;
             report.check_values_found()
         }
@@ -130,12 +157,15 @@ pub fn run(args: &Args) -> Result<()> {
 
 /// Commits the replies, unless the calls failed before the first or inside one.
 fn save(replies: Sink, calls: Result<()>) -> Result<()> {
-    let Err(failure) = calls else { return replies.into_output().commit().map(drop) };
+    let Err(failure) = calls else {
+        return replies.into_output().commit().map(drop);
+    };
     if let Some(count @ 1..) = replies.whole_message_count() {
         match replies.into_output().commit() {
-            Ok(_) => {
-                notice(format_args!("kept the replies to the first {}", counted(count, "call")))
-            }
+            Ok(_) => notice(format_args!(
+                "kept the replies to the first {}",
+                counted(count, "call")
+            )),
             Err(error) => notice(format_args!("the earlier replies are lost: {error:#}")),
         }
     }
@@ -148,11 +178,22 @@ fn create_output(
     wire: Format,
     program: ProgramChoice<'_>,
 ) -> Result<Sink> {
-    args.file.iter().try_for_each(|file| check_distinct(file, path))?;
-    let options =
-        WriteOptions { limits: args.read.limits(), any_dtype: true, ..Default::default() };
+    args.file
+        .iter()
+        .try_for_each(|file| check_distinct(file, path))?;
+    let options = WriteOptions {
+        limits: args.read.limits(),
+        any_dtype: true,
+        ..Default::default()
+    };
     let format = Format::of_path(path).unwrap_or(wire);
-    Ok(Sink::new(Output::create(path)?, format, options, false, program))
+    Ok(Sink::new(
+        Output::create(path)?,
+        format,
+        options,
+        false,
+        program,
+    ))
 }
 
 fn requests(input: Option<Input>, args: &Args) -> Result<Vec<Message>> {
@@ -162,7 +203,10 @@ fn requests(input: Option<Input>, args: &Args) -> Result<Vec<Message>> {
     };
     for (call_id, request) in (1..).zip(&mut requests) {
         let envelope = request.envelope_mut();
-        ensure!(envelope.error.is_none(), "the file holds an error reply, which cannot be sent");
+        ensure!(
+            envelope.error.is_none(),
+            "the file holds an error reply, which cannot be sent"
+        );
         (envelope.call_id, envelope.is_reply) = (Some(call_id), false);
         if let Some(name) = &args.name {
             envelope.name = name.into();
@@ -173,8 +217,13 @@ fn requests(input: Option<Input>, args: &Args) -> Result<Vec<Message>> {
             }
         }
     }
-    let Some(id) = args.microbatch else { return Ok(requests) };
-    requests.into_iter().map(|request| Ok(pipeline::request(request, id)?)).collect()
+    let Some(id) = args.microbatch else {
+        return Ok(requests);
+    };
+    requests
+        .into_iter()
+        .map(|request| Ok(pipeline::request(request, id)?))
+        .collect()
 }
 
 fn connect(endpoint: &str, timeout: Duration) -> Result<TcpStream> {
@@ -198,7 +247,10 @@ impl Client<'_> {
         let timeout = self.reader.get_mut().timeout;
         self.writer.get_mut().restart();
         self.reader.get_mut().restart();
-        let reply = self.writer.write_message(request).and_then(|()| self.reader.read_message());
+        let reply = self
+            .writer
+            .write_message(request)
+            .and_then(|()| self.reader.read_message());
         let reply = match reply {
             Ok(Some(reply)) => reply,
             Ok(None) => return Err(self.closed("")),

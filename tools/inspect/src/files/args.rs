@@ -63,7 +63,9 @@ impl DecodeArgs {
 
     /// `limits`, as the flags change them.
     pub fn limits_from(&self, mut limits: Limits) -> Limits {
-        self.limits.iter().for_each(|&(field, value)| *field(&mut limits) = value);
+        self.limits
+            .iter()
+            .for_each(|&(field, value)| *field(&mut limits) = value);
         limits
     }
 
@@ -114,10 +116,19 @@ impl WriteArgs {
         limits: Limits,
         program: ProgramChoice<'_>,
     ) -> anyhow::Result<Sink> {
-        let options =
-            WriteOptions { limits, any_dtype: self.any_dtype, compression: self.compress.into() };
+        let options = WriteOptions {
+            limits,
+            any_dtype: self.any_dtype,
+            compression: self.compress.into(),
+        };
         let format = self.format(path)?;
-        Ok(Sink::new(Output::create(path)?, format, options, self.lossy, program))
+        Ok(Sink::new(
+            Output::create(path)?,
+            format,
+            options,
+            self.lossy,
+            program,
+        ))
     }
 }
 
@@ -137,7 +148,15 @@ fn parse_limit(text: &str) -> Result<(LimitField, u64), String> {
     );
     let (name, value) = text.split_once('=').ok_or("write NAME=N")?;
     let Some(&(_, field)) = fields.iter().find(|(known, _)| *known == name) else {
-        return Err(format!("the limits are {}", fields.map(|(known, _)| known).join(", ")));
+        return Err(format!(
+            "the limits are {}",
+            fields.map(|(known, _)| known).join(", ")
+        ));
     };
-    Ok((field, value.parse().map_err(|_| format!("{value:?} is not a whole number"))?))
+    Ok((
+        field,
+        value
+            .parse()
+            .map_err(|_| format!("{value:?} is not a whole number"))?,
+    ))
 }

@@ -16,7 +16,10 @@ const MAX_LEADING_ZEROS: usize = 24;
 /// The format of a file that starts with `head`, or what else the file is and what to do with it.
 pub fn detect(head: &[u8]) -> Result<Format> {
     let agrees = |magic: &[u8]| head.iter().zip(magic).all(|(a, b)| a == b);
-    let text = head.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(head).trim_ascii_start();
+    let text = head
+        .strip_prefix(b"\xEF\xBB\xBF")
+        .unwrap_or(head)
+        .trim_ascii_start();
     match head {
         [] => bail!("it is empty; check that whatever wrote or downloaded it finished"),
         _ if agrees(&frame::MAGIC) => Ok(Format::Frame),
@@ -61,7 +64,11 @@ pub fn detect(head: &[u8]) -> Result<Format> {
 
 /// Whether JSON text that starts with `head` can be an object.
 fn starts_an_object(head: &[u8]) -> bool {
-    !head.is_empty() && head.trim_ascii_start().first().is_none_or(|&byte| byte == b'{')
+    !head.is_empty()
+        && head
+            .trim_ascii_start()
+            .first()
+            .is_none_or(|&byte| byte == b'{')
 }
 
 /// Whether it starts with an HTML or XML tag.
@@ -71,7 +78,9 @@ fn is_markup(text: &[u8]) -> bool {
 
 /// A program starts with its first block, whose index is 0 and whose parent follows.
 fn is_protobuf_program(head: &[u8]) -> bool {
-    let Some(len) = head.strip_prefix(&[0x0A]) else { return false };
+    let Some(len) = head.strip_prefix(&[0x0A]) else {
+        return false;
+    };
     len.iter()
         .position(|&byte| byte < 0x80)
         .is_some_and(|last| len[last + 1..].starts_with(&[0x08, 0, 0x10]))

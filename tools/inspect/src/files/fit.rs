@@ -67,7 +67,10 @@ impl Fit {
 
     fn strip_variables(&mut self, format: Format, records: Order) {
         let is_saved = format == Format::Pdiparams;
-        let all_rows = self.variables.iter().all(|(_, description)| description.rows().is_some());
+        let all_rows = self
+            .variables
+            .iter()
+            .all(|(_, description)| description.rows().is_some());
         let (mut has_layout, mut has_names) = (false, false);
         for (position, (name, description)) in self.variables.iter_mut().enumerate() {
             if format.is_wire() && description.dist().is_some() {
@@ -96,11 +99,19 @@ impl Fit {
 }
 
 pub fn descriptions(message: &Message) -> Vec<(Name, Description)> {
-    message.outline().variables().map(|(name, found)| (name.clone(), found.clone())).collect()
+    message
+        .outline()
+        .variables()
+        .map(|(name, found)| (name.clone(), found.clone()))
+        .collect()
 }
 
 fn envelope_for(format: Format, envelope: &Envelope) -> Envelope {
-    let mut kept = if format.is_wire() { envelope.clone() } else { Envelope::default() };
+    let mut kept = if format.is_wire() {
+        envelope.clone()
+    } else {
+        Envelope::default()
+    };
     match format {
         Format::Brpc if kept.error.is_some() => {
             (kept.name, kept.recv, kept.is_reply) = (Name::default(), Vec::new(), true)
@@ -116,7 +127,9 @@ fn order(format: Format, records: Order, variables: &[(Name, Description)]) -> V
     let bits = |at: &usize| u64::from(variables[*at].1.dtype().bits());
     let mut order: Vec<_> = (0..variables.len()).collect();
     let aligned_end = order.iter().try_fold(0u64, |start, at| {
-        start.is_multiple_of(bits(at) / 8).then(|| start.wrapping_add(variables[*at].1.byte_len()))
+        start
+            .is_multiple_of(bits(at) / 8)
+            .then(|| start.wrapping_add(variables[*at].1.byte_len()))
     });
     match format {
         Format::Pdiparams => order = records.sort(variables.iter().map(|(name, _)| name)),

@@ -29,8 +29,17 @@ impl Reading {
     pub fn of_own(format: Format, message: Option<&Message>, args: &ReadArgs) -> Self {
         let first = message.and_then(|message| message.variables().first());
         let has_rows = first.is_some_and(|(_, variable)| variable.rows().is_some());
-        let saved = Saved::numbered(if has_rows { Record::SelectedRows } else { Record::Dense });
-        Self { format, saved, args: args.decode.clone(), trailing: Trailing::Refuse }
+        let saved = Saved::numbered(if has_rows {
+            Record::SelectedRows
+        } else {
+            Record::Dense
+        });
+        Self {
+            format,
+            saved,
+            args: args.decode.clone(),
+            trailing: Trailing::Refuse,
+        }
     }
 
     pub fn decoder(&self) -> Result<Box<dyn Decoder>> {
@@ -51,7 +60,11 @@ impl Reading {
 
     /// The order that saved tensors must have to be read in this way.
     pub fn record_order(&self) -> Order {
-        if self.saved.program.is_some() { Order::OfProgram } else { Order::Unnamed }
+        if self.saved.program.is_some() {
+            Order::OfProgram
+        } else {
+            Order::Unnamed
+        }
     }
 }
 
@@ -87,17 +100,28 @@ impl Input {
             Some(program) => format!("{label}, read against {program}"),
             None => label,
         };
-        Ok(Self { label, reading, source })
+        Ok(Self {
+            label,
+            reading,
+            source,
+        })
     }
 
     /// If `lossy`, bytes after the last tensor of safetensors are dropped with a notice.
     pub fn with_lossy(mut self, lossy: bool) -> Self {
-        self.reading.trailing = if lossy { Trailing::Drop } else { Trailing::Refuse };
+        self.reading.trailing = if lossy {
+            Trailing::Drop
+        } else {
+            Trailing::Refuse
+        };
         self
     }
 
     pub fn into_reader(self) -> Result<Reader<impl Read, Box<dyn Decoder>>> {
-        Ok(Reader::new(self.source.into_read(), self.reading.decoder()?))
+        Ok(Reader::new(
+            self.source.into_read(),
+            self.reading.decoder()?,
+        ))
     }
 
     /// The descriptions of saved tensors, which come one by one and so take a pass of their own.
@@ -150,9 +174,15 @@ fn examine_saved(
         (None, ProgramChoice::Beside) => notice(format_args!(
             "{label}: the variables are numbered, since a pipe has no program beside it; --program gives one"
         )),
-        (_, choice) => {
-            saved.find_names(SavedFile { file: source.spool()?, path, label }, choice, options)?
-        }
+        (_, choice) => saved.find_names(
+            SavedFile {
+                file: source.spool()?,
+                path,
+                label,
+            },
+            choice,
+            options,
+        )?,
     }
     Ok(saved)
 }
@@ -166,7 +196,9 @@ pub fn glance(path: &Path, args: &ReadArgs) -> Option<(Envelope, Vec<(Name, Desc
     let (head, source) = Source::open(path).ok()?;
     let reading = Reading::of_own(detect(&head).ok()?, None, args);
     let mut reader = Reader::new(source.into_read(), reading.decoder().ok()?);
-    let Event::MessageStart(envelope) = reader.read_event().ok()?? else { return None };
+    let Event::MessageStart(envelope) = reader.read_event().ok()?? else {
+        return None;
+    };
     Some((envelope, reader.decoder().upcoming()?.to_vec()))
 }
 
@@ -190,7 +222,10 @@ impl Source {
             Box::new(file)
         };
         pipe.by_ref().take(HEAD_LEN).read_to_end(&mut head)?;
-        Ok((head.clone(), Self::Pipe(Box::new(io::Cursor::new(head).chain(pipe)))))
+        Ok((
+            head.clone(),
+            Self::Pipe(Box::new(io::Cursor::new(head).chain(pipe))),
+        ))
     }
 
     /// A file that can be read twice: for a pipe, a temporary one.

@@ -29,7 +29,15 @@ pub use temporary::Complete;
 fn has_threads() -> bool {
     static STARTED: std::sync::OnceLock<bool> = std::sync::OnceLock::new();
     // More threads than this only wait for the one that reads and writes.
-    let count = || std::thread::available_parallelism().map_or(1, usize::from).min(8);
-    *STARTED
-        .get_or_init(|| rayon::ThreadPoolBuilder::new().num_threads(count()).build_global().is_ok())
+    let count = || {
+        std::thread::available_parallelism()
+            .map_or(1, usize::from)
+            .min(8)
+    };
+    *STARTED.get_or_init(|| {
+        rayon::ThreadPoolBuilder::new()
+            .num_threads(count())
+            .build_global()
+            .is_ok()
+    })
 }

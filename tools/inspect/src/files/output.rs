@@ -27,7 +27,10 @@ enum Target {
 impl Output {
     pub fn create(path: &Path) -> Result<Self> {
         let (target, label) = if path == Path::new("-") {
-            ensure!(!io::stdout().is_terminal(), "refusing to write binary data to a terminal");
+            ensure!(
+                !io::stdout().is_terminal(),
+                "refusing to write binary data to a terminal"
+            );
             (Ok(Target::Stdout(Stdout)), "standard output".into())
         } else {
             (Target::create(path), path.display().to_string())
@@ -63,8 +66,14 @@ impl Output {
     /// Ends the output. If it is a file, that is returned, and has yet to take its name.
     pub fn complete(mut self) -> Result<Option<Complete>> {
         self.flush()?;
-        let Target::File(temporary) = self.target else { return Ok(None) };
-        Ok(Some(temporary.complete().with_context(|| format!("cannot write {}", self.label))?))
+        let Target::File(temporary) = self.target else {
+            return Ok(None);
+        };
+        Ok(Some(
+            temporary
+                .complete()
+                .with_context(|| format!("cannot write {}", self.label))?,
+        ))
     }
 
     fn sink(&mut self) -> &mut dyn Write {
@@ -86,11 +95,15 @@ impl Target {
 
 impl Write for Output {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.sink().write(bytes).inspect(|&len| self.written_len += len as u64)
+        self.sink()
+            .write(bytes)
+            .inspect(|&len| self.written_len += len as u64)
     }
 
     fn write_vectored(&mut self, pieces: &[IoSlice<'_>]) -> io::Result<usize> {
-        self.sink().write_vectored(pieces).inspect(|&len| self.written_len += len as u64)
+        self.sink()
+            .write_vectored(pieces)
+            .inspect(|&len| self.written_len += len as u64)
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -101,7 +114,9 @@ impl Write for Output {
 /// Fails if writing `output` would replace `input`.
 pub fn check_distinct(input: &Path, output: &Path) -> Result<()> {
     let real = |path: &Path| {
-        fs::canonicalize(path).ok().filter(|real| real.is_file() && path != Path::new("-"))
+        fs::canonicalize(path)
+            .ok()
+            .filter(|real| real.is_file() && path != Path::new("-"))
     };
     let is_same = real(input).is_some_and(|input| Some(input) == real(output));
     ensure!(

@@ -24,7 +24,11 @@ impl<R> Progress<R> {
         let bar = ProgressBar::with_draw_target(len, ProgressDrawTarget::hidden())
             .with_style(ProgressStyle::with_template(template).expect("the template is valid"))
             .with_finish(ProgressFinish::AndClear);
-        Self { source, bar, shown: false }
+        Self {
+            source,
+            bar,
+            shown: false,
+        }
     }
 }
 

@@ -78,11 +78,16 @@ impl Sink {
             records = order.with_context(|| format!("cannot write {label}"))?;
         }
         let fit = Fit::new(self.format, records, envelope, variables);
-        fit.lost.iter().try_for_each(|(what, name)| self.lose(what, Some(name)))?;
+        fit.lost
+            .iter()
+            .try_for_each(|(what, name)| self.lose(what, Some(name)))?;
         self.write(|writer| writer.start(Outline::new(&fit.envelope, &fit.variables)?))?;
         self.is_in_message = true;
-        let new: Vec<_> =
-            fit.dropped.into_iter().filter(|what| self.noticed.insert(what)).collect();
+        let new: Vec<_> = fit
+            .dropped
+            .into_iter()
+            .filter(|what| self.noticed.insert(what))
+            .collect();
         if !new.is_empty() {
             notice(format_args!(
                 "dropped {}, which {} cannot hold",
@@ -102,7 +107,9 @@ impl Sink {
         }
         let end = self.waiting.seek(SeekFrom::End(0))?;
         self.places.entry(self.position).or_insert((end, 0)).1 += values.len() as u64;
-        self.waiting.write_all(&values).context("cannot write a temporary file")
+        self.waiting
+            .write_all(&values)
+            .context("cannot write a temporary file")
     }
 
     /// Says that a variable's values are complete and verified.
@@ -114,7 +121,9 @@ impl Sink {
             self.waiting.seek(SeekFrom::Start(start))?;
             for at in (0..len).step_by(READ_BACK_LEN as usize) {
                 let mut values = vec![0u8; READ_BACK_LEN.min(len - at) as usize];
-                self.waiting.read_exact(&mut values).context("cannot read a temporary file")?;
+                self.waiting
+                    .read_exact(&mut values)
+                    .context("cannot read a temporary file")?;
                 self.write(|writer| writer.write_values(&values.into()))?;
             }
             self.due.pop();
@@ -151,8 +160,10 @@ impl Sink {
     }
 
     fn lose(&mut self, what: &'static str, variable: Option<&Name>) -> Result<()> {
-        let (format, example) =
-            (self.format, variable.map_or(String::new(), |name| format!(", as in {name:?}")));
+        let (format, example) = (
+            self.format,
+            variable.map_or(String::new(), |name| format!(", as in {name:?}")),
+        );
         if !self.lossy {
             bail!(
                 "{format} cannot hold {what}{example}; write a frame, or convert with --lossy to drop that"

@@ -39,13 +39,22 @@ impl Temporary {
             copy_owner(&replaced, &file);
             file.set_permissions(replaced.permissions())?;
         }
-        Ok(Self { file, path, interim })
+        Ok(Self {
+            file,
+            path,
+            interim,
+        })
     }
 
     pub fn complete(self) -> io::Result<Complete> {
         self.file.sync_all()?;
-        let state = self.interim.map_or(State::Unnamed(self.file), State::Interim);
-        Ok(Complete { path: self.path, state })
+        let state = self
+            .interim
+            .map_or(State::Unnamed(self.file), State::Interim);
+        Ok(Complete {
+            path: self.path,
+            state,
+        })
     }
 }
 
@@ -116,7 +125,10 @@ pub fn beside<T>(
     path: &Path,
     make: impl FnMut(&Path) -> io::Result<T>,
 ) -> io::Result<NamedTempFile<T>> {
-    tempfile::Builder::new().prefix(".varwire-").suffix(".tmp").make_in(folder(path), make)
+    tempfile::Builder::new()
+        .prefix(".varwire-")
+        .suffix(".tmp")
+        .make_in(folder(path), make)
 }
 
 #[cfg(target_os = "linux")]
@@ -134,7 +146,13 @@ mod unnamed {
     }
 
     pub fn link(file: &File, path: &Path) -> io::Result<()> {
-        Ok(linkat(CWD, alias(file), CWD, path, AtFlags::SYMLINK_FOLLOW)?)
+        Ok(linkat(
+            CWD,
+            alias(file),
+            CWD,
+            path,
+            AtFlags::SYMLINK_FOLLOW,
+        )?)
     }
 
     fn alias(file: &File) -> PathBuf {

@@ -16,7 +16,12 @@ pub fn write_start(format: Format, out: &mut impl Write) -> io::Result<()> {
 }
 
 pub(super) fn write_message(message: &MessageReport, out: &mut impl Write) -> io::Result<()> {
-    Ok(message.serialize(&mut serde_json::Serializer::with_formatter(out, TerminalSafe))?)
+    Ok(
+        message.serialize(&mut serde_json::Serializer::with_formatter(
+            out,
+            TerminalSafe,
+        ))?,
+    )
 }
 
 pub fn write_end(roundtrips: &[(Format, Outcome)], out: &mut impl Write) -> io::Result<()> {
@@ -31,7 +36,11 @@ pub fn write_end(roundtrips: &[(Format, Outcome)], out: &mut impl Write) -> io::
             };
             outcomes.insert(format.to_string(), outcome.into());
         }
-        write!(out, r#","roundtrip":{}"#, serde_json::Value::Object(outcomes))?;
+        write!(
+            out,
+            r#","roundtrip":{}"#,
+            serde_json::Value::Object(outcomes)
+        )?;
     }
     writeln!(out, "}}")
 }
@@ -128,7 +137,10 @@ impl Serialize for VariableReport {
         }
         if let Some(values) = &self.values {
             let elements = values.chunks(element_len(dtype));
-            map.serialize_entry("values", &Array(elements.map(|bytes| Element(dtype, bytes))))?;
+            map.serialize_entry(
+                "values",
+                &Array(elements.map(|bytes| Element(dtype, bytes))),
+            )?;
         }
         map.end()
     }
@@ -136,7 +148,11 @@ impl Serialize for VariableReport {
 
 fn placement(placement: &Placement) -> serde_json::Value {
     match placement {
-        Placement::Shard { dim, order, split_factor } => {
+        Placement::Shard {
+            dim,
+            order,
+            split_factor,
+        } => {
             json!({"kind": "shard", "dim": dim, "order": order, "split_factor": split_factor})
         }
         Placement::Partial(reduction) => {

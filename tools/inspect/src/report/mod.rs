@@ -82,7 +82,10 @@ impl Report {
         event: Event,
         stored: impl FnOnce() -> Option<Stored>,
     ) -> Result<()> {
-        let variable = self.latest.as_mut().and_then(|message| message.variables.last_mut());
+        let variable = self
+            .latest
+            .as_mut()
+            .and_then(|message| message.variables.last_mut());
         match (event, variable) {
             (Event::MessageStart(envelope), _) => self.start_message(envelope)?,
             (Event::VariableStart(name, description), _) => self.start_variable(name, description),
@@ -124,7 +127,9 @@ impl Report {
     }
 
     pub fn print(&mut self) -> Result<()> {
-        self.earlier.rewind().context("cannot write a temporary file")?;
+        self.earlier
+            .rewind()
+            .context("cannot write a temporary file")?;
         let mut out = stdout();
         if self.args.json {
             json::write_start(self.format, &mut out)?;
@@ -142,19 +147,34 @@ impl Report {
     }
 
     fn start_message(&mut self, envelope: Envelope) -> Result<()> {
-        if let Some(last) = self.latest.replace(MessageReport { envelope, variables: Vec::new() }) {
-            last.write(self.earlier_count, self.format, &self.args, &mut self.earlier)
-                .context("cannot write a temporary file")?;
+        if let Some(last) = self.latest.replace(MessageReport {
+            envelope,
+            variables: Vec::new(),
+        }) {
+            last.write(
+                self.earlier_count,
+                self.format,
+                &self.args,
+                &mut self.earlier,
+            )
+            .context("cannot write a temporary file")?;
             self.earlier_count += 1;
         }
         Ok(())
     }
 
     fn start_variable(&mut self, name: Name, description: Description) {
-        let Some(message) = &mut self.latest else { return };
+        let Some(message) = &mut self.latest else {
+            return;
+        };
         self.unseen.retain(|asked| name != **asked);
         self.tally = self.args.stats.then(|| Tally::new(description.dtype()));
-        let values = self.args.values.iter().any(|asked| name == **asked).then(Vec::new);
+        let values = self
+            .args
+            .values
+            .iter()
+            .any(|asked| name == **asked)
+            .then(Vec::new);
         let crc = crc32fast::Hasher::new();
         message.variables.push(VariableReport {
             name,
@@ -214,6 +234,14 @@ pub fn kind_name(description: &Description) -> &'static str {
 fn held_ranges(
     description: &Description,
 ) -> impl Iterator<Item = impl Iterator<Item = Range<u64>> + Clone> + Clone {
-    let count = if description.byte_len() == 0 { 0 } else { usize::MAX };
-    description.dist().into_iter().flat_map(Dist::ranges).map(move |ranges| ranges.take(count))
+    let count = if description.byte_len() == 0 {
+        0
+    } else {
+        usize::MAX
+    };
+    description
+        .dist()
+        .into_iter()
+        .flat_map(Dist::ranges)
+        .map(move |ranges| ranges.take(count))
 }

@@ -66,9 +66,15 @@ impl Tally {
         let count = self.finite_count as f64;
         // A tensor has numbers of only one kind, so one of these is 0.
         let sum = self.integer_sum as f64 + self.float_sum.sum();
-        let mean =
-            if sum.is_finite() { sum / count } else { self.shrunk_sum.sum() / count / SHRINK };
-        Stats { mean: self.stats.range.map(|_| mean), ..self.stats }
+        let mean = if sum.is_finite() {
+            sum / count
+        } else {
+            self.shrunk_sum.sum() / count / SHRINK
+        };
+        Stats {
+            mean: self.stats.range.map(|_| mean),
+            ..self.stats
+        }
     }
 
     fn add_elements(&mut self, elements: &[u8]) {
@@ -106,12 +112,18 @@ mod tests {
     #[test]
     fn is_the_same_however_the_values_are_cut() {
         let values = [f64::MAX, f64::NAN, f64::MAX, f64::NEG_INFINITY, -2.0, 2.0];
-        let bytes: Vec<u8> = values.iter().flat_map(|value| value.to_le_bytes()).collect();
+        let bytes: Vec<u8> = values
+            .iter()
+            .flat_map(|value| value.to_le_bytes())
+            .collect();
         for piece_len in 1..=bytes.len() {
             let mut tally = Tally::new(DType::F64);
             bytes.chunks(piece_len).for_each(|piece| tally.add(piece));
             let stats = tally.finish();
-            assert_eq!(stats.range, Some((Scalar::Double(-2.0), Scalar::Double(f64::MAX))));
+            assert_eq!(
+                stats.range,
+                Some((Scalar::Double(-2.0), Scalar::Double(f64::MAX)))
+            );
             assert_eq!(stats.mean, Some(f64::MAX / 2.0));
             assert_eq!((stats.nan_count, stats.infinity_count), (1, 1));
         }

@@ -26,7 +26,10 @@ pub(super) fn write_message(
     writeln!(out, "{format}{}: {count}", heading(&message.envelope))?;
     write_envelope(&message.envelope, out)?;
     write_variables(message, stats, out)?;
-    message.variables.iter().try_for_each(|variable| write_values(variable, out))
+    message
+        .variables
+        .iter()
+        .try_for_each(|variable| write_values(variable, out))
 }
 
 pub fn write_roundtrips(roundtrips: &[(Format, Outcome)], out: &mut impl Write) -> io::Result<()> {
@@ -45,7 +48,9 @@ fn heading(envelope: &Envelope) -> String {
     let direction = if envelope.is_reply { " reply" } else { "" };
     let name = Some(&envelope.name).filter(|name| !name.is_empty());
     let name = name.map_or(String::new(), |name| format!(" {name:?}"));
-    let call = envelope.call_id.map_or(String::new(), |id| format!(", call {id}"));
+    let call = envelope
+        .call_id
+        .map_or(String::new(), |id| format!(", call {id}"));
     format!("{direction}{name}{call}")
 }
 
@@ -54,7 +59,11 @@ fn write_envelope(envelope: &Envelope, out: &mut impl Write) -> io::Result<()> {
         writeln!(out, "  {error}")?;
     }
     if !envelope.recv.is_empty() {
-        writeln!(out, "  asks for {}", abridged(envelope.recv.iter().map(|name| escape(name))))?;
+        writeln!(
+            out,
+            "  asks for {}",
+            abridged(envelope.recv.iter().map(|name| escape(name)))
+        )?;
     }
     let mut metadata = envelope.metadata.iter();
     metadata.try_for_each(|(key, value)| writeln!(out, "  {} = {}", escape(key), escape(value)))
@@ -105,7 +114,9 @@ fn cells(variable: &VariableReport) -> Vec<String> {
     if let Some(stats) = &variable.stats {
         let (min, max) = stats.range.unzip();
         // More digits would only widen the table.
-        let mean = stats.mean.and_then(|mean| format!("{mean:.6e}").parse().ok());
+        let mean = stats
+            .mean
+            .and_then(|mean| format!("{mean:.6e}").parse().ok());
         let finite = [min, max, mean.map(scalar::Scalar::Double)];
         cells.extend(finite.map(|value| value.map_or("-".into(), |value| value.to_string())));
         cells.extend([stats.nan_count, stats.infinity_count].map(|count| count.to_string()));
@@ -118,16 +129,27 @@ fn details(description: &Description) -> Vec<String> {
     let mut details = Vec::new();
     match description.kind() {
         Kind::Dense(lod) if !lod.is_empty() => {
-            let levels: Vec<_> = lod.levels().iter().map(|level| abridged(level.iter())).collect();
+            let levels: Vec<_> = lod
+                .levels()
+                .iter()
+                .map(|level| abridged(level.iter()))
+                .collect();
             details.push(format!("lod {}", levels.join(" ")));
         }
         Kind::SelectedRows(rows) => {
-            details.push(format!("height {}, rows {}", rows.height(), abridged(rows.ids())));
+            details.push(format!(
+                "height {}, rows {}",
+                rows.height(),
+                abridged(rows.ids())
+            ));
         }
         Kind::Dist(dist) => {
             let dims = held_ranges(description).map(|mut ranges| {
-                let shown: Vec<_> =
-                    ranges.by_ref().take(4).map(|range| format!("{range:?}")).collect();
+                let shown: Vec<_> = ranges
+                    .by_ref()
+                    .take(4)
+                    .map(|range| format!("{range:?}"))
+                    .collect();
                 shown.join(" ") + if ranges.next().is_some() { " .." } else { "" }
             });
             let held = if description.byte_len() == 0 {
@@ -135,7 +157,11 @@ fn details(description: &Description) -> Vec<String> {
             } else {
                 format!("[{}]", dims.collect::<Vec<_>>().join(", "))
             };
-            details.push(format!("rank {} holds {held} of {:?}", dist.rank(), dist.global_shape()));
+            details.push(format!(
+                "rank {} holds {held} of {:?}",
+                dist.rank(),
+                dist.global_shape()
+            ));
             details.push(placement::describe(dist.sharding()));
         }
         _ => {}
@@ -148,7 +174,9 @@ fn details(description: &Description) -> Vec<String> {
 
 /// Each line starts with the index of its first value.
 fn write_values(variable: &VariableReport, out: &mut impl Write) -> io::Result<()> {
-    let Some(values) = &variable.values else { return Ok(()) };
+    let Some(values) = &variable.values else {
+        return Ok(());
+    };
     let (dtype, shape) = (variable.description.dtype(), variable.description.shape());
     let last_dim = shape.last().copied().unwrap_or(1);
     write!(out, "values of {}:", escape(&variable.name))?;

@@ -17,9 +17,14 @@ pub fn run(table: &mut Table) -> Result<()> {
         if !table.wants(&format!("rpc.{name}")) {
             continue;
         }
-        let port = std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?.port().to_string();
-        let (server, _paddle) =
-            (Server::ours("brpc")?, Server::spawn(&mut oracle(&["serve", "--port", &port]))?);
+        let port = std::net::TcpListener::bind("127.0.0.1:0")?
+            .local_addr()?
+            .port()
+            .to_string();
+        let (server, _paddle) = (
+            Server::ours("brpc")?,
+            Server::spawn(&mut oracle(&["serve", "--port", &port]))?,
+        );
         let (mut call, mut ours, mut theirs) =
             (client(&server.address, name)?, f64::INFINITY, f64::INFINITY);
         for _ in 0..ALTERNATIONS {
@@ -35,18 +40,26 @@ pub fn run(table: &mut Table) -> Result<()> {
 
 fn client(address: &str, workload: &str) -> Result<Job<'static>> {
     let (runtime, mut request) = (runtime()?, workloads::message(workload)?);
-    request.envelope_mut().recv =
-        request.variables().iter().map(|(name, _)| name.clone()).collect();
+    request.envelope_mut().recv = request
+        .variables()
+        .iter()
+        .map(|(name, _)| name.clone())
+        .collect();
     let socket = runtime.block_on(TcpStream::connect(address))?;
     socket.set_nodelay(true)?;
     let (source, sink) = socket.into_split();
-    let (mut reader, mut writer) =
-        (Reader::new(source, brpc::Decoder::new()), Writer::new(sink, brpc::Encoder::new()));
+    let (mut reader, mut writer) = (
+        Reader::new(source, brpc::Decoder::new()),
+        Writer::new(sink, brpc::Encoder::new()),
+    );
     let mut call = move |is_checked: bool| {
         runtime.block_on(async {
             writer.write_message(&request).await?;
             let reply = reader.read_message().await?.context("the server hung up")?;
-            ensure!(!is_checked || reply.variables() == request.variables(), "the reply differs");
+            ensure!(
+                !is_checked || reply.variables() == request.variables(),
+                "the reply differs"
+            );
             buffers(reply).for_each(|buffer| reader.recycle(buffer));
             Ok(())
         })
@@ -59,11 +72,15 @@ pub async fn serve(listener: TcpListener) -> Result<()> {
     let (mut socket, mut scope) = (listener.accept().await?.0, Scope::new());
     socket.set_nodelay(true)?;
     let (source, sink) = socket.split();
-    let (mut reader, mut writer) =
-        (Reader::new(source, brpc::Decoder::new()), Writer::new(sink, brpc::Encoder::new()));
+    let (mut reader, mut writer) = (
+        Reader::new(source, brpc::Decoder::new()),
+        Writer::new(sink, brpc::Encoder::new()),
+    );
     while let Some(request) = reader.read_message().await? {
         let (envelope, variables) = request.into_parts();
-        for old in variables.into_iter().filter_map(|(name, variable)| scope.insert(name, variable))
+        for old in variables
+            .into_iter()
+            .filter_map(|(name, variable)| scope.insert(name, variable))
         {
             reader.recycle(old.into_parts().1);
         }

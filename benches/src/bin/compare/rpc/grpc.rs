@@ -24,8 +24,11 @@ const WINDOW_LEN: u32 = 8 << 20;
 const MAX_FRAME_LEN: u32 = 1 << 20;
 
 pub fn run(table: &mut Table) -> Result<()> {
-    let (servers, runtime, mut message) =
-        ([Server::ours("grpc")?, Server::ours("plain")?], runtime()?, workloads::message("huge")?);
+    let (servers, runtime, mut message) = (
+        [Server::ours("grpc")?, Server::ours("plain")?],
+        runtime()?,
+        workloads::message("huge")?,
+    );
     let connect = |server: &Server| {
         anyhow::Ok(
             runtime.block_on(Endpoint::new(format!("http://{}", server.address))?.connect())?,
@@ -38,7 +41,10 @@ pub fn run(table: &mut Table) -> Result<()> {
     );
     let (timed, crc) = (message.clone(), crc32fast::hash(&values).to_string());
     message.envelope_mut().name = "check".into();
-    ensure!(runtime.block_on(client.call(&message))?.envelope().name == *crc, "the values changed");
+    ensure!(
+        runtime.block_on(client.call(&message))?.envelope().name == *crc,
+        "the values changed"
+    );
     ensure!(
         runtime.block_on(send_plain(&plain, "/check", cut(&values, 1 << 20)))? == crc,
         "the plain bytes changed"
@@ -80,14 +86,22 @@ pub async fn serve(listener: TcpListener, is_framed: bool) -> Result<()> {
     let service = service_fn(move |request: http::Request<tonic::body::Body>| {
         let (memory, is_checked) = (memory.clone(), request.uri().path() == "/check");
         let method = service_fn(move |chunks| take_plain(chunks, memory.clone(), is_checked));
-        async move { tonic::server::Grpc::new(Plain).client_streaming(method, request).await }
-            .map(Ok::<_, Infallible>)
+        async move {
+            tonic::server::Grpc::new(Plain)
+                .client_streaming(method, request)
+                .await
+        }
+        .map(Ok::<_, Infallible>)
     });
     Ok(server.serve_with_incoming(service, incoming).await?)
 }
 
 fn answer(values: &[u8], is_checked: bool) -> String {
-    if is_checked { crc32fast::hash(values).to_string() } else { String::new() }
+    if is_checked {
+        crc32fast::hash(values).to_string()
+    } else {
+        String::new()
+    }
 }
 
 async fn take_frame(
@@ -100,7 +114,9 @@ async fn take_frame(
     let message = receiver.read_message().await?.context("no message")?;
     let is_checked = message.envelope().name == "check";
     *memory = buffers(message).next().context("no values")?;
-    Ok(sender.write_message(&Message::new(answer(&memory, is_checked))).await?)
+    Ok(sender
+        .write_message(&Message::new(answer(&memory, is_checked)))
+        .await?)
 }
 
 async fn take_plain(
@@ -109,7 +125,9 @@ async fn take_plain(
     is_checked: bool,
 ) -> Result<Response<Bytes>, Status> {
     let (mut memory, mut chunks) = (memory.lock().await, request.into_inner());
-    let mut room = memory.make_mut().map_err(|error| varwire_grpc::status(&error))?;
+    let mut room = memory
+        .make_mut()
+        .map_err(|error| varwire_grpc::status(&error))?;
     while let Some(chunk) = chunks.message().await? {
         room.put_slice(&chunk);
     }

@@ -44,7 +44,11 @@ fn runtime() -> Result<Runtime> {
 
 /// The memory of a message's values, to be used again.
 fn buffers(message: Message) -> impl Iterator<Item = Buffer> {
-    message.into_parts().1.into_iter().map(|(_, variable)| variable.into_parts().1)
+    message
+        .into_parts()
+        .1
+        .into_iter()
+        .map(|(_, variable)| variable.into_parts().1)
 }
 
 /// A process that has said where it listens. It is ended when this is dropped.
@@ -59,10 +63,16 @@ impl Server {
     }
 
     fn spawn(command: &mut Command) -> Result<Self> {
-        let mut server =
-            Self { child: command.stdout(Stdio::piped()).spawn()?, address: String::new() };
-        let line = BufReader::new(server.child.stdout.as_mut().context("no pipe")?).lines().next();
-        server.address = line.context("the server ended")??.replace("listening on ", "");
+        let mut server = Self {
+            child: command.stdout(Stdio::piped()).spawn()?,
+            address: String::new(),
+        };
+        let line = BufReader::new(server.child.stdout.as_mut().context("no pipe")?)
+            .lines()
+            .next();
+        server.address = line
+            .context("the server ended")??
+            .replace("listening on ", "");
         Ok(server)
     }
 }

@@ -18,10 +18,15 @@ const FRAMED: u8 = 1;
 const CHECKED: u8 = 2;
 
 pub fn run(table: &mut Table) -> Result<()> {
-    let (server, runtime, message) =
-        (Server::ours("tcp")?, runtime()?, workloads::message("huge")?);
-    let (socket, values) =
-        (runtime.block_on(TcpStream::connect(&server.address))?, message.variables()[0].1.bytes());
+    let (server, runtime, message) = (
+        Server::ours("tcp")?,
+        runtime()?,
+        workloads::message("huge")?,
+    );
+    let (socket, values) = (
+        runtime.block_on(TcpStream::connect(&server.address))?,
+        message.variables()[0].1.bytes(),
+    );
     socket.set_nodelay(true)?;
     let writer = RefCell::new(Writer::new(socket, frame::Encoder::new()));
     let send = |flags: u8, write_len: usize| {
@@ -43,8 +48,11 @@ pub fn run(table: &mut Table) -> Result<()> {
         [send(CHECKED, usize::MAX)?, send(CHECKED | FRAMED, 0)?] == [crc32fast::hash(values); 2],
         "the values changed"
     );
-    let [ours, whole, in_steps] =
-        race([job(|| send(FRAMED, 0)), job(|| send(0, usize::MAX)), job(|| send(0, 256 << 10))]);
+    let [ours, whole, in_steps] = race([
+        job(|| send(FRAMED, 0)),
+        job(|| send(0, usize::MAX)),
+        job(|| send(0, 256 << 10)),
+    ]);
     table.add_times("rpc.tcp", ours, "bare bytes", whole.min(in_steps));
     Ok(())
 }
@@ -56,7 +64,13 @@ pub async fn serve(listener: TcpListener) -> Result<()> {
     );
     reader.get_mut().set_nodelay(true)?;
     while let Ok(flags) = reader.get_mut().read_u8().await {
-        let answer = |values: &[u8]| if flags & CHECKED == 0 { 0 } else { crc32fast::hash(values) };
+        let answer = |values: &[u8]| {
+            if flags & CHECKED == 0 {
+                0
+            } else {
+                crc32fast::hash(values)
+            }
+        };
         let crc = if flags & FRAMED == 0 {
             reader.get_mut().read_exact(bare.make_mut()?).await?;
             answer(&bare)

@@ -37,9 +37,14 @@ pub(crate) fn split_floats<const W: usize>(
         if W == 4 {
             let low = |at| _mm256_and_si256(vector(at), _mm256_set1_epi32(0xFFFF));
             let high = |at| _mm256_srli_epi32::<16>(vector(at));
-            let [first, second] =
-                bytes([_mm256_packus_epi32(low(0), low(1)), _mm256_packus_epi32(low(2), low(3))]);
-            tops = [_mm256_packus_epi32(high(0), high(1)), _mm256_packus_epi32(high(2), high(3))];
+            let [first, second] = bytes([
+                _mm256_packus_epi32(low(0), low(1)),
+                _mm256_packus_epi32(low(2), low(3)),
+            ]);
+            tops = [
+                _mm256_packus_epi32(high(0), high(1)),
+                _mm256_packus_epi32(high(2), high(3)),
+            ];
             put(2, second);
             put(3, first);
         }
@@ -70,7 +75,9 @@ pub(crate) unsafe fn join_floats<const W: usize>(
     ahead: Ahead,
 ) -> usize {
     if !streamed || !out.as_ptr().addr().is_multiple_of(16) {
-        return join(level, escaped, others, out, ahead, |to, half| *to = cast(half));
+        return join(level, escaped, others, out, ahead, |to, half| {
+            *to = cast(half)
+        });
     }
     // SAFETY: each `to` is 16 bytes of `out` at a multiple of 16 from its start, which is aligned to
     // 16. Nothing else touches `out` before the fence that `Isa::join_floats` demands.
@@ -89,11 +96,21 @@ fn join<const W: usize>(
     mut ahead: Ahead,
     store: impl Fn(&mut [u8; 16], __m128i),
 ) -> usize {
-    let pairs = |low, high| [_mm256_unpacklo_epi8(low, high), _mm256_unpackhi_epi8(low, high)];
+    let pairs = |low, high| {
+        [
+            _mm256_unpacklo_epi8(low, high),
+            _mm256_unpackhi_epi8(low, high),
+        ]
+    };
     let mut decoder = LevelDecoder::new(level, escaped);
     for row in Row::all(level.count, level.width) {
         let groups = out[row.start..].as_chunks_mut::<32>().0.iter_mut();
-        let field = |field: usize| others[field % (W - 1)][row.start..].as_chunks::<32>().0.iter();
+        let field = |field: usize| {
+            others[field % (W - 1)][row.start..]
+                .as_chunks::<32>()
+                .0
+                .iter()
+        };
         decoder.row(
             &row,
             groups.zip(field(0)).zip(field(1)).zip(field(2)),
@@ -115,7 +132,10 @@ fn join<const W: usize>(
                 let halves = group.as_flattened_mut().as_chunks_mut::<16>().0;
                 (0..W).for_each(|at| store(&mut halves[at], _mm256_castsi256_si128(vectors[at])));
                 (0..W).for_each(|at| {
-                    store(&mut halves[W + at], _mm256_extracti128_si256::<1>(vectors[at]))
+                    store(
+                        &mut halves[W + at],
+                        _mm256_extracti128_si256::<1>(vectors[at]),
+                    )
                 });
             },
         );

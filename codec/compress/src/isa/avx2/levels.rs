@@ -47,12 +47,19 @@ pub(crate) fn encode_level(
     let (mut escapes, mut fetched) = (0, *ahead);
     for (row, masks) in Row::all(count, table.width).zip(&mut masks) {
         let masks = &mut masks[..row.len.div_ceil(32)];
-        masks.last_mut().into_iter().for_each(|last| *last &= last_lanes(row.len));
+        masks
+            .last_mut()
+            .into_iter()
+            .for_each(|last| *last &= last_lanes(row.len));
         // A pass of its own, since in many virtual machines no load passes a store whose address is
         // still unknown. In one pass, each vector would wait for all the work on the last.
         let mut next = masks.first().copied().unwrap_or(0);
-        for (vector, &symbols) in
-            symbols[row.start..].as_chunks::<32>().0.iter().take(masks.len()).enumerate()
+        for (vector, &symbols) in symbols[row.start..]
+            .as_chunks::<32>()
+            .0
+            .iter()
+            .take(masks.len())
+            .enumerate()
         {
             fetched.step();
             let mask = std::mem::replace(&mut next, masks[(vector + 1).min(masks.len() - 1)]);
@@ -83,8 +90,10 @@ fn classify<const WIDTH: usize>(
     masks: &mut [[u32; MAX_VECTORS]; 8],
 ) {
     let (slot_symbols, slot_codes) = (cast([table.slot_symbols; 2]), cast([table.slot_codes; 2]));
-    let (highest, slot_shift) =
-        (_mm256_set1_epi8((1 << WIDTH) - 1), _mm256_set1_epi32(table.shift.into()));
+    let (highest, slot_shift) = (
+        _mm256_set1_epi8((1 << WIDTH) - 1),
+        _mm256_set1_epi32(table.shift.into()),
+    );
     let columns = count.div_ceil(8);
     for vector in 0..columns.div_ceil(32).min(MAX_VECTORS) {
         let mut packed = [_mm256_setzero_si256(); 4];
@@ -106,8 +115,16 @@ fn classify<const WIDTH: usize>(
                 );
             };
             if WIDTH == 3 {
-                put(row / 4, _mm256_and_si256(codes, _mm256_set1_epi8(3)), 2 * row % 8);
-                put(2, _mm256_srli_epi32::<2>(_mm256_and_si256(codes, _mm256_set1_epi8(4))), row);
+                put(
+                    row / 4,
+                    _mm256_and_si256(codes, _mm256_set1_epi8(3)),
+                    2 * row % 8,
+                );
+                put(
+                    2,
+                    _mm256_srli_epi32::<2>(_mm256_and_si256(codes, _mm256_set1_epi8(4))),
+                    row,
+                );
             } else {
                 put(WIDTH * row / 8, codes, WIDTH * row % 8);
             }
@@ -138,7 +155,11 @@ pub(super) struct LevelDecoder<'a> {
 
 impl<'a> LevelDecoder<'a> {
     pub(super) fn new(level: &'a Level<'a>, escaped: &'a Block) -> Self {
-        Self { level, escaped, escapes: 0 }
+        Self {
+            level,
+            escaped,
+            escapes: 0,
+        }
     }
 
     /// Gives `emit` each vector of the next row, with the next of `places`. Only the last can have
@@ -153,14 +174,21 @@ impl<'a> LevelDecoder<'a> {
     ) {
         let (level, mut unpacked) = (self.level, None);
         let (vectors, shift, mask) = scalar::packed_codes::<32>(level, row, &mut unpacked);
-        let (shift, mask) = (_mm256_set1_epi32(shift.into()), _mm256_set1_epi8(mask as i8));
+        let (shift, mask) = (
+            _mm256_set1_epi32(shift.into()),
+            _mm256_set1_epi8(mask as i8),
+        );
         let (table, mut escapes, mut lanes) = (cast([level.table; 2]), self.escapes, 0);
         for (&bytes, place) in vectors.iter().zip(places) {
             let codes = _mm256_and_si256(_mm256_srlv_epi32(cast(bytes), shift), mask);
             let is_escape = _mm256_cmpeq_epi8(codes, mask);
             lanes = _mm256_movemask_epi8(is_escape) as u32;
             let half = |at: u32| {
-                cast(self.escaped.vector::<32>(escapes)[at as usize..].as_chunks::<16>().0[0])
+                cast(
+                    self.escaped.vector::<32>(escapes)[at as usize..]
+                        .as_chunks::<16>()
+                        .0[0],
+                )
             };
             let halves = _mm256_set_m128i(half((lanes & 0xFFFF).count_ones()), half(0));
             escapes += lanes.count_ones() as usize;
@@ -171,7 +199,10 @@ impl<'a> LevelDecoder<'a> {
             sums = _mm256_add_epi8(sums, _mm256_bslli_epi128::<4>(sums));
             sums = _mm256_add_epi8(sums, _mm256_bslli_epi128::<8>(sums));
             let expanded = _mm256_shuffle_epi8(halves, _mm256_xor_si256(sums, is_escape));
-            emit(place, _mm256_blendv_epi8(_mm256_shuffle_epi8(table, codes), expanded, is_escape));
+            emit(
+                place,
+                _mm256_blendv_epi8(_mm256_shuffle_epi8(table, codes), expanded, is_escape),
+            );
         }
         self.escapes = escapes - (lanes & !last_lanes(row.len)).count_ones() as usize;
     }

@@ -26,7 +26,9 @@ pub(crate) fn split_floats<const W: usize>(
 ) -> usize {
     let (groups, fields, mut fetched) = (elements.as_chunks::<64>().0, &mut fields[..W], *ahead);
     let mut order = [0u32; 16];
-    (0..).zip(places::<W>()).for_each(|(at, place)| order[place as usize] = at);
+    (0..)
+        .zip(places::<W>())
+        .for_each(|(at, place)| order[place as usize] = at);
     // The low and the high byte of each word.
     let bytes = |words: [__m512i; 2]| {
         let pack =
@@ -34,7 +36,10 @@ pub(crate) fn split_floats<const W: usize>(
         let low = |words| _mm512_and_si512(words, _mm512_set1_epi16(0xFF));
         [
             pack([low(words[0]), low(words[1])]),
-            pack([_mm512_srli_epi16::<8>(words[0]), _mm512_srli_epi16::<8>(words[1])]),
+            pack([
+                _mm512_srli_epi16::<8>(words[0]),
+                _mm512_srli_epi16::<8>(words[1]),
+            ]),
         ]
     };
     for (group, index) in groups.iter().zip(0..BLOCK_COUNT / 64) {
@@ -47,14 +52,22 @@ pub(crate) fn split_floats<const W: usize>(
         if W == 4 {
             let low = |at| _mm512_and_si512(vector(at), _mm512_set1_epi32(0xFFFF));
             let high = |at| _mm512_srli_epi32::<16>(vector(at));
-            let [first, second] =
-                bytes([_mm512_packus_epi32(low(0), low(1)), _mm512_packus_epi32(low(2), low(3))]);
-            tops = [_mm512_packus_epi32(high(0), high(1)), _mm512_packus_epi32(high(2), high(3))];
+            let [first, second] = bytes([
+                _mm512_packus_epi32(low(0), low(1)),
+                _mm512_packus_epi32(low(2), low(3)),
+            ]);
+            tops = [
+                _mm512_packus_epi32(high(0), high(1)),
+                _mm512_packus_epi32(high(2), high(3)),
+            ];
             put(2, second);
             put(3, first);
         }
         let [low, high] = bytes(tops);
-        put(0, choose(1, _mm512_srli_epi16::<7>(low), _mm512_add_epi8(high, high)));
+        put(
+            0,
+            choose(1, _mm512_srli_epi16::<7>(low), _mm512_add_epi8(high, high)),
+        );
         put(1, choose(0x7F, low, high));
     }
     *ahead = fetched;
@@ -78,7 +91,9 @@ pub(crate) unsafe fn join_floats<const W: usize>(
         return unsafe { avx2::join_floats(level, escaped, others, out, streamed, ahead) };
     }
     if !streamed {
-        return join(level, escaped, others, out, ahead, |to, line| *to = cast(line));
+        return join(level, escaped, others, out, ahead, |to, line| {
+            *to = cast(line)
+        });
     }
     // SAFETY: each `to` is 64 bytes of `out` at a multiple of 64 from its start, which is aligned to
     // 64. Nothing else touches `out` before the fence that `Isa::join_floats` demands.
@@ -99,13 +114,23 @@ fn join<const W: usize>(
 ) -> usize {
     let (order, mut taken) = (cast(places::<W>()), 0);
     let pairs = |low, high| {
-        let (low, high) =
-            (_mm512_permutexvar_epi32(order, low), _mm512_permutexvar_epi32(order, high));
-        [_mm512_unpacklo_epi8(low, high), _mm512_unpackhi_epi8(low, high)]
+        let (low, high) = (
+            _mm512_permutexvar_epi32(order, low),
+            _mm512_permutexvar_epi32(order, high),
+        );
+        [
+            _mm512_unpacklo_epi8(low, high),
+            _mm512_unpackhi_epi8(low, high),
+        ]
     };
     for row in Row::all(level.count, level.width) {
         let groups = out[row.start..].as_chunks_mut::<64>().0.iter_mut();
-        let field = |field: usize| others[field % (W - 1)][row.start..].as_chunks::<64>().0.iter();
+        let field = |field: usize| {
+            others[field % (W - 1)][row.start..]
+                .as_chunks::<64>()
+                .0
+                .iter()
+        };
         let places = groups.zip(field(0)).zip(field(1)).zip(field(2));
         taken = decode_row(
             level,
@@ -120,8 +145,10 @@ fn join<const W: usize>(
                     choose(0x7F, _mm512_srli_epi16::<1>(exponents), cast(rest)),
                 );
                 let lines = group.as_flattened_mut().as_chunks_mut::<64>().0;
-                for (half, (top, low)) in
-                    tops.into_iter().zip(pairs(cast(first), cast(second))).enumerate()
+                for (half, (top, low)) in tops
+                    .into_iter()
+                    .zip(pairs(cast(first), cast(second)))
+                    .enumerate()
                 {
                     if W == 4 {
                         store(&mut lines[2 * half], _mm512_unpacklo_epi16(low, top));

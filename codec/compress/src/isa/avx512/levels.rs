@@ -30,7 +30,10 @@ pub(crate) fn encode_level(
     let (mut escapes, mut fetched) = (0, *ahead);
     for (row, masks) in Row::all(count, table.width).zip(&mut masks) {
         let masks = &mut masks[..row.len.div_ceil(64)];
-        masks.last_mut().into_iter().for_each(|last| *last &= last_lanes(row.len));
+        masks
+            .last_mut()
+            .into_iter()
+            .for_each(|last| *last &= last_lanes(row.len));
         for (&symbols, &mut mask) in symbols[row.start..].as_chunks::<64>().0.iter().zip(masks) {
             fetched.step();
             *escaped.vector_mut::<64>(escapes) =
@@ -83,7 +86,9 @@ pub(crate) fn decode_level(level: &Level, escaped: &Block, out: &mut Block) -> u
     // A row's last vector runs over into the next row, which is written after it.
     Row::all(level.count, level.width).fold(0, |taken, row| {
         let places = out[row.start..].as_chunks_mut::<64>().0.iter_mut();
-        decode_row(level, &row, escaped, taken, places, |out, symbols| *out = cast(symbols))
+        decode_row(level, &row, escaped, taken, places, |out, symbols| {
+            *out = cast(symbols)
+        })
     })
 }
 
@@ -106,7 +111,10 @@ pub(super) fn decode_row<P>(
         let codes = bits_of(cast(bytes), shift, mask);
         lanes = _mm512_cmpeq_epi8_mask(codes, _mm512_set1_epi8(mask as i8));
         let next = cast(*escaped.vector::<64>(taken));
-        emit(place, _mm512_mask_expand_epi8(_mm512_shuffle_epi8(table, codes), lanes, next));
+        emit(
+            place,
+            _mm512_mask_expand_epi8(_mm512_shuffle_epi8(table, codes), lanes, next),
+        );
         taken += lanes.count_ones() as usize;
     }
     taken - (lanes & !last_lanes(row.len)).count_ones() as usize

@@ -49,18 +49,28 @@ pub fn run(args: &Args) -> Result<()> {
         bail!("{first} and {other} differ in their number of messages");
     }
     let program = args.read.output_program(has_saved_input);
-    let mut sink = args.write.create(&args.output, args.read.limits(), program)?;
+    let mut sink = args
+        .write
+        .create(&args.output, args.read.limits(), program)?;
     for index in 0..count {
-        let shards: Vec<_> =
-            files.iter().map(|(label, messages)| (&**label, &messages[index])).collect();
+        let shards: Vec<_> = files
+            .iter()
+            .map(|(label, messages)| (&**label, &messages[index]))
+            .collect();
         let mut whole = assemble(&shards)?;
         if !args.ignore_checksum {
             origin::verify(&whole)?;
         }
-        whole.envelope_mut().metadata.retain(|key, _| !origin::KEYS.contains(&key.as_str()));
+        whole
+            .envelope_mut()
+            .metadata
+            .retain(|key, _| !origin::KEYS.contains(&key.as_str()));
         if index == 0 {
-            let are_pieces =
-                shards[0].1.variables().iter().any(|(_, found)| found.dist().is_some());
+            let are_pieces = shards[0]
+                .1
+                .variables()
+                .iter()
+                .any(|(_, found)| found.dist().is_some());
             paths::check_nothing_is_lost(
                 &args.output,
                 &args.shards,
@@ -101,7 +111,10 @@ fn envelope(shards: &[Shard<'_>]) -> Result<Envelope> {
     let mut envelope = shards[0].1.envelope().clone();
     let mut differing = BTreeSet::new();
     for (key, (value, _)) in firsts {
-        if shards.iter().any(|(_, message)| message.envelope().metadata.get(key) != Some(value)) {
+        if shards
+            .iter()
+            .any(|(_, message)| message.envelope().metadata.get(key) != Some(value))
+        {
             differing.insert(escape(key));
         }
         envelope.metadata.insert(key.clone(), value.clone());
@@ -116,8 +129,10 @@ fn envelope(shards: &[Shard<'_>]) -> Result<Envelope> {
 }
 
 fn variable(name: &Name, shards: &[Shard<'_>]) -> Result<Variable> {
-    let found: Vec<_> =
-        shards.iter().filter_map(|&(label, message)| Some((label, message.get(name)?))).collect();
+    let found: Vec<_> = shards
+        .iter()
+        .filter_map(|&(label, message)| Some((label, message.get(name)?)))
+        .collect();
     if found.iter().any(|(_, piece)| piece.dist().is_some()) {
         let whole = varwire::shard::assemble(found.iter().map(|&(_, piece)| piece));
         return Ok(whole.map_err(|error| error.in_variable(name))?);

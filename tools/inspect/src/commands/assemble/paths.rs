@@ -28,8 +28,20 @@ impl<'a> NumberedSet<'a> {
         let prefix = before.trim_end_matches(|c: char| c.is_ascii_digit());
         let number = &before[prefix.len()..];
         let count = rest.split(|c: char| !c.is_ascii_digit()).next()?;
-        let width = if number.len() > 1 && number.starts_with('0') { number.len() } else { 0 };
-        Some((Self { prefix, width, rest, count: count.parse().ok()? }, number.parse().ok()?))
+        let width = if number.len() > 1 && number.starts_with('0') {
+            number.len()
+        } else {
+            0
+        };
+        Some((
+            Self {
+                prefix,
+                width,
+                rest,
+                count: count.parse().ok()?,
+            },
+            number.parse().ok()?,
+        ))
     }
 
     fn has(&self, path: &Path) -> bool {
@@ -38,7 +50,12 @@ impl<'a> NumberedSet<'a> {
     }
 
     fn file_name(&self, number: u64) -> String {
-        format!("{}{number:0width$}-of-{}", self.prefix, self.rest, width = self.width)
+        format!(
+            "{}{number:0width$}-of-{}",
+            self.prefix,
+            self.rest,
+            width = self.width
+        )
     }
 }
 
@@ -46,21 +63,34 @@ impl<'a> NumberedSet<'a> {
 pub fn check_complete(shards: &[PathBuf]) -> Result<()> {
     let mut numbers_by_set = BTreeMap::<_, BTreeSet<u64>>::new();
     for (set, number) in shards.iter().filter_map(|path| NumberedSet::of(path)) {
-        numbers_by_set.entry((set.prefix, set.rest)).or_default().insert(number);
+        numbers_by_set
+            .entry((set.prefix, set.rest))
+            .or_default()
+            .insert(number);
     }
     // The lowest number shows the padding.
-    let mut sorted: Vec<_> =
-        shards.iter().filter_map(|path| Some((NumberedSet::of(path)?, path))).collect();
+    let mut sorted: Vec<_> = shards
+        .iter()
+        .filter_map(|path| Some((NumberedSet::of(path)?, path)))
+        .collect();
     sorted.sort_by_key(|((_, number), _)| *number);
     for ((set, _), path) in sorted {
-        let Some(given) = numbers_by_set.remove(&(set.prefix, set.rest)) else { continue };
+        let Some(given) = numbers_by_set.remove(&(set.prefix, set.rest)) else {
+            continue;
+        };
         let exists = |number| path.with_file_name(set.file_name(number)).exists();
         // Most sets count from 1. Those that count from 0 end either below their count or at it.
         let first = u64::from(!given.contains(&0) && !exists(0));
-        let last =
-            if first == 1 || exists(set.count) { set.count } else { set.count.saturating_sub(1) };
+        let last = if first == 1 || exists(set.count) {
+            set.count
+        } else {
+            set.count.saturating_sub(1)
+        };
         let missing = (first..=last).filter(|number| !given.contains(number));
-        let names: Vec<_> = missing.take(1 << 16).map(|number| set.file_name(number)).collect();
+        let names: Vec<_> = missing
+            .take(1 << 16)
+            .map(|number| set.file_name(number))
+            .collect();
         ensure!(
             names.is_empty(),
             "the set that {} belongs to is missing {}",
@@ -79,7 +109,10 @@ pub fn check_output(output: &Path, shards: &[PathBuf], read: &ReadArgs) -> Resul
         let is_other_rank =
             pattern(shard) == pattern(output) && pattern(output).starts_with("rank#.");
         if (is_same_set || is_other_rank) && (output.exists() || is_beside(output, shard)) {
-            return refuse(output, &format!("is named like the shard {}", shard.display()));
+            return refuse(
+                output,
+                &format!("is named like the shard {}", shard.display()),
+            );
         }
     }
     if let Some((envelope, variables)) = glance(output, read)
@@ -113,8 +146,13 @@ pub fn check_nothing_is_lost(
     if !is_from_wildcard || !shards.iter().all(is_alike) {
         return Ok(());
     }
-    let Some((_, variables)) = glance(output, read) else { return Ok(()) };
-    if let Some((name, _)) = variables.iter().find(|(name, _)| result.get(name).is_none()) {
+    let Some((_, variables)) = glance(output, read) else {
+        return Ok(());
+    };
+    if let Some((name, _)) = variables
+        .iter()
+        .find(|(name, _)| result.get(name).is_none())
+    {
         let reason = format!("looks like one of the shards, and only it holds {name:?}");
         return refuse(output, &reason);
     }
@@ -122,7 +160,10 @@ pub fn check_nothing_is_lost(
     if are_numbered && !are_pieces {
         let earlier = Input::open(output, read)?.into_messages()?;
         for (name, variable) in earlier.iter().take(1).flat_map(Message::variables) {
-            if result.get(name).is_none_or(|new| new.bytes() != variable.bytes()) {
+            if result
+                .get(name)
+                .is_none_or(|new| new.bytes() != variable.bytes())
+            {
                 let reason = format!("looks like one of the shards, and has its own {name:?}");
                 return refuse(output, &reason);
             }
@@ -146,7 +187,12 @@ fn is_beside(a: &Path, b: &Path) -> bool {
 /// A file's name with `#` in place of each number.
 fn pattern(path: &Path) -> String {
     let mut pattern = String::new();
-    for c in path.file_name().unwrap_or_default().to_string_lossy().chars() {
+    for c in path
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .chars()
+    {
         if !c.is_ascii_digit() {
             pattern.push(c);
         } else if !pattern.ends_with('#') {

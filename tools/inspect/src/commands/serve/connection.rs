@@ -38,13 +38,24 @@ pub fn converse(server: &Server, socket: &TcpStream) -> Result<()> {
     SockRef::from(socket).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE_TIME))?;
 
     let reader = Reader::new(Paced::new(socket, timeout), decoder(server));
-    let mut connection = Connection { server, socket, reader };
-    let Some(error) = connection.answer_calls()? else { return Ok(()) };
+    let mut connection = Connection {
+        server,
+        socket,
+        reader,
+    };
+    let Some(error) = connection.answer_calls()? else {
+        return Ok(());
+    };
     if error.call_id().is_some() || connection.reader.decoder().wire() == Some(Wire::Frame) {
         let encoder = connection.encoder();
         // What has arrived of the message is freed before the client is waited for.
         drop(connection);
-        send(server, socket, encoder, Answer::failure(error.call_id(), &error).reply())?;
+        send(
+            server,
+            socket,
+            encoder,
+            Answer::failure(error.call_id(), &error).reply(),
+        )?;
         linger(socket, timeout);
     }
     Err(error.into())
@@ -67,7 +78,11 @@ fn decoder(server: &Server) -> either::Decoder {
 impl Connection<'_> {
     /// Returns the error after which the input cannot be decoded any further, if there is one.
     fn answer_calls(&mut self) -> Result<Option<varwire::Error>> {
-        let Server { args, memory, store } = self.server;
+        let Server {
+            args,
+            memory,
+            store,
+        } = self.server;
         // By then, every reply that was being sent when a call began to wait has ended.
         let patience = args.timeout.saturating_mul(MAX_PERIODS + 2);
         loop {
@@ -89,7 +104,8 @@ impl Connection<'_> {
             };
             if let Some(answer) = answer {
                 if self.reader.decoder().wire() == Some(Wire::Brpc) {
-                    self.write_options().warn_if_too_large_for_brpc(answer.reply());
+                    self.write_options()
+                        .warn_if_too_large_for_brpc(answer.reply());
                 }
                 send(self.server, self.socket, self.encoder(), answer.reply())?;
             }
@@ -100,7 +116,9 @@ impl Connection<'_> {
     /// A new one for each use, so that an idle connection keeps none of its memory.
     fn encoder(&self) -> either::Encoder {
         let options = self.write_options();
-        self.reader.decoder().encoder_with_options(options.paddle(), options.frame())
+        self.reader
+            .decoder()
+            .encoder_with_options(options.paddle(), options.frame())
     }
 
     fn write_options(&self) -> WriteOptions {
@@ -127,7 +145,9 @@ fn send(
     let mut writer = Writer::new(Paced::new(socket, server.args.timeout), encoder);
     let mut written = writer.write_message(reply);
     while written.as_ref().is_err_and(is_timeout) {
-        writer.get_mut().review(held_len, server.memory.is_short())?;
+        writer
+            .get_mut()
+            .review(held_len, server.memory.is_short())?;
         written = writer.flush();
     }
     Ok(written?)

@@ -65,9 +65,16 @@ pub fn run(args: Args) -> Result<()> {
     writeln!(out, "listening on {}", listener.local_addr()?)?;
     out.flush()?;
 
-    let server = Arc::new(Server { args, memory, store: Store::default() });
+    let server = Arc::new(Server {
+        args,
+        memory,
+        store: Store::default(),
+    });
     loop {
-        if let Err(error) = listener.accept().and_then(|(socket, _)| spawn(&server, socket)) {
+        if let Err(error) = listener
+            .accept()
+            .and_then(|(socket, _)| spawn(&server, socket))
+        {
             notice(format_args!("cannot take a connection: {error}"));
             // The usual cause is a lack of descriptors, which retrying at once would not cure.
             thread::sleep(Duration::from_millis(10));
@@ -78,7 +85,9 @@ pub fn run(args: Args) -> Result<()> {
 fn spawn(server: &Arc<Server>, socket: TcpStream) -> io::Result<()> {
     let open = Arc::strong_count(server) - 1;
     if open >= server.args.max_connections {
-        return Err(io::Error::other(format!("{open} are open; see --max-connections")));
+        return Err(io::Error::other(format!(
+            "{open} are open; see --max-connections"
+        )));
     }
     let (server, peer) = (Arc::clone(server), socket.peer_addr());
     let thread = thread::Builder::new().spawn(move || {

@@ -50,7 +50,10 @@ struct Cut {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let size = args.mesh.iter().fold(1u64, |size, &axis| size.saturating_mul(axis));
+    let size = args
+        .mesh
+        .iter()
+        .fold(1u64, |size, &axis| size.saturating_mul(axis));
     check_limit!(args.read.limits(), max_mesh_ranks, size).context("the size of the mesh")?;
     let sharding = sharding(args).map_err(|error| Usage(error.to_string()))?;
     let messages = Input::open(&args.input, &args.read)?.into_messages()?;
@@ -67,8 +70,13 @@ pub fn run(args: &Args) -> Result<()> {
         ..Default::default()
     };
     for &rank in ranks {
-        let mut sink =
-            Sink::new(files.create(rank)?, Format::Frame, options, false, ProgramChoice::None);
+        let mut sink = Sink::new(
+            files.create(rank)?,
+            Format::Frame,
+            options,
+            false,
+            ProgramChoice::None,
+        );
         for cut in &cuts {
             sink.write_message(&cut.piece(rank)?)?;
         }
@@ -95,7 +103,10 @@ impl Cut {
                 variable.dist().is_none(),
                 "variable {name:?} is a shard already; assemble it first"
             );
-            let fitted = variable.is_plain().then(|| fit(sharding, variable)).transpose()?;
+            let fitted = variable
+                .is_plain()
+                .then(|| fit(sharding, variable))
+                .transpose()?;
             match &fitted {
                 None => whole.push(escape(name)),
                 Some(fitted) if fitted != sharding => lacking.push(escape(name)),
@@ -130,16 +141,23 @@ impl Cut {
 
 /// `sharding`, replicating along each axis whose dim the variable lacks.
 fn fit(sharding: &Sharding, variable: &Variable) -> varwire::Result<Sharding> {
-    let fitted = sharding.placements().iter().map(|&placement| match placement {
-        Placement::Shard { dim, .. } if dim as usize >= variable.shape().len() => {
-            Placement::Replicate
-        }
-        other => other,
-    });
-    Ok(Sharding::new(sharding.mesh().clone(), &fitted.collect::<Vec<_>>())?
-        .with_split_rule(sharding.split_rule()))
+    let fitted = sharding
+        .placements()
+        .iter()
+        .map(|&placement| match placement {
+            Placement::Shard { dim, .. } if dim as usize >= variable.shape().len() => {
+                Placement::Replicate
+            }
+            other => other,
+        });
+    Ok(
+        Sharding::new(sharding.mesh().clone(), &fitted.collect::<Vec<_>>())?
+            .with_split_rule(sharding.split_rule()),
+    )
 }
 
 fn parse_number(text: &str) -> Result<u64, &'static str> {
-    text.trim().parse().map_err(|_| "write whole numbers with commas between them, such as 2,3")
+    text.trim()
+        .parse()
+        .map_err(|_| "write whole numbers with commas between them, such as 2,3")
 }

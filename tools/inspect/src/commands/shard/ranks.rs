@@ -21,7 +21,11 @@ pub struct RankFiles<'a> {
 
 /// The rank in a file name such as `rank7.vwf`.
 fn rank_of(name: &str) -> Option<u64> {
-    let rank = name.strip_prefix("rank")?.strip_suffix(".vwf")?.parse().ok()?;
+    let rank = name
+        .strip_prefix("rank")?
+        .strip_suffix(".vwf")?
+        .parse()
+        .ok()?;
     (name == file_name(rank)).then_some(rank)
 }
 
@@ -35,13 +39,17 @@ impl<'a> RankFiles<'a> {
         let cannot_create = || format!("cannot create {}", folder.display());
         fs::create_dir_all(folder).with_context(cannot_create)?;
         // Some file systems have no locks.
-        let lock = File::open(folder).ok().filter(|folder| folder.lock().is_ok());
+        let lock = File::open(folder)
+            .ok()
+            .filter(|folder| folder.lock().is_ok());
 
         let ranks: HashSet<_> = ranks.iter().collect();
         let mut stale = Vec::new();
         for entry in fs::read_dir(folder).with_context(cannot_create)? {
             let entry = entry?;
-            let Some(rank) = entry.file_name().to_str().and_then(rank_of) else { continue };
+            let Some(rank) = entry.file_name().to_str().and_then(rank_of) else {
+                continue;
+            };
             let path = entry.path();
             check_distinct(input, &path)?;
             if !ranks.contains(&rank) {
@@ -54,7 +62,12 @@ impl<'a> RankFiles<'a> {
             }
         }
         stale.sort();
-        Ok(Self { folder, stale, written: Vec::new(), _lock: lock })
+        Ok(Self {
+            folder,
+            stale,
+            written: Vec::new(),
+            _lock: lock,
+        })
     }
 
     pub fn create(&mut self, rank: u64) -> Result<Output> {
@@ -77,9 +90,14 @@ impl<'a> RankFiles<'a> {
         replace_set(self.written, &self.stale)
             .with_context(|| format!("cannot write {}", self.folder.display()))?;
         if !self.stale.is_empty() {
-            let names =
-                self.stale.iter().map(|path| path.file_name().unwrap_or_default().display());
-            notice(format_args!("removed {} of an earlier run", abridged(names)));
+            let names = self
+                .stale
+                .iter()
+                .map(|path| path.file_name().unwrap_or_default().display());
+            notice(format_args!(
+                "removed {} of an earlier run",
+                abridged(names)
+            ));
         }
         Ok(())
     }

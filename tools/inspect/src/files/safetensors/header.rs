@@ -66,8 +66,10 @@ fn check_place(info: &TensorInfo, expected_start: usize) -> Result<()> {
             "it lies at {start}..{end}, but the values before it end at {expected_start}"
         )));
     }
-    let bit_count =
-        info.shape.iter().try_fold(info.dtype.bitsize(), |count, &dim| count.checked_mul(dim));
+    let bit_count = info
+        .shape
+        .iter()
+        .try_fold(info.dtype.bitsize(), |count, &dim| count.checked_mul(dim));
     let expected = bit_count.ok_or(ErrorKind::ShapeOverflow)?.div_ceil(8) as u64;
     let found = (end - start) as u64;
     if found != expected {
@@ -78,8 +80,10 @@ fn check_place(info: &TensorInfo, expected_start: usize) -> Result<()> {
 
 /// Gives `visit` each key of a JSON object, and the text of its value.
 fn each_entry(text: &[u8], visit: impl FnMut(String, &str) -> Result<()>) -> Result<()> {
-    let (mut json, mut entries) =
-        (serde_json::Deserializer::from_slice(text), Entries { visit, error: None });
+    let (mut json, mut entries) = (
+        serde_json::Deserializer::from_slice(text),
+        Entries { visit, error: None },
+    );
     let parsed = json.deserialize_map(&mut entries).and_then(|()| json.end());
     entries.error.map_or_else(|| parsed.map_err(invalid), Err)
 }
@@ -109,5 +113,8 @@ impl<'de, F: FnMut(String, &str) -> Result<()>> Visitor<'de> for &mut Entries<F>
 }
 
 fn invalid(error: impl ToString) -> Error {
-    malformed(format_args!("invalid safetensors header: {:.300}", error.to_string()))
+    malformed(format_args!(
+        "invalid safetensors header: {:.300}",
+        error.to_string()
+    ))
 }

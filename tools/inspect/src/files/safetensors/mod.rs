@@ -47,7 +47,14 @@ pub enum Trailing {
 }
 
 pub fn decoder(limits: Limits, trailing: Trailing) -> impl varwire::Decoder {
-    RawDecoder::new(Tensors { limits, trailing, ..Tensors::default() }, 0)
+    RawDecoder::new(
+        Tensors {
+            limits,
+            trailing,
+            ..Tensors::default()
+        },
+        0,
+    )
 }
 
 #[derive(Default)]
@@ -65,7 +72,10 @@ impl Tensors {
     fn read_header(&mut self, header: &[u8]) -> Result<Envelope> {
         let header::Header { metadata, tensors } = header::parse(header, &self.limits)?;
         let variables = tensors.iter().map(|(name, info)| {
-            Ok((name.into(), describe(info).map_err(|e| e.in_variable(name))?))
+            Ok((
+                name.into(),
+                describe(info).map_err(|e| e.in_variable(name))?,
+            ))
         });
         let (variables, mut envelope) =
             (variables.collect::<Result<Vec<_>>>()?, Envelope::default());
@@ -79,7 +89,10 @@ impl Tensors {
 fn describe(info: &TensorInfo) -> Result<Description> {
     let known = DTYPES.iter().find(|(_, theirs)| *theirs == info.dtype);
     let &(dtype, _) = known.ok_or_else(|| unsupported(format_args!("dtype {}", info.dtype)))?;
-    Description::new(dtype, &info.shape.iter().map(|&dim| dim as u64).collect::<Vec<_>>())
+    Description::new(
+        dtype,
+        &info.shape.iter().map(|&dim| dim as u64).collect::<Vec<_>>(),
+    )
 }
 
 impl Framing for Tensors {
@@ -92,7 +105,9 @@ impl Framing for Tensors {
                 }
                 None if !input.is_empty() => Err(malformed(format_args!(
                     "{}; `convert --lossy` drops them and keeps the tensors",
-                    ErrorKind::TrailingBytes { len: input.len() as u64 }
+                    ErrorKind::TrailingBytes {
+                        len: input.len() as u64
+                    }
                 ))),
                 next => Ok(next.map(|(name, description)| Event::VariableStart(name, description))),
             };
@@ -104,16 +119,24 @@ impl Framing for Tensors {
                 .map_err(|e| e.at(0))?;
             self.header_len = Some(u64::from_le_bytes(prefix) as usize);
         }
-        let Some(len) = self.header_len else { return Ok(None) };
-        let Some(header) = self.gather.take(input, len)? else { return Ok(None) };
-        let envelope = self.read_header(&header).map_err(|error| error.at(PREFIX_LEN as u64))?;
+        let Some(len) = self.header_len else {
+            return Ok(None);
+        };
+        let Some(header) = self.gather.take(input, len)? else {
+            return Ok(None);
+        };
+        let envelope = self
+            .read_header(&header)
+            .map_err(|error| error.at(PREFIX_LEN as u64))?;
         Ok(Some(Event::MessageStart(envelope)))
     }
 
     fn finish(&mut self) -> Result<Option<Event>> {
         if self.upcoming.is_none() {
             let missing = self.header_len.unwrap_or(PREFIX_LEN) - self.gather.held().len();
-            return Err(Error::from(ErrorKind::Truncated { missing: missing as u64 }));
+            return Err(Error::from(ErrorKind::Truncated {
+                missing: missing as u64,
+            }));
         }
         if let len @ 1.. = std::mem::take(&mut self.dropped_len) {
             notice(format_args!("dropped {len} bytes after the last tensor"));
@@ -138,17 +161,26 @@ pub struct Encoder {
 
 impl Encoder {
     pub fn new(limits: Limits) -> Self {
-        Self { limits, schedule: Schedule::default() }
+        Self {
+            limits,
+            schedule: Schedule::default(),
+        }
     }
 }
 
 fn tensor_info(name: &str, description: &Description, start: usize) -> Result<TensorInfo> {
     let dtype = description.dtype();
     match DTYPES.iter().find(|(ours, _)| *ours == dtype) {
-        None => Err(unrepresentable(format_args!("safetensors has no dtype {dtype}"))),
+        None => Err(unrepresentable(format_args!(
+            "safetensors has no dtype {dtype}"
+        ))),
         Some(_) if name == METADATA_KEY => Err(unrepresentable("safetensors reserves that name")),
         Some(&(_, dtype)) => {
-            let shape = description.shape().iter().map(|&dim| dim as usize).collect();
+            let shape = description
+                .shape()
+                .iter()
+                .map(|&dim| dim as usize)
+                .collect();
             Ok(TensorInfo {
                 dtype,
                 shape,
@@ -163,11 +195,13 @@ fn header(outline: Outline<'_>) -> Result<Vec<u8>> {
     let (mut json, mut end) = (serde_json::Serializer::new(Vec::new()), 0);
     let mut map = json.serialize_map(None).map_err(malformed)?;
     if !outline.envelope().metadata.is_empty() {
-        map.serialize_entry(METADATA_KEY, &outline.envelope().metadata).map_err(malformed)?;
+        map.serialize_entry(METADATA_KEY, &outline.envelope().metadata)
+            .map_err(malformed)?;
     }
     for (name, description) in outline.variables() {
         let info = tensor_info(name, description, end).map_err(|error| error.in_variable(name))?;
-        map.serialize_entry(name.as_str(), &info).map_err(malformed)?;
+        map.serialize_entry(name.as_str(), &info)
+            .map_err(malformed)?;
         end = info.data_offsets.1;
     }
     map.end().map_err(malformed)?;
@@ -186,8 +220,11 @@ impl varwire::Encoder for Encoder {
         }
         out.push_copy(&(header.len() as u64).to_le_bytes());
         out.push(&header.into());
-        self.schedule
-            .start(outline.variables().map(|(name, found)| (name.clone(), found.byte_len(), ())));
+        self.schedule.start(
+            outline
+                .variables()
+                .map(|(name, found)| (name.clone(), found.byte_len(), ())),
+        );
         self.write(&Buffer::default(), out)
     }
 

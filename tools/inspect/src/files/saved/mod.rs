@@ -38,7 +38,11 @@ pub struct SavedFile<'a> {
 impl Saved {
     /// Records of a known kind, to be numbered.
     pub fn numbered(record: Record) -> Self {
-        Self { record, parameters: None, program: None }
+        Self {
+            record,
+            parameters: None,
+            program: None,
+        }
     }
 
     /// Records of the kind that a file which starts with `head` has, to be numbered.
@@ -98,7 +102,11 @@ impl Saved {
                 return Ok(());
             }
             // The real reading says how the records differ from it.
-            None => found.programs.iter().find(|program| program.is_one_file()).unwrap_or(first),
+            None => found
+                .programs
+                .iter()
+                .find(|program| program.is_one_file())
+                .unwrap_or(first),
         };
         notice(format_args!("{label}: named by the program {program}"));
         program.notice_differences(&records, label);

@@ -35,7 +35,9 @@ impl Order {
 
 /// The number that a decoder would have given this name to.
 fn number_of(name: &str) -> Option<u64> {
-    name.parse().ok().filter(|number: &u64| number.to_string() == name)
+    name.parse()
+        .ok()
+        .filter(|number: &u64| number.to_string() == name)
 }
 
 /// A file of saved tensors that is about to be written.
@@ -49,27 +51,45 @@ pub struct Target {
 impl Target {
     pub fn new(path: Option<&Path>, choice: ProgramChoice<'_>, limits: Limits) -> Self {
         match choice {
-            ProgramChoice::Beside => Self { path: path.map(Into::into), given: None, limits },
-            ProgramChoice::Given(program) => {
-                Self { path: None, given: Some(program.into()), limits }
-            }
-            ProgramChoice::None => Self { path: None, given: None, limits },
+            ProgramChoice::Beside => Self {
+                path: path.map(Into::into),
+                given: None,
+                limits,
+            },
+            ProgramChoice::Given(program) => Self {
+                path: None,
+                given: Some(program.into()),
+                limits,
+            },
+            ProgramChoice::None => Self {
+                path: None,
+                given: None,
+                limits,
+            },
         }
     }
 
     /// The order to write `variables` in. Fails if a program there would take them for others.
     pub fn order(&self, variables: &[(Name, Description)], label: &str) -> Result<Order> {
         // A file of one record is named after its variable.
-        let path =
-            self.path.as_deref().filter(|path| variables.len() > 1 || search::is_combined(path));
-        let choice = self.given.as_deref().map_or(ProgramChoice::Beside, ProgramChoice::Given);
+        let path = self
+            .path
+            .as_deref()
+            .filter(|path| variables.len() > 1 || search::is_combined(path));
+        let choice = self
+            .given
+            .as_deref()
+            .map_or(ProgramChoice::Beside, ProgramChoice::Given);
         let programs = search::find(path, choice, &self.limits)?.programs;
         if programs.is_empty() {
             notice_lost_numbering(variables, label);
         }
         let mut outcome = Ok(Order::Unnamed);
         // Paddle loads only the first kind of program, whatever else is there.
-        for program in programs.iter().take_while(|program| program.is_alike(&programs[0])) {
+        for program in programs
+            .iter()
+            .take_while(|program| program.is_alike(&programs[0]))
+        {
             outcome = obey(program, variables, label).map_err(|reason| {
                 anyhow!("{reason}; write it elsewhere, or pass --program or --no-program")
             });
@@ -84,7 +104,9 @@ impl Target {
 /// Numbered variables among named ones go by name too, which the next reader has no way to see.
 fn notice_lost_numbering(variables: &[(Name, Description)], label: &str) {
     let positions = Order::Unnamed.sort(variables.iter().map(|(name, _)| name));
-    let numbers = positions.into_iter().filter_map(|position| number_of(&variables[position].0));
+    let numbers = positions
+        .into_iter()
+        .filter_map(|position| number_of(&variables[position].0));
     if !numbers.is_sorted() {
         notice(format_args!(
             "{label}: not every variable is numbered, so the records go by name, with 10 before 2"
@@ -106,11 +128,16 @@ fn obey(program: &Program, variables: &[(Name, Description)], label: &str) -> Re
         variables.len()
     );
     let positions = order.sort(variables.iter().map(|(name, _)| name));
-    let records: Vec<_> =
-        positions.into_iter().map(|position| variables[position].1.clone()).collect();
+    let records: Vec<_> = positions
+        .into_iter()
+        .map(|position| variables[position].1.clone())
+        .collect();
     for (parameter, record) in program.parameters.iter().zip(&records) {
         if agreement(parameter, record) == Agreement::None {
-            bail!("{}, as the program {program} wants", describe_difference(parameter, record));
+            bail!(
+                "{}, as the program {program} wants",
+                describe_difference(parameter, record)
+            );
         }
     }
     match order {
@@ -127,7 +154,10 @@ fn check_names(program: &Program, variables: &[(Name, Description)]) -> Result<(
     let mut unwanted: HashSet<_> = variables.iter().map(|(name, _)| name).collect();
     for parameter in &program.parameters {
         let name = &parameter.name;
-        ensure!(unwanted.remove(name), "the program {program} wants {name:?}, which is missing");
+        ensure!(
+            unwanted.remove(name),
+            "the program {program} wants {name:?}, which is missing"
+        );
     }
     match unwanted.into_iter().min() {
         Some(name) => bail!("the program {program} has no parameter {name:?}"),

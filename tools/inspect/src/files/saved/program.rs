@@ -42,7 +42,10 @@ impl Program {
     pub fn read_if_paddles(path: &Path, limits: &Limits) -> Result<Option<Self>> {
         let parameters = read_parameters(path, limits);
         let parameters = parameters.with_context(|| format!("its program {}", path.display()))?;
-        Ok(parameters.map(|parameters| Self { paths: vec![path.into()], parameters }))
+        Ok(parameters.map(|parameters| Self {
+            paths: vec![path.into()],
+            parameters,
+        }))
     }
 
     /// The parameters of all of `programs`, as `paddle.jit.save` combines them.
@@ -69,7 +72,11 @@ impl Program {
 
     /// The first of `programs` that agrees best with `records`, if any agrees at all.
     pub fn best_fit<'a>(programs: &'a [Self], records: &[Description]) -> Option<&'a Self> {
-        let find = |wanted| programs.iter().find(|program| program.agreement(records) == wanted);
+        let find = |wanted| {
+            programs
+                .iter()
+                .find(|program| program.agreement(records) == wanted)
+        };
         find(Agreement::Exact).or_else(|| find(Agreement::ElementCount))
     }
 
@@ -143,7 +150,11 @@ pub fn describe_difference(parameter: &Parameter, record: &Description) -> Strin
 
 impl fmt::Display for Program {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let paths: Vec<_> = self.paths.iter().map(|path| path.display().to_string()).collect();
+        let paths: Vec<_> = self
+            .paths
+            .iter()
+            .map(|path| path.display().to_string())
+            .collect();
         f.write_str(&paths.join(" and "))
     }
 }
@@ -151,12 +162,16 @@ impl fmt::Display for Program {
 /// Whether text that starts with `head` is meant as a Paddle 3 program.
 pub fn is_json_program(head: &[u8]) -> bool {
     const KEY: &[u8] = b"\"base_code\"";
-    head.windows(KEY.len()).take(HEAD_LEN as usize).any(|window| window == KEY)
+    head.windows(KEY.len())
+        .take(HEAD_LEN as usize)
+        .any(|window| window == KEY)
 }
 
 fn read_parameters(path: &Path, limits: &Limits) -> Result<Option<Vec<Parameter>>> {
     let mut bytes = Vec::new();
-    File::open(path)?.take(limits.max_header_len.saturating_add(1)).read_to_end(&mut bytes)?;
+    File::open(path)?
+        .take(limits.max_header_len.saturating_add(1))
+        .read_to_end(&mut bytes)?;
     let error = match program::parameters(&bytes, limits) {
         Ok(parameters) => return Ok(Some(parameters)),
         Err(error) => error,

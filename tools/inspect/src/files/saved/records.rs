@@ -45,9 +45,15 @@ fn attempt(head: &[u8], record: Record, options: DecodeOptions) -> Attempt {
     let offset = error.offset().unwrap_or(0);
     match error.kind() {
         ErrorKind::InvalidLod { .. } => Attempt::InvalidLod,
-        ErrorKind::UnknownCode { what: "record version", .. }
+        ErrorKind::UnknownCode {
+            what: "record version",
+            ..
+        }
         | ErrorKind::MissingField(_)
-        | ErrorKind::OverLimit { limit: "max_lod_levels", .. } => Attempt::Misread(offset),
+        | ErrorKind::OverLimit {
+            limit: "max_lod_levels",
+            ..
+        } => Attempt::Misread(offset),
         _ => Attempt::Failed(offset),
     }
 }
@@ -74,7 +80,9 @@ pub fn scan(mut file: &File, record: Record, options: DecodeOptions) -> Result<V
         file.seek(SeekFrom::Start(start))?;
         let mut reader = Reader::new(file, saved::Decoder::with_options(record, options));
         while let Some(event) = reader.read_event()? {
-            let Event::VariableStart(_, description) = event else { continue };
+            let Event::VariableStart(_, description) = event else {
+                continue;
+            };
             check_limit!(options.limits, max_variables, records.len() + 1)?;
             let len = description.byte_len();
             records.push(description.into_plain());

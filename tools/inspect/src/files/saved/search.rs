@@ -39,14 +39,22 @@ pub fn is_combined(path: &Path) -> bool {
 /// The programs for the file at `path`, which need not exist. A pipe has no path.
 pub fn find(path: Option<&Path>, choice: ProgramChoice<'_>, limits: &Limits) -> Result<Found> {
     match (choice, path) {
-        (ProgramChoice::Given(program), _) => {
-            Ok(Found { programs: vec![Program::read(program, limits)?], is_guess: false })
-        }
+        (ProgramChoice::Given(program), _) => Ok(Found {
+            programs: vec![Program::read(program, limits)?],
+            is_guess: false,
+        }),
         (ProgramChoice::Beside, Some(path)) => {
-            let search = Search { path, neighbours: neighbours(path), limits };
+            let search = Search {
+                path,
+                neighbours: neighbours(path),
+                limits,
+            };
             let programs = search.by_name()?;
             if !programs.is_empty() {
-                return Ok(Found { programs, is_guess: false });
+                return Ok(Found {
+                    programs,
+                    is_guess: false,
+                });
             }
             // A link's records are also those of the program beside the file that it points to.
             if let Some(target) = link_target(path) {
@@ -55,7 +63,10 @@ pub fn find(path: Option<&Path>, choice: ProgramChoice<'_>, limits: &Limits) -> 
                     return Ok(found);
                 }
             }
-            Ok(Found { programs: search.by_folder(), is_guess: true })
+            Ok(Found {
+                programs: search.by_folder(),
+                is_guess: true,
+            })
         }
         _ => Ok(Found::default()),
     }
@@ -82,7 +93,11 @@ impl Search<'_> {
         let of_folder = ["__model__.json", "__model__"].map(|name| self.path.with_file_name(name));
         let mut programs = Vec::new();
         let mut failures = Vec::new();
-        for path in of_stem.iter().chain(&of_folder).filter(|path| path.is_file()) {
+        for path in of_stem
+            .iter()
+            .chain(&of_folder)
+            .filter(|path| path.is_file())
+        {
             match Program::read_if_paddles(path, self.limits) {
                 Ok(Some(program)) => {
                     let mut methods = self.methods_beside(path);
@@ -121,10 +136,16 @@ impl Search<'_> {
         let mut paths = self.neighbours.clone();
         paths.retain(|path| !path.with_extension("pdiparams").exists() && could_be_program(path));
         // One program can be there in both formats.
-        if paths.iter().any(|path| path.file_stem() != paths[0].file_stem()) {
+        if paths
+            .iter()
+            .any(|path| path.file_stem() != paths[0].file_stem())
+        {
             return Vec::new();
         }
-        paths.iter().filter_map(|path| Program::read(path, self.limits).ok()).collect()
+        paths
+            .iter()
+            .filter_map(|path| Program::read(path, self.limits).ok())
+            .collect()
     }
 
     /// For `m.json`, the programs `m.METHOD.json`, in which `paddle.jit.save` puts the other methods
@@ -148,7 +169,11 @@ impl Search<'_> {
 fn neighbours(path: &Path) -> Vec<PathBuf> {
     let mut paths = Vec::new();
     // A folder that cannot be listed still has its programs found by name.
-    for entry in fs::read_dir(path.with_file_name(".")).into_iter().flatten().flatten() {
+    for entry in fs::read_dir(path.with_file_name("."))
+        .into_iter()
+        .flatten()
+        .flatten()
+    {
         let other = path.with_file_name(entry.file_name());
         let extension = other.extension().and_then(|extension| extension.to_str());
         let is_named_so =
@@ -172,6 +197,8 @@ fn could_be_program(path: &Path) -> bool {
         return true;
     }
     let mut head = Vec::new();
-    File::open(path).and_then(|file| file.take(HEAD_LEN).read_to_end(&mut head)).is_ok()
+    File::open(path)
+        .and_then(|file| file.take(HEAD_LEN).read_to_end(&mut head))
+        .is_ok()
         && is_json_program(&head)
 }

@@ -46,7 +46,9 @@ pub fn reply_len(variables: &[(&Name, &Description)]) -> u64 {
         len += REPLY_OVERHEAD_LEN + 4 * name.len() as u64;
         // On Paddle's wire an offset takes up to eleven bytes.
         len += 12 * variable.lod().levels().iter().map(Vec::len).sum::<usize>() as u64;
-        len += variable.rows().map_or(0, |rows| MAX_COPIED_LEN.min(rows.id_bytes().len() as u64));
+        len += variable
+            .rows()
+            .map_or(0, |rows| MAX_COPIED_LEN.min(rows.id_bytes().len() as u64));
         copied_values_len += MAX_COPIED_LEN.min(variable.byte_len());
         meshes.extend(mesh_of(variable));
     }

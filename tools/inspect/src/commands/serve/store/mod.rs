@@ -125,11 +125,16 @@ impl Store {
 fn with_own_ids(request: Message) -> varwire::Result<Message> {
     let (envelope, mut variables) = request.into_parts();
     for (_, variable) in &mut variables {
-        let Some(rows) = variable.rows() else { continue };
+        let Some(rows) = variable.rows() else {
+            continue;
+        };
         let mut ids = rows.id_bytes().clone();
         ids.make_mut()?;
-        let description =
-            variable.description().clone().into_plain().with_rows(rows.height(), ids)?;
+        let description = variable
+            .description()
+            .clone()
+            .into_plain()
+            .with_rows(rows.height(), ids)?;
         *variable = Variable::new(description, variable.storage().clone())?;
     }
     // Looking a name up in a large message builds its index.

@@ -59,7 +59,9 @@ impl Variables {
         if request.envelope().name == SUM {
             let total = self.get_after(request, TOTAL)?;
             for (name, term) in request.variables() {
-                total.check_add(term).map_err(|error| error.in_variable(name))?;
+                total
+                    .check_add(term)
+                    .map_err(|error| error.in_variable(name))?;
             }
             // It is one of its own terms, or a reply is still sending it.
             let needs_copy = match request.get(TOTAL) {
@@ -74,7 +76,11 @@ impl Variables {
         for name in &request.envelope().recv {
             asked.push((name, self.get_after(request, name)?.description()));
         }
-        Ok(Needs { stored_len, reply_len: cost::reply_len(&asked), copy_len })
+        Ok(Needs {
+            stored_len,
+            reply_len: cost::reply_len(&asked),
+            copy_len,
+        })
     }
 
     /// Carries out a request that has passed [`check`](Self::check), whole or not at all. Returns
@@ -109,7 +115,14 @@ impl Variables {
                 Arc::clone(mesh_shares.entry(mesh.clone()).or_insert_with(split))
             });
             let _share = share.split_off(cost::own_len(&name, &variable));
-            self.by_name.insert(name, Arc::new(Stored { variable, _share, mesh_share }));
+            self.by_name.insert(
+                name,
+                Arc::new(Stored {
+                    variable,
+                    _share,
+                    mesh_share,
+                }),
+            );
         }
         self.stored_len = needs.stored_len;
         for name in &envelope.recv {
@@ -135,7 +148,10 @@ impl Variables {
             if let Some(start) = start {
                 values.copy_from_slice(start.bytes());
             }
-            request.variables().iter().try_for_each(|(_, term)| total.add(term))
+            request
+                .variables()
+                .iter()
+                .try_for_each(|(_, term)| total.add(term))
         };
         if let Some(own) = request.get(TOTAL) {
             if self.can_overwrite_total(own)
@@ -155,7 +171,11 @@ impl Variables {
             let mut variable = stored.variable.clone();
             add_to(&mut variable, None)?;
             let mesh_share = stored.mesh_share.clone();
-            *stored = Arc::new(Stored { variable, _share: copy_share, mesh_share });
+            *stored = Arc::new(Stored {
+                variable,
+                _share: copy_share,
+                mesh_share,
+            });
         }
         Ok(None)
     }
@@ -171,22 +191,34 @@ impl Variables {
         let mut asked = try_with_capacity(request.envelope().recv.len())?;
         for name in &request.envelope().recv {
             check_headroom(ITEM_LEN)?;
-            asked.push((name.clone(), self.get_after(request, name)?.description().clone()));
+            asked.push((
+                name.clone(),
+                self.get_after(request, name)?.description().clone(),
+            ));
         }
-        encoder.start(Outline::new(&request.envelope().reply(), &asked)?, &mut Pieces::new())
+        encoder.start(
+            Outline::new(&request.envelope().reply(), &asked)?,
+            &mut Pieces::new(),
+        )
     }
 
     /// The variable of that name once `request` has been stored.
     fn get_after<'a>(&'a self, request: &'a Message, name: &str) -> Result<&'a Variable> {
         let stored = || self.by_name.get(name).map(|stored| &stored.variable);
-        request.get(name).or_else(stored).ok_or_else(|| unknown(name))
+        request
+            .get(name)
+            .or_else(stored)
+            .ok_or_else(|| unknown(name))
     }
 
     fn stored_len_after(&self, request: &Message) -> u64 {
         let mut len = self.stored_len;
         for (name, new) in request.variables() {
             len += cost::stored_len(name, new);
-            len -= self.by_name.get(name).map_or(0, |old| cost::stored_len(name, &old.variable));
+            len -= self
+                .by_name
+                .get(name)
+                .map_or(0, |old| cost::stored_len(name, &old.variable));
         }
         len
     }
