@@ -1,6 +1,6 @@
 //! The codecs, by id.
 
-use varwire_core::support::Stream;
+use varwire_core::copy::Stream;
 use varwire_core::{DType, ErrorKind, Result};
 
 use crate::cursor::{Fault, Sink, Source};

@@ -4,7 +4,7 @@
 //! that were widened, the low fields end up constant.
 
 use varwire_core::DType;
-use varwire_core::support::{Fence, Stream};
+use varwire_core::copy::{Fence, Stream};
 
 use crate::Workspace;
 use crate::cursor::{Decoded, Sink, Source, check_width};

@@ -37,8 +37,7 @@ pub use isa::Isa;
 #[doc(hidden)]
 pub use workspace::{check_workspace, free_workspace};
 
-use varwire_core::support::malformed;
-use varwire_core::{DType, Result};
+use varwire_core::{DType, Error, Result};
 
 use cursor::Fault;
 use workspace::Workspace;
@@ -97,7 +96,7 @@ impl Isa {
         let decoded = Workspace::with(self, |work| codec.decode(work, payload, out, streamed));
         decoded.map_err(|fault| match fault {
             Fault::Invalid(rule) => {
-                malformed(format_args!("invalid {} chunk: {rule}", codec.name()))
+                Error::malformed(format_args!("invalid {} chunk: {rule}", codec.name()))
             }
             Fault::Unknown(error) => error,
         })

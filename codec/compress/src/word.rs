@@ -7,7 +7,7 @@ pub(crate) fn width_of(dtype: DType) -> usize {
     match dtype {
         DType::C64 => 4,
         DType::C128 => 8,
-        _ => varwire_core::support::element_len(dtype),
+        _ => dtype.element_len(),
     }
 }
 

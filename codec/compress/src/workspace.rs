@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use varwire_core::Result;
-use varwire_core::support::check_headroom;
+use varwire_core::memory::check_headroom;
 
 use crate::Isa;
 use crate::symbols::{Block, Scratch};

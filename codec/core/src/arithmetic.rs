@@ -1,6 +1,6 @@
 //! What a parameter server does with what it receives: adding, and merging rows.
 
-use crate::support::{Number, check_shape};
+use crate::number::Number;
 use crate::{DType, Error, ErrorKind, Placement, Reduction, Result, Variable, with_number};
 
 impl Variable {
@@ -57,7 +57,7 @@ impl Variable {
                 return Err(ErrorKind::RowOutOfRange { id, height }.into());
             }
         }
-        check_shape(term.shape(), &expected)
+        term.check_shape(&expected)
     }
 
     /// These selected rows with each id once, in rising order. Rows of equal id are summed in

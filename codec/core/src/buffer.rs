@@ -1,12 +1,12 @@
 //! Host memory that holds values or row ids.
 
-use std::{any::Any, borrow::Cow, fmt, ops::Deref, ops::Range, sync::Arc};
+use std::{any::Any, borrow::Cow, fmt, ops::Deref, ops::RangeBounds, sync::Arc};
 
 use bytemuck::checked;
 use bytes::Bytes;
 
+use crate::memory::try_with_capacity;
 use crate::memory::{Aligned, Block};
-use crate::support::try_with_capacity;
 use crate::{Element, Error, ErrorKind, Result};
 
 /// Bytes in host memory. A clone shares them, and the first write to shared bytes copies them.
@@ -47,12 +47,23 @@ impl Buffer {
         }
     }
 
-    pub(crate) fn slice(&self, range: Range<usize>) -> Self {
-        self.to_bytes().slice(range).into()
+    /// Some of the bytes, without a copy. The slice keeps the whole buffer alive.
+    ///
+    /// # Panics
+    /// If the range is reversed or reaches past the end.
+    pub fn slice(&self, range: impl RangeBounds<usize>) -> Self {
+        let bounds = (range.start_bound().cloned(), range.end_bound().cloned());
+        // A clone of owned memory needs no allocation, and can be written again once it is alone.
+        if self[bounds].len() == self.len() {
+            return self.clone();
+        }
+        self.to_bytes().slice(bounds).into()
     }
 
-    /// Readies the buffer to be overwritten with `len` bytes, if it can be without allocating.
-    pub(crate) fn refit(&mut self, len: usize) -> bool {
+    /// Readies the buffer to be overwritten with `len` bytes, and returns whether that was possible
+    /// without allocating.
+    #[doc(hidden)]
+    pub fn refit(&mut self, len: usize) -> bool {
         self.block_mut().is_some_and(|block| block.refit(len))
     }
 

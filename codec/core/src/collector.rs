@@ -2,8 +2,9 @@
 
 use bytes::Bytes;
 
+use crate::decoder::until_error;
+use crate::memory::{try_reserve, try_with_capacity};
 use crate::spares::Spares;
-use crate::support::{try_reserve, try_with_capacity, until_error};
 use crate::{
     Buffer, Decoder, Description, Envelope, Error, ErrorKind, Event, Message, Name, Result,
     Variable,
@@ -175,19 +176,14 @@ impl<D: Decoder> Collector<D> {
         error
     }
 
-    /// As [`Decoder::decode`].
+    /// The next message, which must end within `input`.
     #[inline(always)]
-    pub(crate) fn only_message(&mut self, input: &mut Bytes) -> Result<Message> {
-        let fault = if !self.collect_message(input)? && self.decoder.finish()?.is_none() {
-            ErrorKind::Truncated { missing: 1 }
-        } else if !input.is_empty() {
-            ErrorKind::TrailingBytes {
-                len: input.len() as u64,
-            }
-        } else {
-            return Ok(self.take_message());
-        };
-        Err(Error::from(fault).at(self.decoder.position()))
+    pub(crate) fn whole_message(&mut self, input: &mut Bytes) -> Result<Message> {
+        if !self.collect_message(input)? && self.decoder.finish()?.is_none() {
+            let error = Error::from(ErrorKind::Truncated { missing: 1 });
+            return Err(error.at(self.decoder.position()));
+        }
+        Ok(self.take_message())
     }
 
     /// Returns whether the message is complete.
@@ -249,7 +245,7 @@ impl<D: Decoder> Collector<D> {
     #[inline(always)]
     fn take_message(&mut self) -> Message {
         let envelope = self.envelope.take().unwrap_or_default();
-        Message::from_parts(envelope, std::mem::take(&mut self.variables))
+        Message::from_distinct(envelope, std::mem::take(&mut self.variables))
     }
 }
 

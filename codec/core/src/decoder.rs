@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use crate::support::{Throttle, until_error};
+use crate::throttle::Throttle;
 use crate::{Collector, Description, Envelope, Error, ErrorKind, Message, Name, Result, Variable};
 
 /// One step of decoding.
@@ -33,6 +33,13 @@ pub struct Stored {
     pub len: u64,
     /// The name of each codec that was used; `none` for values that were stored as they are.
     pub codecs: Vec<&'static str>,
+}
+
+impl Stored {
+    /// Values that were stored in `len` bytes, by these codecs.
+    pub fn new(len: u64, codecs: Vec<&'static str>) -> Self {
+        Self { len, codecs }
+    }
 }
 
 /// Turns bytes, cut anywhere, into [`Event`]s. It does no I/O, and unread input stays with the
@@ -130,18 +137,33 @@ pub trait Decoder {
 
     /// Decodes input that is exactly one message. Raw values are slices of it.
     #[inline]
-    fn decode(mut self, mut input: Bytes) -> Result<Message>
+    fn decode(mut self, input: Bytes) -> Result<Message>
     where
         Self: Sized,
     {
-        match self.take_message(&mut input)? {
-            Some(message) if input.is_empty() => Ok(message),
-            Some(_) => Err(Error::from(ErrorKind::TrailingBytes {
-                len: input.len() as u64,
-            })
-            .at(self.position())),
-            None => Collector::new(&mut self).only_message(&mut input),
+        self.decode_next(input)
+    }
+
+    /// Like [`decode`](Self::decode), but keeps the decoder for later messages, each in an input of
+    /// its own. Offsets in errors go on counting from the first input.
+    ///
+    /// # Errors
+    /// Fails if the message is invalid, ends early or is followed by more bytes. The decoder is
+    /// then of no more use, unless the error [is recoverable](Error::is_recoverable).
+    #[inline]
+    fn decode_next(&mut self, mut input: Bytes) -> Result<Message>
+    where
+        Self: Sized,
+    {
+        let message = match self.take_message(&mut input)? {
+            Some(message) => message,
+            None => Collector::new(&mut *self).whole_message(&mut input)?,
+        };
+        if !input.is_empty() {
+            let len = input.len() as u64;
+            return Err(Error::from(ErrorKind::TrailingBytes { len }).at(self.position()));
         }
+        Ok(message)
     }
 }
 
@@ -151,4 +173,19 @@ impl<D: Decoder + ?Sized> Decoder for &mut D {
 
 impl<D: Decoder + ?Sized> Decoder for Box<D> {
     crate::forward_decoder!(self => **self);
+}
+
+/// Yields what `step` gives, up to its first `None` or just past its first error.
+pub(crate) fn until_error<T>(
+    mut step: impl FnMut() -> Result<Option<T>>,
+) -> impl Iterator<Item = Result<T>> {
+    let mut has_failed = false;
+    std::iter::from_fn(move || {
+        if has_failed {
+            return None;
+        }
+        let outcome = step();
+        has_failed = outcome.is_err();
+        outcome.transpose()
+    })
 }

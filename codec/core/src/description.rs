@@ -209,6 +209,44 @@ impl Description {
         }
     }
 
+    /// The size of the LoD offsets or row ids, which come on top of the values.
+    #[inline]
+    pub fn index_len(&self) -> u64 {
+        match &self.kind {
+            Kind::Dense(lod) => {
+                let offset_count: usize = lod.levels().iter().map(Vec::len).sum();
+                (offset_count * size_of::<u64>()) as u64
+            }
+            Kind::SelectedRows(rows) => rows.id_bytes().len() as u64,
+            Kind::Dist(_) => 0,
+        }
+    }
+
+    /// Checks that the elements are of the `expected` type.
+    ///
+    /// # Errors
+    /// [`ErrorKind::DTypeMismatch`] if they are not.
+    pub fn check_dtype(&self, expected: DType) -> Result<()> {
+        let found = self.dtype;
+        if found != expected {
+            return Err(ErrorKind::DTypeMismatch { expected, found }.into());
+        }
+        Ok(())
+    }
+
+    /// Checks that the values have the `expected` shape.
+    ///
+    /// # Errors
+    /// [`ErrorKind::ShapeMismatch`] if they do not.
+    pub fn check_shape(&self, expected: &[u64]) -> Result<()> {
+        if self.shape() != expected {
+            let expected = expected.to_vec();
+            let found = self.shape.to_vec();
+            return Err(ErrorKind::ShapeMismatch { expected, found }.into());
+        }
+        Ok(())
+    }
+
     fn with_kind(self, kind: Kind) -> Result<Self> {
         if !self.is_plain() {
             let reason = "only a plain dense tensor can take on LoD, row ids or a distribution";

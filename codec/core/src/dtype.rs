@@ -1,16 +1,26 @@
 //! Element types, and the Rust types that stand for them.
+//!
+//! The table below is the one place that knows each dtype. Arithmetic, compression, sharding and
+//! the tool all work from what its rows say. `docs/extending.md` tells how to add a row.
 
 use std::fmt;
 
 use half::{bf16, f16};
 
+use crate::number::Component::{self, Bool, Signed, Unsigned};
+use crate::number::Float;
+
+/// Makes [`DType`] and its accessors from the rows of the table.
 macro_rules! dtypes {
-    ($($(#[$doc:meta])* $variant:ident $name:literal $bits:literal,)*) => {
+    ($($(#[$doc:meta])* $variant:ident, $name:literal, $count:literal x $component:expr;)*) => {
         /// The type of a tensor's elements. Values are little-endian.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
         pub enum DType {
-            $(#[doc = concat!("`", $name, "`")] $(#[$doc])* $variant,)*
+            $(
+                $(#[$doc])*
+                $variant,
+            )*
         }
 
         impl DType {
@@ -19,43 +29,77 @@ macro_rules! dtypes {
 
             /// The short name, such as `bf16`.
             pub const fn name(self) -> &'static str {
-                match self { $(Self::$variant => $name,)* }
+                match self {
+                    $(Self::$variant => $name,)*
+                }
             }
 
             /// The size of one element. It counts bits so that sub-byte dtypes can be added.
             #[inline]
             pub const fn bits(self) -> u32 {
-                match self { $(Self::$variant => $bits,)* }
+                match self {
+                    $(Self::$variant => const { $count * $component.bits() },)*
+                }
+            }
+
+            /// The kind of number that an element is made of. A complex element is two of them.
+            #[doc(hidden)]
+            #[inline]
+            pub const fn component(self) -> Component {
+                match self {
+                    $(Self::$variant => $component,)*
+                }
             }
         }
     };
 }
 
+// A row is: the variant, its short name, and the numbers that make up one element.
+// New rows go last, since programs may have stored `dtype as u8`.
 dtypes! {
-    /// in one byte
-    Bool "bool" 8,
-    U8 "u8" 8,
-    U16 "u16" 16,
-    U32 "u32" 32,
-    U64 "u64" 64,
-    I8 "i8" 8,
-    I16 "i16" 16,
-    I32 "i32" 32,
-    I64 "i64" 64,
-    /// (IEEE binary16)
-    F16 "f16" 16,
-    /// (the top half of an `f32`)
-    BF16 "bf16" 16,
-    F32 "f32" 32,
-    F64 "f64" 64,
-    /// (two `f32`, the real part first)
-    C64 "c64" 64,
-    /// (two `f64`, the real part first)
-    C128 "c128" 128,
-    /// (4 exponent bits, 3 mantissa bits, no infinities)
-    F8E4M3 "f8e4m3" 8,
-    /// (5 exponent bits, 2 mantissa bits)
-    F8E5M2 "f8e5m2" 8,
+    /// A truth value in one byte, 0 or 1.
+    Bool, "bool", 1 x Bool;
+    /// An unsigned integer of 8 bits.
+    U8, "u8", 1 x Unsigned { bits: 8 };
+    /// An unsigned integer of 16 bits.
+    U16, "u16", 1 x Unsigned { bits: 16 };
+    /// An unsigned integer of 32 bits.
+    U32, "u32", 1 x Unsigned { bits: 32 };
+    /// An unsigned integer of 64 bits.
+    U64, "u64", 1 x Unsigned { bits: 64 };
+    /// A signed integer of 8 bits.
+    I8, "i8", 1 x Signed { bits: 8 };
+    /// A signed integer of 16 bits.
+    I16, "i16", 1 x Signed { bits: 16 };
+    /// A signed integer of 32 bits.
+    I32, "i32", 1 x Signed { bits: 32 };
+    /// A signed integer of 64 bits.
+    I64, "i64", 1 x Signed { bits: 64 };
+    /// An IEEE float of 16 bits.
+    F16, "f16", 1 x Component::F16;
+    /// A brain float: the top half of an `f32`.
+    BF16, "bf16", 1 x Component::BF16;
+    /// An IEEE float of 32 bits.
+    F32, "f32", 1 x Component::F32;
+    /// An IEEE float of 64 bits.
+    F64, "f64", 1 x Component::F64;
+    /// A complex number: two `f32`, the real part first.
+    C64, "c64", 2 x Component::F32;
+    /// A complex number: two `f64`, the real part first.
+    C128, "c128", 2 x Component::F64;
+    /// A float of 8 bits with 4 exponent bits and 3 mantissa bits. It has no infinities.
+    F8E4M3, "f8e4m3", 1 x Component::Float(Float::without_infinities(4, 3));
+    /// A float of 8 bits with 5 exponent bits and 2 mantissa bits: the top half of an `f16`.
+    F8E5M2, "f8e5m2", 1 x Component::Float(Float::ieee(5, 2));
+}
+
+impl DType {
+    /// The size of one element in bytes.
+    #[doc(hidden)]
+    #[inline]
+    pub const fn element_len(self) -> usize {
+        self.bits() as usize / 8
+    }
 }
 
 impl fmt::Display for DType {
@@ -76,20 +120,36 @@ pub trait Element: sealed::Sealed {
 mod sealed {
     use bytemuck::{CheckedBitPattern, NoUninit, Pod};
 
+    /// Keeps other crates from implementing [`Element`](super::Element), and says that an element
+    /// can be viewed as bytes.
     pub trait Sealed: NoUninit + CheckedBitPattern<Bits: Pod + Send + Sync> + Send + Sync {}
 }
 
 macro_rules! elements {
-    ($($type:ty => $dtype:ident),*) => {$(
+    ($($type:ty => $dtype:ident,)*) => {$(
         impl sealed::Sealed for $type {}
+
         impl Element for $type {
             const DTYPE: DType = DType::$dtype;
         }
     )*};
 }
 
+// A dtype needs no Rust type. Those that have one get typed access to their values.
 elements! {
-    bool => Bool, u8 => U8, u16 => U16, u32 => U32, u64 => U64,
-    i8 => I8, i16 => I16, i32 => I32, i64 => I64,
-    f16 => F16, bf16 => BF16, f32 => F32, f64 => F64, [f32; 2] => C64, [f64; 2] => C128
+    bool => Bool,
+    u8 => U8,
+    u16 => U16,
+    u32 => U32,
+    u64 => U64,
+    i8 => I8,
+    i16 => I16,
+    i32 => I32,
+    i64 => I64,
+    f16 => F16,
+    bf16 => BF16,
+    f32 => F32,
+    f64 => F64,
+    [f32; 2] => C64,
+    [f64; 2] => C128,
 }

@@ -215,6 +215,54 @@ impl Error {
     }
 }
 
+/// Errors for those who write a format.
+impl Error {
+    /// An [`ErrorKind::Malformed`]: the input breaks a rule of its format.
+    #[cold]
+    pub fn malformed(reason: impl ToString) -> Self {
+        ErrorKind::Malformed(reason.to_string()).into()
+    }
+
+    /// An [`ErrorKind::Unrepresentable`]: the format cannot hold something in the message.
+    #[cold]
+    pub fn unrepresentable(reason: impl ToString) -> Self {
+        ErrorKind::Unrepresentable(reason.to_string()).into()
+    }
+
+    /// An [`ErrorKind::Unsupported`], which reads "`what` is not supported".
+    #[cold]
+    pub fn unsupported(what: impl ToString) -> Self {
+        ErrorKind::Unsupported(what.to_string()).into()
+    }
+
+    /// An [`ErrorKind::OverLimit`].
+    #[doc(hidden)]
+    #[cold]
+    pub fn over_limit(limit: &'static str, value: u64, max: u64) -> Self {
+        ErrorKind::OverLimit { limit, value, max }.into()
+    }
+
+    /// The error of a decoder that is used after an error.
+    #[doc(hidden)]
+    #[cold]
+    pub fn already_failed() -> Self {
+        ErrorKind::Misuse("the decoder has already failed").into()
+    }
+
+    /// The error of [`Decoder::accept_raw`](crate::Decoder::accept_raw) given too many bytes.
+    #[doc(hidden)]
+    #[cold]
+    pub fn beyond_raw() -> Self {
+        ErrorKind::Misuse("accept_raw was given more than raw_len bytes").into()
+    }
+
+    /// The error of [`Decoder::finish`](crate::Decoder::finish) while events are waiting.
+    #[cold]
+    pub fn finished_early() -> Self {
+        ErrorKind::Misuse("finish was called before the last event was taken").into()
+    }
+}
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // Names come from a peer: `{:?}` escapes their control characters.

@@ -17,19 +17,20 @@
 #[cfg(target_endian = "big")]
 compile_error!("varwire views little-endian values in place, so it needs a little-endian target");
 
+pub mod format;
+
 mod arithmetic;
 mod buffer;
 mod collector;
 mod decoder;
 mod description;
-mod dist;
 mod dtype;
 mod encoder;
 mod envelope;
 mod error;
+mod forward;
 mod limits;
 mod lod;
-mod memory;
 mod message;
 mod name;
 mod outline;
@@ -39,8 +40,20 @@ mod scope;
 mod spares;
 mod variable;
 
+// The other varwire crates use these modules. Like every item that is hidden from the
+// documentation, they are not public API and can change in any release.
 #[doc(hidden)]
-pub mod support;
+pub mod codes;
+#[doc(hidden)]
+pub mod copy;
+#[doc(hidden)]
+pub mod dist;
+#[doc(hidden)]
+pub mod memory;
+#[doc(hidden)]
+pub mod number;
+#[doc(hidden)]
+pub mod throttle;
 
 pub use buffer::Buffer;
 pub use bytes::Bytes;

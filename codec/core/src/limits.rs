@@ -4,8 +4,8 @@
 /// accepts whatever a writer with equal limits produces.
 ///
 /// ```
-/// let mut limits = varwire_core::Limits::default();
-/// limits.max_values_len = 1 << 30;
+/// let limits = varwire_core::Limits::default().with_max_values_len(1 << 30);
+/// assert_eq!(limits.max_rank, 32);
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -28,6 +28,56 @@ pub struct Limits {
     /// The default of `u64::MAX` leaves them to `max_values_len`, whatever that is set to, and on
     /// Paddle's wire to `max_header_len`.
     pub max_index_len: u64,
+}
+
+impl Limits {
+    /// These limits with another [`max_header_len`](Self::max_header_len).
+    pub fn with_max_header_len(mut self, max_header_len: u64) -> Self {
+        self.max_header_len = max_header_len;
+        self
+    }
+
+    /// These limits with another [`max_variables`](Self::max_variables).
+    pub fn with_max_variables(mut self, max_variables: u64) -> Self {
+        self.max_variables = max_variables;
+        self
+    }
+
+    /// These limits with another [`max_rank`](Self::max_rank).
+    pub fn with_max_rank(mut self, max_rank: u64) -> Self {
+        self.max_rank = max_rank;
+        self
+    }
+
+    /// These limits with another [`max_lod_levels`](Self::max_lod_levels).
+    pub fn with_max_lod_levels(mut self, max_lod_levels: u64) -> Self {
+        self.max_lod_levels = max_lod_levels;
+        self
+    }
+
+    /// These limits with another [`max_mesh_ranks`](Self::max_mesh_ranks).
+    pub fn with_max_mesh_ranks(mut self, max_mesh_ranks: u64) -> Self {
+        self.max_mesh_ranks = max_mesh_ranks;
+        self
+    }
+
+    /// These limits with another [`max_name_len`](Self::max_name_len).
+    pub fn with_max_name_len(mut self, max_name_len: u64) -> Self {
+        self.max_name_len = max_name_len;
+        self
+    }
+
+    /// These limits with another [`max_values_len`](Self::max_values_len).
+    pub fn with_max_values_len(mut self, max_values_len: u64) -> Self {
+        self.max_values_len = max_values_len;
+        self
+    }
+
+    /// These limits with another [`max_index_len`](Self::max_index_len).
+    pub fn with_max_index_len(mut self, max_index_len: u64) -> Self {
+        self.max_index_len = max_index_len;
+        self
+    }
 }
 
 impl Default for Limits {

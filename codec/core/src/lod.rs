@@ -2,6 +2,7 @@
 
 use std::{ops::Range, sync::Arc};
 
+use crate::memory::try_with_capacity;
 use crate::{Error, ErrorKind, Result};
 
 /// Zero or more levels of sequence offsets, outermost first.
@@ -67,6 +68,15 @@ impl Lod {
                 .map(|(at, level)| offsets((at, level.as_ref())))
                 .collect::<Result<_>>()?,
         )
+    }
+
+    /// The offsets of one level, from the little-endian `u64`s that formats store.
+    #[doc(hidden)]
+    pub fn offsets_from_le_bytes(level: &[u8]) -> Result<Vec<u64>> {
+        let (words, _) = level.as_chunks();
+        let mut offsets = try_with_capacity(words.len())?;
+        offsets.extend(words.iter().map(|&word| u64::from_le_bytes(word)));
+        Ok(offsets)
     }
 
     /// Each level's offsets.

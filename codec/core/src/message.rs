@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, fmt, sync::OnceLock};
 
-use crate::support::{ITEM_LEN, check_headroom, try_reserve, trying};
+use crate::memory::{ITEM_LEN, check_headroom, try_reserve, trying};
 use crate::{Buffer, CallError, Envelope, Error, ErrorKind, Name, Result, Variable};
 
 /// Up to this many variables, comparing names beats hashing them.
@@ -99,9 +99,10 @@ impl<S> Message<S> {
         (self.envelope, self.variables)
     }
 
-    /// The names must be distinct.
+    /// A message of variables whose names are known to be distinct.
+    #[doc(hidden)]
     #[inline]
-    pub(crate) fn from_parts(envelope: Envelope, variables: Vec<(Name, Variable<S>)>) -> Self {
+    pub fn from_distinct(envelope: Envelope, variables: Vec<(Name, Variable<S>)>) -> Self {
         Self {
             envelope,
             variables,
@@ -112,7 +113,7 @@ impl<S> Message<S> {
 
 impl<S> From<Envelope> for Message<S> {
     fn from(envelope: Envelope) -> Self {
-        Self::from_parts(envelope, Vec::new())
+        Self::from_distinct(envelope, Vec::new())
     }
 }
 

@@ -1,6 +1,6 @@
 //! A message without its values.
 
-use crate::support::find_repeat;
+use crate::format::find_repeat;
 use crate::{Description, Envelope, Error, ErrorKind, Message, Name, Result, Variable};
 
 /// An envelope and the descriptions of its variables: what an [`Encoder`](crate::Encoder) must know

@@ -4,13 +4,14 @@ use std::{collections::VecDeque, io::IoSlice};
 
 use bytes::{Buf, Bytes, BytesMut};
 
+use crate::memory::check_headroom;
 use crate::{Buffer, Result};
 
 /// Shorter values are copied beside their neighbours: a piece of their own would cost more.
-pub(crate) const MIN_SHARED_LEN: usize = 4 << 10;
+const MIN_SHARED_LEN: usize = 4 << 10;
 
 /// Merged bytes are cut off as a piece at about this size, so that they are never reallocated far.
-pub(crate) const MAX_MERGED_LEN: usize = 1 << 20;
+const MAX_MERGED_LEN: usize = 1 << 20;
 
 /// The most that one write is offered. macOS refuses a vectored write of 2 GiB, and on Windows an
 /// `IoSlice` of over 4 GiB panics.
@@ -100,16 +101,50 @@ impl Pieces {
         Ok(whole.to_bytes())
     }
 
-    #[inline]
-    pub(crate) fn merged(&mut self) -> &mut BytesMut {
-        &mut self.merged
-    }
-
     fn seal(&mut self) {
         if !self.merged.is_empty() {
             self.sealed_len += self.merged.len() as u64;
             self.sealed.push_back(self.merged.split().freeze());
         }
+    }
+}
+
+/// For the encoders of varwire, which write many small things and must not run out of memory.
+#[doc(hidden)]
+impl Pieces {
+    /// How many bytes [`push`](Self::push) copies when it is given `len`.
+    #[inline]
+    pub fn merged_len(len: u64) -> u64 {
+        if len < MIN_SHARED_LEN as u64 { len } else { 0 }
+    }
+
+    /// Fails unless there is memory to copy `len` bytes into a queue.
+    #[inline]
+    pub fn check_headroom(len: u64) -> Result<()> {
+        // A piece grows by doubling, and can need its old memory while it does.
+        check_headroom(2 * len + len.min(MAX_MERGED_LEN as u64))
+    }
+
+    /// Makes room for small writes of about `len` bytes in all, and returns where they go.
+    #[inline]
+    pub fn reserve(&mut self, len: u64) -> &mut BytesMut {
+        let len = len.min(MAX_MERGED_LEN as u64) as usize;
+        if self.merged.capacity() == 0 {
+            // This is faster than growing an empty buffer.
+            self.merged = BytesMut::with_capacity(len);
+        } else {
+            self.merged.reserve(len);
+        }
+        &mut self.merged
+    }
+
+    /// Appends the first `len` of `bytes`. It copies all of them and then drops the excess, because
+    /// a copy of fixed length compiles to a few moves and any other to a call.
+    #[inline(always)]
+    pub fn push_short<const N: usize>(&mut self, bytes: &[u8; N], len: usize) {
+        self.push_copy(bytes);
+        let excess_len = N - len;
+        self.merged.truncate(self.merged.len() - excess_len);
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::support::{check_count, malformed};
-use crate::{Buffer, Result};
+use crate::format::check_count;
+use crate::{Buffer, Error, Result};
 
 /// Which rows of a taller table a tensor holds: the table's height, and an id for each row.
 ///
@@ -18,16 +18,16 @@ pub struct Rows {
 impl Rows {
     pub(crate) fn new(height: u64, ids: Buffer, shape: &[u64]) -> Result<Self> {
         let Some(&expected) = shape.first() else {
-            return Err(malformed("selected rows need at least one dim"));
+            return Err(Error::malformed("selected rows need at least one dim"));
         };
         if i64::try_from(height).is_err() {
-            return Err(malformed(format_args!(
+            return Err(Error::malformed(format_args!(
                 "the height {height} is above 2^63-1"
             )));
         }
         if !ids.len().is_multiple_of(8) {
             let reason = format!("{} bytes are not a whole number of i64 row ids", ids.len());
-            return Err(malformed(reason));
+            return Err(Error::malformed(reason));
         }
         check_count("row ids", ids.len() as u64 / 8, "the first dim", expected)?;
         Ok(Self {

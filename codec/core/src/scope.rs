@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::support::check_headroom;
+use crate::memory::check_headroom;
 use crate::{Buffer, Envelope, Error, ErrorKind, Message, Name, Result, Storage, Variable};
 
 /// Received values up to this size are always copied out of the input.

@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, ops::Deref};
 
-use crate::{Buffer, Description, Element, ErrorKind, Layout, Lod, Result, Sharding};
+use crate::{Buffer, Bytes, Description, Element, ErrorKind, Layout, Lod, Result, Sharding};
 
 /// A [`Description`] and values of exactly the size that it calls for.
 ///
@@ -59,15 +59,6 @@ impl<S: Storage> Variable<S> {
 }
 
 impl<S> Variable<S> {
-    /// The sizes must agree.
-    #[inline(always)]
-    pub(crate) fn from_parts(description: Description, storage: S) -> Self {
-        Self {
-            description,
-            storage,
-        }
-    }
-
     /// The same values as a LoD tensor.
     pub fn with_lod(self, lod: Lod) -> Result<Self> {
         Ok(Self {
@@ -172,8 +163,23 @@ impl Variable {
         }))
     }
 
-    pub(crate) fn check_dtype(&self, expected: crate::DType) -> Result<()> {
-        crate::support::check_dtype(self.dtype(), expected)
+    /// A variable whose values are the next bytes of `input`, which must hold them and
+    /// `trailer_len` more. Those are passed over.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn split_from(description: Description, input: &mut Bytes, trailer_len: usize) -> Self {
+        let len = description.byte_len() as usize;
+        // Moving the last of the input spares two atomic operations.
+        let mut values = if input.len() == len + trailer_len {
+            std::mem::take(input)
+        } else {
+            input.split_to(len + trailer_len)
+        };
+        values.truncate(len);
+        Self {
+            description,
+            storage: values.into(),
+        }
     }
 }
 

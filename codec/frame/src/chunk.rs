@@ -2,8 +2,7 @@
 
 use bytes::{Buf, BufMut};
 use varwire_compress::{Codec, Compression, Isa, MAX_CHUNK_LEN};
-use varwire_core::support::malformed;
-use varwire_core::{DType, Result};
+use varwire_core::{DType, Error, Result};
 
 use crate::crc::{self, crc};
 use crate::{ALIGNMENT, check_padding};
@@ -64,11 +63,11 @@ impl Chunk {
         if decoded_len != expected_len {
             let reason =
                 format!("a chunk decodes to {decoded_len} bytes where {expected_len} are due");
-            return Err(malformed(reason).at(offset + 8));
+            return Err(Error::malformed(reason).at(offset + 8));
         }
         if !(1..=decoded_len).contains(&stored_len) {
             let reason = format!("a chunk of {decoded_len} bytes is stored in {stored_len}");
-            return Err(malformed(reason).at(offset + 4));
+            return Err(Error::malformed(reason).at(offset + 4));
         }
         Ok(Self {
             header,

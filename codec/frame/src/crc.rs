@@ -1,7 +1,7 @@
 //! The seeded CRC-32 that covers every byte.
 
 use crc32fast::Hasher;
-use varwire_core::support::Stream;
+use varwire_core::copy::Stream;
 use varwire_core::{Error, ErrorKind, Result};
 
 use crate::threads;

@@ -1,11 +1,9 @@
 //! Reads frames.
 
 use bytes::Bytes;
-use varwire_core::support::{
-    Throttle, already_failed, beyond_raw, finished_early, join_message, split_variable,
-    try_with_capacity,
-};
-use varwire_core::{Description, Envelope, Error, Event, Message, Name, Result, Stored};
+use varwire_core::memory::try_with_capacity;
+use varwire_core::throttle::Throttle;
+use varwire_core::{Description, Envelope, Error, Event, Message, Name, Result, Stored, Variable};
 
 use crate::DecodeOptions;
 use crate::front::FrontReader;
@@ -96,7 +94,7 @@ impl Decoder {
                     Some(Event::VariableEnd)
                 }
             }),
-            State::Failed => Err(already_failed()),
+            State::Failed => Err(Error::already_failed()),
         }
     }
 
@@ -168,11 +166,14 @@ impl Decoder {
             self.section
                 .check_whole(input, len, input_end - input.len() as u64)
                 .map_err(|error| error.in_variable(&name))?;
-            variables.push((name, split_variable(description, input, trailer_len(len))));
+            variables.push((
+                name,
+                Variable::split_from(description, input, trailer_len(len)),
+            ));
         }
         (self.state, self.frame_start, self.call_id) =
             (State::Front, input_end - input.len() as u64, None);
-        Ok(Some(join_message(
+        Ok(Some(Message::from_distinct(
             std::mem::take(&mut self.envelope),
             variables,
         )))
@@ -225,7 +226,7 @@ impl varwire_core::Decoder for Decoder {
         let input_end = self.position + input.len() as u64;
         let filled = match self.state {
             State::Values => self.section.fill(input, window),
-            State::Failed => Err(already_failed()),
+            State::Failed => Err(Error::already_failed()),
             _ => Ok(0),
         };
         self.position = input_end - input.len() as u64;
@@ -278,10 +279,10 @@ impl varwire_core::Decoder for Decoder {
 
     fn accept_raw(&mut self, values: &[u8]) -> Result<()> {
         if self.state == State::Failed {
-            return Err(already_failed());
+            return Err(Error::already_failed());
         }
         if values.len() as u64 > self.raw_len() {
-            return Err(self.fail(beyond_raw()));
+            return Err(self.fail(Error::beyond_raw()));
         }
         self.section.accept_raw(values);
         self.position += values.len() as u64;
@@ -292,8 +293,11 @@ impl varwire_core::Decoder for Decoder {
         let error = match self.state {
             State::Front if self.front.is_idle() => return Ok(None),
             State::Front => self.front.truncated(),
-            State::Failed => already_failed(),
-            _ => self.section.truncated().unwrap_or_else(finished_early),
+            State::Failed => Error::already_failed(),
+            _ => self
+                .section
+                .truncated()
+                .unwrap_or_else(Error::finished_early),
         };
         Err(self.fail(error))
     }

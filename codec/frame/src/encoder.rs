@@ -1,9 +1,7 @@
 //! Writes frames.
 
-use varwire_core::support::{
-    ITEM_LEN, Schedule, Values, check_headroom, check_indexed_outline, check_merged_headroom,
-    index_len, merged_len, try_reserve, try_with_capacity,
-};
+use varwire_core::format::{Delivery, Schedule, check_indexed_outline};
+use varwire_core::memory::{ITEM_LEN, check_headroom, try_reserve, try_with_capacity};
 use varwire_core::{Buffer, DType, Description, ErrorKind, Message, Outline, Pieces, Result};
 
 use crate::flat::Builder;
@@ -53,7 +51,7 @@ impl Encoder {
     fn write_front(
         &mut self,
         outline: Outline<'_>,
-        values: Values,
+        delivery: Delivery,
         out: &mut Pieces,
     ) -> Result<()> {
         let options = &self.section.options;
@@ -64,7 +62,7 @@ impl Encoder {
         }
         let has_index = check_indexed_outline(outline, &options.limits)?;
         let copied_len = |(_, found): (_, &Description)| {
-            merged_len(found.byte_len()) + trailer_len(found.byte_len()) as u64
+            Pieces::merged_len(found.byte_len()) + trailer_len(found.byte_len()) as u64
         };
         let copied_len = outline.variables().map(copied_len).sum();
         header::write(&mut self.header, outline, options)?;
@@ -76,9 +74,9 @@ impl Encoder {
         }
         let mut front_len = self.header.bytes().len() as u64;
         for (section, _) in &indexes {
-            front_len += merged_len(section.len() as u64) + ALIGNMENT as u64;
+            front_len += Pieces::merged_len(section.len() as u64) + ALIGNMENT as u64;
         }
-        check_merged_headroom(front_len + values.copied_now(copied_len))?;
+        Pieces::check_headroom(front_len + delivery.copied_now(copied_len))?;
         self.section.seeds =
             front::write(self.header.bytes(), copied_len, &mut self.last_prefix, out);
         for (section, chunked) in indexes {
@@ -120,7 +118,7 @@ fn list_index(
     options: &EncodeOptions,
     out: &mut Vec<(Buffer, bool)>,
 ) -> Result<()> {
-    let chunked = is_chunked(index_len(description), options);
+    let chunked = is_chunked(description.index_len(), options);
     try_reserve(out, description.lod().levels().len() + 1)?;
     for level in description.lod().levels() {
         check_headroom(ITEM_LEN + 8 * level.len().min(512) as u64)?;
@@ -145,7 +143,7 @@ impl Default for Encoder {
 impl varwire_core::Encoder for Encoder {
     fn start(&mut self, outline: Outline<'_>, out: &mut Pieces) -> Result<()> {
         self.all_or_nothing(out, |encoder, out| {
-            encoder.write_front(outline, Values::Later, out)
+            encoder.write_front(outline, Delivery::Later, out)
         })?;
         let entries = outline
             .variables()
@@ -174,7 +172,7 @@ impl varwire_core::Encoder for Encoder {
     fn encode_into(&mut self, message: &Message, out: &mut Pieces) -> Result<()> {
         self.schedule.reset();
         self.all_or_nothing(out, |encoder, out| {
-            encoder.write_front(message.outline(), Values::AtOnce, out)?;
+            encoder.write_front(message.outline(), Delivery::AtOnce, out)?;
             message.variables().iter().try_for_each(|(_, variable)| {
                 Self::begin_values(&mut encoder.section, variable.byte_len(), variable.dtype());
                 encoder.section.write(variable.storage(), out)

@@ -1,7 +1,8 @@
 //! The front of a frame: the prefix, the header and its padding.
 
 use bytes::{Buf, Bytes};
-use varwire_core::support::{Gather, Throttle, malformed, push_short, reserve};
+use varwire_core::format::Gather;
+use varwire_core::throttle::Throttle;
 use varwire_core::{Envelope, Error, ErrorKind, Limits, Pieces, Result, check_limit};
 
 use crate::crc::{self, Seeds, crc};
@@ -27,11 +28,11 @@ pub(crate) fn write(
     let prefix_crc = last.crc_of(start);
     let header_crc = crc(prefix_crc, header);
     let len = (PREFIX_LEN + header.len()) as u64;
-    let merged = reserve(out, len + 2 * ALIGNMENT as u64 + merged_len);
+    let merged = out.reserve(len + 2 * ALIGNMENT as u64 + merged_len);
     merged.extend_from_slice(&start.to_le_bytes());
     merged.extend_from_slice(&(u64::from(prefix_crc) | u64::from(header_crc) << 32).to_le_bytes());
     merged.extend_from_slice(header);
-    push_short(out, &[0; ALIGNMENT], padding_len(len));
+    out.push_short(&[0; ALIGNMENT], padding_len(len));
     Seeds::new(header_crc)
 }
 
@@ -167,7 +168,9 @@ impl Prefix {
         }
         check_limit!(limits, max_header_len, header_len).map_err(|error| error.at(start + 8))?;
         if header_len > crate::flat::MAX_LEN {
-            return Err(malformed(format_args!("no header has {header_len} bytes")).at(start + 8));
+            return Err(
+                Error::malformed(format_args!("no header has {header_len} bytes")).at(start + 8),
+            );
         }
         Ok(Self {
             header_len: header_len as usize,
@@ -192,5 +195,5 @@ fn check_magic(bytes: &[u8], start: u64) -> Result<()> {
     {
         return Ok(());
     }
-    Err(malformed("not a varwire frame: its magic is wrong").at(start))
+    Err(Error::malformed("not a varwire frame: its magic is wrong").at(start))
 }

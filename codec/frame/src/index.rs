@@ -1,7 +1,7 @@
 //! The index sections of a variable: its LoD levels or its row ids.
 
 use bytes::Bytes;
-use varwire_core::support::{ITEM_LEN, check_headroom, offsets_of};
+use varwire_core::memory::{ITEM_LEN, check_headroom};
 use varwire_core::{Buffer, Description, Lod, Result};
 
 use crate::section::SectionReader;
@@ -51,7 +51,7 @@ impl IndexReader {
             Some(height) => plain.with_rows(height, sections.next().unwrap_or_default())?,
             None => plain.with_lod(Lod::new(
                 sections
-                    .map(|level| offsets_of(&level))
+                    .map(|level| Lod::offsets_from_le_bytes(&level))
                     .collect::<Result<_>>()?,
             )?)?,
         };

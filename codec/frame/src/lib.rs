@@ -53,5 +53,5 @@ fn check_padding(padding: &[u8], offset: u64) -> varwire_core::Result<()> {
         return Ok(());
     }
     let zeros = padding.iter().take_while(|&&byte| byte == 0).count();
-    Err(varwire_core::support::malformed("padding is not zero").at(offset + zeros as u64))
+    Err(varwire_core::Error::malformed("padding is not zero").at(offset + zeros as u64))
 }

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use bytes::Bytes;
-use varwire_core::support::{ITEM_LEN, Throttle, check_headroom, finished_early};
+use varwire_core::memory::{ITEM_LEN, check_headroom};
+use varwire_core::throttle::Throttle;
 use varwire_core::{Envelope, Error, ErrorKind, Name, Result, Variable};
 
 use crate::DecodeOptions;
@@ -83,7 +84,10 @@ impl View {
                 reader.skip();
                 match reader.next(&mut rest)? {
                     Step::End => Ok(()),
-                    _ => Err(reader.truncated().unwrap_or_else(finished_early).at(end)),
+                    _ => Err(reader
+                        .truncated()
+                        .unwrap_or_else(Error::finished_early)
+                        .at(end)),
                 }
             });
             passed.map_err(|error| error.in_variable(&contents.variables[variable].0))?;

@@ -4,8 +4,8 @@ use std::io;
 use std::task::{Context, Poll, ready};
 
 use bytes::{Bytes, BytesMut};
-use varwire_core::support::{check_headroom, unsupported};
-use varwire_core::{Collector, Decoder, Event, Item, Message, Result};
+use varwire_core::memory::check_headroom;
+use varwire_core::{Collector, Decoder, Error, Event, Item, Message, Result};
 
 use crate::budget::Claim;
 use crate::turn::{CALL_LEN, Turn};
@@ -64,7 +64,7 @@ impl<R: Source, D: Decoder> Inbox<R, D> {
         if self.claim.is_none() {
             let throttle = self.collector.decoder_mut().throttle();
             throttle
-                .ok_or_else(|| unsupported("a budget for this format"))?
+                .ok_or_else(|| Error::unsupported("a budget for this format"))?
                 .start_metering();
             self.claim = Some(Claim::new(budget));
         }

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use varwire_core::support::{check_headroom, slice};
+use varwire_core::memory::check_headroom;
 use varwire_core::{Buffer, Bytes, Encoder, ErrorKind, Message, Outline, Pieces, Result};
 
 use crate::turn::TURN_LEN;
@@ -199,11 +199,10 @@ impl<E: Encoder> Splitter<E> {
         };
         let step_len = values.len().min(self.encoder.step_len());
         if step_len < values.len() {
-            self.values
-                .push_front(slice(&values, step_len..values.len()));
+            self.values.push_front(values.slice(step_len..values.len()));
         }
         self.encoder
-            .write(&slice(&values, 0..step_len), &mut self.out)?;
+            .write(&values.slice(0..step_len), &mut self.out)?;
         // A message that was pushed whole ends with its last values.
         if self.values.is_empty() && self.missing_lens.is_none() {
             self.encoder.finish(&mut self.out)?;

@@ -1,7 +1,7 @@
 //! The attachment: for each variable, a little-endian `u64` length and then the values.
 
 use bytes::{Buf, Bytes};
-use varwire_core::support::{Gather, Schedule, split_variable};
+use varwire_core::format::{Gather, Schedule};
 use varwire_core::{
     Buffer, Description, Error, ErrorKind, Event, Message, Name, Outline, Pieces, Result, Variable,
 };
@@ -80,7 +80,7 @@ impl AttachmentReader {
             && let Some((name, description)) = self.upcoming.next()
         {
             input.advance(PREFIX_LEN as usize);
-            out.push((name, split_variable(description, input, 0)));
+            out.push((name, Variable::split_from(description, input, 0)));
         }
     }
 

@@ -1,10 +1,10 @@
 //! Paddle's own description of a distribution, `TensorDistAttr`.
 
-use varwire_core::support::{
-    check_sharded_dims, malformed, non_negative, try_reserve, unrepresentable,
-};
+use varwire_core::format::non_negative;
+use varwire_core::memory::try_reserve;
 use varwire_core::{
-    Bytes, ErrorKind, Limits, Mesh, Pieces, Placement, Result, Sharding, SplitRule, check_limit,
+    Bytes, Error, ErrorKind, Limits, Mesh, Pieces, Placement, Result, Sharding, SplitRule,
+    check_limit,
 };
 
 use crate::DecodeOptions;
@@ -91,9 +91,9 @@ impl DistAttr {
         dim_count: usize,
         generation: Generation,
     ) -> Result<Self> {
-        check_sharded_dims(sharding, dim_count)?;
+        sharding.check_dims(dim_count)?;
         if (generation, sharding.split_rule()) == (Generation::Nested, SplitRule::Balanced) {
-            return Err(unrepresentable(
+            return Err(Error::unrepresentable(
                 "Paddle 3.1 and later split by the ceil rule alone",
             ));
         }
@@ -107,9 +107,13 @@ impl DistAttr {
                     split_factor: 1,
                 } => shards.push((order, dim, axis)),
                 Placement::Shard { .. } => {
-                    return Err(unrepresentable("TensorDistAttr has no split factor"));
+                    return Err(Error::unrepresentable("TensorDistAttr has no split factor"));
                 }
-                _ => return Err(unrepresentable("TensorDistAttr has no partial placement")),
+                _ => {
+                    return Err(Error::unrepresentable(
+                        "TensorDistAttr has no partial placement",
+                    ));
+                }
             }
         }
         let signed = |numbers: &[u64]| numbers.iter().map(|&number| number as i64).collect();
@@ -140,7 +144,7 @@ impl DistAttr {
             ("unknown fields", !self.unknown.is_empty()),
         ];
         if let Some((what, _)) = extras.iter().find(|(_, is_set)| *is_set) {
-            return Err(unrepresentable(format_args!(
+            return Err(Error::unrepresentable(format_args!(
                 "a sharding has no place for {what}"
             )));
         }
@@ -245,7 +249,7 @@ impl DistAttr {
         if std::mem::replace(&mut self.generation, generation) != generation
             && !self.dims_mapping.is_empty()
         {
-            return Err(malformed("dims_mapping mixes the two generations"));
+            return Err(Error::malformed("dims_mapping mixes the two generations"));
         }
         push_dim(&mut self.dims_mapping, axes, limits)
     }
@@ -279,7 +283,7 @@ impl Proto for DistAttr {
                 }
                 (_, []) => integers(sink, DIMS_MAPPING, &[-1]),
                 (_, [axis]) if *axis != -1 => integers(sink, DIMS_MAPPING, axes),
-                _ => Err(unrepresentable(format_args!(
+                _ => Err(Error::unrepresentable(format_args!(
                     "up to Paddle 3.0, a dim cannot be cut by the axes {axes:?}"
                 ))),
             }?;

@@ -1,7 +1,6 @@
 //! Paddle's dtype codes.
 
-use varwire_core::support::unrepresentable;
-use varwire_core::{DType, ErrorKind, Result};
+use varwire_core::{DType, Error, ErrorKind, Result};
 
 macro_rules! codes {
     ($($dtype:ident $code:literal),*) => {
@@ -17,7 +16,7 @@ macro_rules! codes {
         pub(crate) fn to_code(dtype: DType) -> Result<u64> {
             match dtype {
                 $(DType::$dtype => Ok($code),)*
-                _ => Err(unrepresentable(format_args!("Paddle has no code for dtype {dtype}"))),
+                _ => Err(Error::unrepresentable(format_args!("Paddle has no code for dtype {dtype}"))),
             }
         }
     };

@@ -14,10 +14,8 @@
 //! ```
 
 use bytes::Bytes;
-use varwire_core::support::{
-    Framing, RawDecoder, Values, check_merged_headroom, join_message, reserve, try_with_capacity,
-    unrepresentable,
-};
+use varwire_core::format::{Cursor, Delivery, Framing, RawDecoder};
+use varwire_core::memory::try_with_capacity;
 use varwire_core::{
     Buffer, Description, Envelope, Error, ErrorKind, Event, Message, Name, Outline, Pieces, Result,
     Variable, check_limit, forward_decoder,
@@ -35,7 +33,7 @@ pub fn encode(message: &Message, options: &EncodeOptions) -> Result<(Pieces, Pie
     write_header(
         message.outline(),
         options,
-        Values::AtOnce,
+        Delivery::AtOnce,
         &mut header,
         &mut attachment,
     )?;
@@ -61,14 +59,14 @@ pub fn decode(header: Bytes, mut attachment: Bytes, options: &DecodeOptions) -> 
         let rest = Decoder::resume(envelope, reader, end - attachment.len() as u64);
         return varwire_core::Decoder::decode(rest, attachment);
     }
-    Ok(join_message(envelope, variables))
+    Ok(Message::from_distinct(envelope, variables))
 }
 
 #[inline(always)]
 fn plan<'a>(outline: Outline<'a>, options: &EncodeOptions) -> Result<(Header<'a>, Sizes)> {
     let envelope = outline.envelope();
     if (envelope.error.is_some() || !envelope.metadata.is_empty()) && !options.lossy {
-        return Err(unrepresentable(
+        return Err(Error::unrepresentable(
             "Paddle's header has no place for metadata or an error",
         ));
     }
@@ -82,13 +80,13 @@ fn plan<'a>(outline: Outline<'a>, options: &EncodeOptions) -> Result<(Header<'a>
 fn write_header(
     outline: Outline<'_>,
     options: &EncodeOptions,
-    values: Values,
+    delivery: Delivery,
     out: &mut Pieces,
     attachment: &mut Pieces,
 ) -> Result<()> {
     let (header, sizes) = plan(outline, options)?;
-    check_merged_headroom(sizes.merged_len() + values.copied_now(header.attachment_merged_len))?;
-    reserve(attachment, header.attachment_merged_len);
+    Pieces::check_headroom(sizes.merged_len() + delivery.copied_now(header.attachment_merged_len))?;
+    attachment.reserve(header.attachment_merged_len);
     sizes.write(&header, out)
 }
 
@@ -125,7 +123,13 @@ impl varwire_core::Encoder for Encoder {
     fn start(&mut self, outline: Outline<'_>, out: &mut Pieces) -> Result<()> {
         self.attachment.reset();
         self.header = Pieces::new();
-        write_header(outline, &self.options, Values::Later, &mut self.header, out)?;
+        write_header(
+            outline,
+            &self.options,
+            Delivery::Later,
+            &mut self.header,
+            out,
+        )?;
         self.attachment.start(outline, out);
         Ok(())
     }
@@ -192,7 +196,8 @@ struct Parts {
 
 impl Framing for Parts {
     #[inline]
-    fn next_event(&mut self, input: &mut Bytes, input_end: u64) -> Result<Option<Event>> {
+    fn next_event(&mut self, input: &mut Cursor) -> Result<Option<Event>> {
+        let input_end = input.position() + input.len() as u64;
         if self.envelope.is_some() {
             return Ok(self.envelope.take().map(Event::MessageStart));
         }
@@ -205,7 +210,8 @@ impl Framing for Parts {
     }
 
     #[inline]
-    fn take_whole(&mut self, input: &mut Bytes, input_end: u64, out: &mut Vec<(Name, Variable)>) {
+    fn take_whole(&mut self, input: &mut Cursor, out: &mut Vec<(Name, Variable)>) {
+        let input_end = input.position() + input.len() as u64;
         self.attachment.take_whole(input, input_end, out);
     }
 
@@ -213,7 +219,7 @@ impl Framing for Parts {
     fn finish(&mut self) -> Result<Option<Event>> {
         self.attachment.finish()?;
         if self.envelope.is_some() {
-            return Err(varwire_core::support::finished_early());
+            return Err(Error::finished_early());
         }
         Ok((!std::mem::replace(&mut self.ended, true)).then_some(Event::MessageEnd))
     }

@@ -15,8 +15,7 @@
 //! # Ok::<(), varwire_core::Error>(())
 //! ```
 
-use varwire_core::support::unrepresentable;
-use varwire_core::{Message, Result, Variable};
+use varwire_core::{Error, Message, Result, Variable};
 
 /// The name of the variable that tells a stage which microbatch a message belongs to.
 pub const MICROBATCH_ID: &str = "microbatch_id";
@@ -35,12 +34,12 @@ const MAX_MICROBATCH_ID: u32 = 1 << 24;
 /// is above 2^24.
 pub fn request(message: Message, microbatch_id: u32) -> Result<Message> {
     if message.envelope().name.is_empty() {
-        return Err(unrepresentable(
+        return Err(Error::unrepresentable(
             "a Paddle stage aborts on a message without a name",
         ));
     }
     if microbatch_id > MAX_MICROBATCH_ID {
-        return Err(unrepresentable(format_args!(
+        return Err(Error::unrepresentable(format_args!(
             "a microbatch id is at most {MAX_MICROBATCH_ID}, since it travels as an f32"
         )));
     }
@@ -60,7 +59,7 @@ pub fn request(message: Message, microbatch_id: u32) -> Result<Message> {
         if request.get(name).is_none() {
             let reason =
                 "a Paddle stage crashes when asked for a variable that the message does not carry";
-            return Err(unrepresentable(reason).in_variable(name));
+            return Err(Error::unrepresentable(reason).in_variable(name));
         }
     }
     Ok(request)

@@ -1,6 +1,6 @@
 //! From pieces to their tensor.
 
-use varwire_core::support::{element_len, try_with_capacity};
+use varwire_core::memory::try_with_capacity;
 use varwire_core::{Buffer, ErrorKind, Result, Variable};
 
 use crate::axes::Axes;
@@ -36,7 +36,7 @@ fn place(parts: &[(&Variable, Buffer)], tensor: &mut Variable) -> Result<()> {
         .clone()
         .map(|(piece, _)| Region::of_piece(dist_of(piece)?))
         .collect::<Result<Vec<_>>>()?;
-    let (shape, element_len) = (tensor.shape().to_vec(), element_len(tensor.dtype()));
+    let (shape, element_len) = (tensor.shape().to_vec(), tensor.dtype().element_len());
     let out = tensor.bytes_mut()?;
     for ((piece, values), region) in parts.zip(regions) {
         region.copy(

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 
-use varwire_core::support::{check_dtype, check_shape, element_len};
 use varwire_core::{Buffer, ErrorKind, Result, Variable};
 
 use crate::reduce::fill;
@@ -71,8 +70,8 @@ impl Receiver {
             .ok_or(ErrorKind::UnexpectedRank(source))?;
         let transfer = self.plan.receive(source);
         check_plain(region)?;
-        check_dtype(region.dtype(), self.piece.variable.dtype())?;
-        check_shape(region.shape(), &transfer.shape())?;
+        region.check_dtype(self.piece.variable.dtype())?;
+        region.check_shape(&transfer.shape())?;
         self.piece.take(&self.plan, transfer, region)?;
         self.has_arrived[at] = true;
         Ok(())
@@ -138,7 +137,7 @@ impl Piece {
     ) -> Result<()> {
         let (own_shape, element_len) = (
             self.variable.shape().to_vec(),
-            element_len(self.variable.dtype()),
+            self.variable.dtype().element_len(),
         );
         transfer.region()?.copy(
             element_len,

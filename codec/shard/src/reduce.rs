@@ -2,7 +2,6 @@
 
 use std::cmp::Ordering;
 
-use varwire_core::support::element_len;
 use varwire_core::{Buffer, DType, Reduction, Result, Sharding};
 
 use crate::axes::reductions;
@@ -55,7 +54,7 @@ impl Reducer {
                 _ => None,
             }
         });
-        element.map(|element| &element[..element_len(self.dtype)])
+        element.map(|element| &element[..self.dtype.element_len()])
     }
 
     /// Reduces a buffer for each term, in mesh order.

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use varwire_core::support::{Stream, copy_values, element_len, is_streamed, slice, try_reserve};
+use varwire_core::copy::{Stream, copy_values, is_streamed};
+use varwire_core::memory::try_reserve;
 use varwire_core::{Buffer, Description, Dist, Result};
 
 /// Indices of one dim that are consecutive in both tensors.
@@ -61,7 +62,7 @@ impl Region {
         place: Place<'_>,
         packed: &Description,
     ) -> Result<Buffer> {
-        let (element_len, len) = (element_len(packed.dtype()), packed.byte_len() as usize);
+        let (element_len, len) = (packed.dtype().element_len(), packed.byte_len() as usize);
         let corner = |pick: fn(&[Run]) -> (Run, u64)| {
             self.0.iter().zip(place.0).fold(0, |index, (runs, dim)| {
                 let (run, within) = pick(runs);
@@ -73,7 +74,7 @@ impl Region {
             corner(|runs| (runs[runs.len() - 1], runs[runs.len() - 1].len - 1)),
         );
         if (last + 1 - first) * element_len == len {
-            return Ok(slice(values, first * element_len..(last + 1) * element_len));
+            return Ok(values.slice(first * element_len..(last + 1) * element_len));
         }
         let mut out = Buffer::zeroed(len as u64)?;
         self.copy(

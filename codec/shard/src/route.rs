@@ -3,7 +3,8 @@
 //! A *cell* is one distinct part of a sharded tensor. It goes by the position in the mesh of the
 //! first rank that holds it.
 
-use varwire_core::support::{Split, check_sharded_dims, try_reserve, try_with_capacity};
+use varwire_core::dist::Split;
+use varwire_core::memory::{try_reserve, try_with_capacity};
 use varwire_core::{Description, Result, Sharding};
 
 use crate::axes::Axes;
@@ -22,7 +23,7 @@ pub(crate) struct Grid {
 
 impl Grid {
     pub(crate) fn new(tensor: &Description, sharding: &Sharding) -> Result<Self> {
-        check_sharded_dims(sharding, tensor.shape().len())?;
+        sharding.check_dims(tensor.shape().len())?;
         let splits = tensor
             .shape()
             .iter()

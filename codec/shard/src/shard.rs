@@ -1,9 +1,7 @@
 //! From a tensor to its pieces.
 
-use varwire_core::support::{
-    check_dtype, check_shape, element_len, try_with_capacity, unsupported,
-};
-use varwire_core::{Description, Dist, ErrorKind, Result, Sharding, Variable};
+use varwire_core::memory::try_with_capacity;
+use varwire_core::{Description, Dist, Error, ErrorKind, Result, Sharding, Variable};
 
 use crate::axes::Axes;
 use crate::reduce::{Reducer, fill};
@@ -60,7 +58,7 @@ pub fn shard_into(tensor: &Variable, piece: &mut Variable) -> Result<()> {
                 (description.shape(), Side::To),
             );
             Region::of_piece(dist)?.copy(
-                element_len(tensor.dtype()),
+                tensor.dtype().element_len(),
                 tensor.bytes(),
                 from,
                 piece.bytes_mut()?,
@@ -97,7 +95,7 @@ pub(crate) fn check_plain(tensor: &Description) -> Result<()> {
     if tensor.is_plain() {
         Ok(())
     } else {
-        Err(unsupported(
+        Err(Error::unsupported(
             "a global tensor or a region with LoD, row ids or a distribution",
         ))
     }
@@ -106,8 +104,8 @@ pub(crate) fn check_plain(tensor: &Description) -> Result<()> {
 /// Fails unless `tensor` is the global tensor of `piece`.
 pub(crate) fn check_global(tensor: &Description, piece: &Description) -> Result<()> {
     check_plain(tensor)?;
-    check_dtype(tensor.dtype(), piece.dtype())?;
-    check_shape(tensor.shape(), dist_of(piece)?.global_shape())?;
+    tensor.check_dtype(piece.dtype())?;
+    tensor.check_shape(dist_of(piece)?.global_shape())?;
     match (tensor.layout(), piece.layout()) {
         (found, expected) if found == expected => Ok(()),
         (found, expected) => {

@@ -1,7 +1,7 @@
 //! The arithmetic of reductions, for each dtype.
 
-use varwire_core::support::{Float8, Number, unsupported};
-use varwire_core::{DType, Reduction, Result, bf16, f16};
+use varwire_core::number::{Float, Number};
+use varwire_core::{DType, Error, Reduction, Result, bf16, f16};
 
 /// How the elements of one dtype are read into a type that reductions are kept in.
 pub(crate) trait Term {
@@ -84,8 +84,8 @@ macro_rules! terms {
 terms!(u8, u16, u32, u64, i8, i16, i32, i64 => i128, size_of::<Self>(), |bytes, value| <Self as Number>::load(bytes).into(), <Self as Number>::store(value as Self, bytes));
 terms!(f16, bf16, f32, f64 => <Self as Number>::Wide, size_of::<Self>(), |bytes, value| <Self as Number>::load(bytes), <Self as Number>::store(value, bytes));
 terms!([f32; 2], [f64; 2] => Self, size_of::<Self>(), |bytes, value| load_parts(bytes), store_parts(value, bytes));
-terms!(E4m3 => f32, 1, |bytes, value| Float8::E4M3.widen(bytes[0]), bytes[0] = Float8::E4M3.narrow(value));
-terms!(E5m2 => f32, 1, |bytes, value| Float8::E5M2.widen(bytes[0]), bytes[0] = Float8::E5M2.narrow(value));
+terms!(E4m3 => f32, 1, |bytes, value| Float::without_infinities(4, 3).widen(bytes[0]), bytes[0] = Float::without_infinities(4, 3).narrow(value));
+terms!(E5m2 => f32, 1, |bytes, value| Float::ieee(5, 2).widen(bytes[0]), bytes[0] = Float::ieee(5, 2).narrow(value));
 
 #[inline]
 fn load_parts<T: Number<Wide = T>>(bytes: &[u8]) -> [T; 2] {
@@ -113,7 +113,7 @@ pub(crate) fn for_dtype<W: ForTerm>(dtype: DType, work: W) -> Result<W::Output> 
         ($($dtype:pat => $type:ty),*) => {
             match dtype {
                 $($dtype => Ok(work.run::<$type>()),)*
-                _ => Err(unsupported(format_args!("reducing {dtype} values"))),
+                _ => Err(Error::unsupported(format_args!("reducing {dtype} values"))),
             }
         };
     }
@@ -132,7 +132,7 @@ pub(crate) fn arithmetic(reduction: Reduction, dtype: DType) -> Result<Reduction
         (Sum | Max | Any, DType::Bool) => Ok(Max),
         (Prod | Min | Avg | All, DType::Bool) => Ok(Min),
         (Sum | Max | Min | Prod | Avg, _) => Ok(reduction),
-        _ => Err(unsupported(format_args!(
+        _ => Err(Error::unsupported(format_args!(
             "the reduction {reduction} of {dtype} values"
         ))),
     }

@@ -3,7 +3,6 @@
 use std::collections::{HashMap, VecDeque};
 use std::io::Read;
 
-use varwire_core::support::already_failed;
 use varwire_core::{
     Bytes, Decoder, Description, Error, ErrorKind, Event, Item, Message, Name, Result, Variable,
 };
@@ -275,7 +274,7 @@ impl<D: Device> Collector<D> {
     /// After an error that may have lost values, gives the slot back and fails for good.
     fn guard<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         if self.has_failed {
-            return Err(already_failed());
+            return Err(Error::already_failed());
         }
         work(self).inspect_err(|error| {
             if error.is_recoverable() {

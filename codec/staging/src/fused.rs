@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use varwire_core::support::check_distinct;
+use varwire_core::format::check_distinct;
 use varwire_core::{Description, Name, Result, Scope, Variable};
 
 use crate::broadcast::check_scopes;

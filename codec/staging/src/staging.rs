@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use varwire_core::support::copy_values;
+use varwire_core::copy::copy_values;
 use varwire_core::{Buffer, ErrorKind, Result, Storage, Variable};
 
 use crate::downloads::Downloads;

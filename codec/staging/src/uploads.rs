@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use varwire_core::support::copy_values;
+use varwire_core::copy::copy_values;
 use varwire_core::{ErrorKind, Result};
 
 use crate::{Device, Event, Slot, Span, Staging};

@@ -1,6 +1,5 @@
 //! A variable's values, wherever they are.
 
-use varwire_core::support::slice;
 use varwire_core::{Buffer, Result, Storage};
 
 use crate::{Device, Event, Span};
@@ -67,7 +66,7 @@ impl<D: Device> Values<D> {
     pub(crate) fn slice(&self, offset: u64, len: u64) -> Self {
         Self(match &self.0 {
             Repr::Host(buffer) => {
-                Repr::Host(slice(buffer, offset as usize..(offset + len) as usize))
+                Repr::Host(buffer.slice(offset as usize..(offset + len) as usize))
             }
             Repr::Device(ordinal, span) => Repr::Device(*ordinal, span.slice(offset, len)),
         })

@@ -14,9 +14,8 @@
 
 use std::sync::{Arc, OnceLock};
 
-use varwire_core::support::malformed;
 use varwire_core::{
-    Bytes, Decoder as Decode, Encoder as Encode, Result, forward_decoder, forward_encoder,
+    Bytes, Decoder as Decode, Encoder as Encode, Error, Result, forward_decoder, forward_encoder,
 };
 
 use crate::frame;
@@ -97,7 +96,9 @@ impl Decoder {
                     .frame
                     .next_event(&mut input.clone())
                     .map(drop)
-                    .map_err(|_| malformed("neither a brpc frame nor a varwire frame").at(0));
+                    .map_err(|_| {
+                        Error::malformed("neither a brpc frame nor a varwire frame").at(0)
+                    });
             }
             None => return Ok(()),
         };

@@ -36,7 +36,7 @@ unsafe impl GlobalAlloc for Reporting {
 
 #[inline]
 fn checked(memory: *mut u8, len: usize) -> *mut u8 {
-    if memory.is_null() && !varwire::support::is_trying_to_allocate() {
+    if memory.is_null() && !varwire::memory::is_trying_to_allocate() {
         // Standard error has no buffer, so this allocates nothing.
         let _ = writeln!(
             std::io::stderr(),

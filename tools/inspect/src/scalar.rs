@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde::{Serialize, Serializer};
-use varwire::support::Float8;
+use varwire::number::Float;
 use varwire::{DType, bf16, f16};
 
 /// One number, held exactly. A complex element is two of them.
@@ -43,8 +43,9 @@ pub fn for_each(dtype: DType, bytes: &[u8], mut visit: impl FnMut(Scalar)) {
         DType::I16 => each!(i16, Integer, i128::from),
         DType::I32 => each!(i32, Integer, i128::from),
         DType::I64 => each!(i64, Integer, i128::from),
-        DType::F8E4M3 => each!(u8, Single, |bits| Float8::E4M3.widen(bits)),
-        DType::F8E5M2 => each!(u8, Single, |bits| Float8::E5M2.widen(bits)),
+        DType::F8E4M3 => each!(u8, Single, |bits| Float::without_infinities(4, 3)
+            .widen(bits)),
+        DType::F8E5M2 => each!(u8, Single, |bits| Float::ieee(5, 2).widen(bits)),
         DType::F16 => each!(f16, Single, f16::to_f32),
         DType::BF16 => each!(bf16, Single, bf16::to_f32),
         DType::F32 | DType::C64 => each!(f32, Single, f32::from),

@@ -23,7 +23,7 @@ impl Ahead {
     pub(crate) fn step(&mut self) {
         #[cfg(target_arch = "x86_64")]
         for start in self.starts {
-            varwire_core::support::prefetch(start.wrapping_add(self.offset));
+            varwire_core::copy::prefetch(start.wrapping_add(self.offset));
         }
         self.offset += self.step_len;
     }

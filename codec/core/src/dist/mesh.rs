@@ -4,7 +4,8 @@ use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::{Arc, LazyLock};
 
 use super::invalid;
-use crate::support::{find_repeat, try_with_capacity};
+use crate::format::find_repeat;
+use crate::memory::try_with_capacity;
 use crate::{Name, Result};
 
 /// Process ids in a grid with named axes. A clone shares them.

@@ -2,12 +2,14 @@
 
 mod cut;
 mod mesh;
+mod meshes;
 mod sharding;
 
 use std::{ops::Range, sync::Arc};
 
 pub use cut::{Holding, Split};
 pub use mesh::Mesh;
+pub use meshes::{DistFields, Meshes, PlacementFields};
 pub use sharding::{Placement, Reduction, Sharding, SplitRule};
 
 use crate::{Error, ErrorKind, Result};
@@ -53,6 +55,12 @@ impl Dist {
     /// The process id that holds these values.
     pub fn rank(&self) -> u64 {
         self.0.rank
+    }
+
+    /// Where [`rank`](Self::rank) is in the mesh's process ids.
+    #[doc(hidden)]
+    pub fn position(&self) -> u64 {
+        self.0.position
     }
 
     /// For each dim, the ranges of the global indices that are held, in order. A dim has at most one

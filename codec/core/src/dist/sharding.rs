@@ -142,7 +142,8 @@ impl Sharding {
     }
 
     /// Fails unless a tensor of `dim_count` dims has every dim that is sharded.
-    pub(crate) fn check_dims(&self, dim_count: usize) -> Result<()> {
+    #[doc(hidden)]
+    pub fn check_dims(&self, dim_count: usize) -> Result<()> {
         self.placements
             .iter()
             .try_for_each(|placement| match *placement {

@@ -2,7 +2,6 @@
 
 use std::cell::Cell;
 
-use varwire_core::support::malformed;
 use varwire_core::{Error, Result};
 
 pub(crate) struct Flat<'a> {
@@ -212,7 +211,7 @@ fn misplaced(at: usize) -> Error {
 
 #[cold]
 fn invalid(reason: &str) -> Error {
-    malformed(format_args!(
+    Error::malformed(format_args!(
         "the header is not a valid FlatBuffer: {reason}"
     ))
 }

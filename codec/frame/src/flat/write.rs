@@ -1,8 +1,8 @@
 //! Builds a FlatBuffer front to back: each object after the one that points at it.
 
 use smallvec::SmallVec;
-use varwire_core::Result;
-use varwire_core::support::{over_limit, try_reserve, unrepresentable};
+use varwire_core::memory::try_reserve;
+use varwire_core::{Error, Result};
 
 /// Memory is kept for the next buffer only up to this size.
 const MAX_KEPT_LEN: usize = 1 << 20;
@@ -203,10 +203,10 @@ impl Builder {
     fn grow(&mut self, len: usize) -> Result<()> {
         match len as u64 {
             len if len > self.max_len => {
-                return Err(over_limit("max_header_len", len, self.max_len));
+                return Err(Error::over_limit("max_header_len", len, self.max_len));
             }
             len if len > super::MAX_LEN => {
-                return Err(unrepresentable("a header holds under 2 GiB"));
+                return Err(Error::unrepresentable("a header holds under 2 GiB"));
             }
             _ => {}
         }

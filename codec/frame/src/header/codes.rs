@@ -1,6 +1,6 @@
 //! The header's enums, to and from the model's.
 
-use varwire_core::support::{WireCode, unrepresentable};
+use varwire_core::codes::WireCode;
 use varwire_core::{DType, Error, ErrorKind, Layout, Result};
 
 use crate::flat::{Slot, Table};
@@ -27,7 +27,7 @@ macro_rules! coded {
                 #[allow(unreachable_patterns, reason = "the model's enums can grow")]
                 match self {
                     $(Self::$variant => Ok(Slot::of::<u8>($code)),)*
-                    _ => Err(unrepresentable(format_args!("the frame has no {} {self:?}", $what))),
+                    _ => Err(Error::unrepresentable(format_args!("the frame has no {} {self:?}", $what))),
                 }
             }
         }

@@ -1,9 +1,8 @@
 //! The tables `Mesh`, `Dist` and `Placement`. Their field ids are the positions used here.
 
-use varwire_core::support::{
-    DEFAULT_PLACEMENT, DistFields, Meshes, WireCode, placement_fields, placement_of,
-    try_with_capacity,
-};
+use varwire_core::codes::WireCode;
+use varwire_core::dist::{DistFields, Meshes, PlacementFields};
+use varwire_core::memory::try_with_capacity;
 use varwire_core::{Description, Dist, Limits, Mesh, Result, check_limit};
 
 use super::read::{dims, name};
@@ -48,14 +47,14 @@ pub(super) fn read(
     limits: &Limits,
 ) -> Result<Description> {
     let placement = |table: Table<'_>| {
-        let split_factor = table.u64(3)?.unwrap_or(DEFAULT_PLACEMENT[3]);
-        placement_of([
-            table.u8(0, 0)?.into(),
-            table.u32(1)?.into(),
-            table.u32(2)?.into(),
-            split_factor,
-            table.u8(4, 0)?.into(),
-        ])
+        PlacementFields {
+            kind: table.u8(0, 0)?.into(),
+            dim: table.u32(1)?.into(),
+            order: table.u32(2)?.into(),
+            split_factor: table.u64(3)?.unwrap_or(1),
+            reduction: table.u8(4, 0)?.into(),
+        }
+        .to_placement()
     };
     let placements = table.tables(1)?;
     check_limit!(limits, max_rank, placements.len())?;
@@ -92,7 +91,13 @@ pub(super) fn write(builder: &mut Builder, link: Link, dist: &Dist, meshes: &Mes
         placements,
         sharding.placements().iter(),
         |builder, link, &placement| {
-            let [kind, dim, order, split_factor, reduction] = placement_fields(placement);
+            let PlacementFields {
+                kind,
+                dim,
+                order,
+                split_factor,
+                reduction,
+            } = PlacementFields::of(placement);
             let slots = [
                 Slot::of(kind as u8),
                 Slot::of(dim as u32),

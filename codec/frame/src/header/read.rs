@@ -1,10 +1,10 @@
 //! Verifies and reads a header.
 
 use smallvec::SmallVec;
-use varwire_core::support::{
-    ITEM_LEN, Meshes, PARSED_TEXT_LEN, PARSED_VARIABLE_LEN, check_distinct, check_headroom,
-    malformed, try_reserve,
-};
+use varwire_core::dist::Meshes;
+use varwire_core::format::check_distinct;
+use varwire_core::memory::{ITEM_LEN, check_headroom, try_reserve};
+use varwire_core::throttle::{PARSED_TEXT_LEN, PARSED_VARIABLE_LEN};
 use varwire_core::{
     CallError, DType, Description, Envelope, Error, ErrorKind, Layout, Limits, Name, Result,
     check_limit,
@@ -111,7 +111,7 @@ pub(crate) fn read(
     }
     let chunk_len = header.u32(root::CHUNK_LEN)?;
     if reader.has_chunks && !chunk::is_valid_len(chunk_len) {
-        return Err(malformed(format_args!(
+        return Err(Error::malformed(format_args!(
             "chunk_len {chunk_len} is not a multiple of 64 up to 4 MiB"
         )));
     }
@@ -201,7 +201,7 @@ impl Reader<'_> {
                 )?;
             }
             (DENSE | SELECTED_ROWS | DIST, ..) => {
-                return Err(malformed("its fields are not those of its kind"));
+                return Err(Error::malformed("its fields are not those of its kind"));
             }
             (kind, ..) => return Err(unknown("variable kind", kind)),
         }

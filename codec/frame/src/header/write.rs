@@ -1,7 +1,7 @@
 //! Builds a header. Each table lists its fields in the order of their ids.
 
-use varwire_core::support::{Meshes, index_len, unrepresentable};
-use varwire_core::{Description, Kind, Name, Outline, Result};
+use varwire_core::dist::Meshes;
+use varwire_core::{Description, Error, Kind, Name, Outline, Result};
 
 use super::codes::{Coded, Encoding};
 use super::{DENSE, DIST, SELECTED_ROWS, dist, root, variable};
@@ -111,9 +111,13 @@ fn write_variable(
             Kind::Dense(_) => (DENSE, Slot::OFFSET, Slot::ABSENT),
             Kind::SelectedRows(rows) => (SELECTED_ROWS, Slot::ABSENT, Slot::of(rows.height())),
             Kind::Dist(_) => (DIST, Slot::ABSENT, Slot::ABSENT),
-            _ => return Err(unrepresentable("the frame has no such kind of variable")),
+            _ => {
+                return Err(Error::unrepresentable(
+                    "the frame has no such kind of variable",
+                ));
+            }
         };
-        let index = encoding(index_len(description))?;
+        let index = encoding(description.index_len())?;
         let links = builder.table(
             link,
             [

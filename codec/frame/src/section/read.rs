@@ -2,7 +2,9 @@
 
 use bytes::{Buf, Bytes};
 use varwire_compress::Codec;
-use varwire_core::support::{Gather, Throttle, copy_values, is_streamed, stored};
+use varwire_core::copy::{copy_values, is_streamed};
+use varwire_core::format::Gather;
+use varwire_core::throttle::Throttle;
 use varwire_core::{Buffer, Error, ErrorKind, Result, Stored};
 
 use super::slabs::Slabs;
@@ -229,7 +231,7 @@ impl SectionReader {
         let used = Codec::ALL
             .iter()
             .filter(|codec| codecs >> codec.id() & 1 == 1);
-        stored(len, used.map(|codec| codec.name()).collect())
+        Stored::new(len, used.map(|codec| codec.name()).collect())
     }
 
     /// The error of input that ends here, unless the section needs no more of it.

@@ -1,6 +1,5 @@
 //! Buffers that are used again once every slice of them has been dropped.
 
-use varwire_core::support::refit;
 use varwire_core::{Buffer, Result};
 
 /// Bounds the memory that is kept: 128 MiB of an encoder's usual slabs.
@@ -12,7 +11,7 @@ pub(super) struct Slabs(Vec<Buffer>);
 impl Slabs {
     /// A buffer of `len` unspecified bytes that nothing else refers to.
     pub(super) fn take(&mut self, len: usize) -> Result<&mut Buffer> {
-        if let Some(free) = self.0.iter_mut().position(|slab| refit(slab, len)) {
+        if let Some(free) = self.0.iter_mut().position(|slab| slab.refit(len)) {
             return Ok(&mut self.0[free]);
         }
         if self.0.len() == MAX_KEPT {

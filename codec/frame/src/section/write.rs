@@ -1,6 +1,6 @@
 //! Writes sections from values that are cut anywhere.
 
-use varwire_core::support::{ITEM_LEN, check_headroom, push_short, slice, try_reserve};
+use varwire_core::memory::{ITEM_LEN, check_headroom, try_reserve};
 use varwire_core::{Buffer, DType, Pieces, Result};
 
 use super::slabs::Slabs;
@@ -83,7 +83,7 @@ impl SectionWriter {
         if self.missing == 0 {
             let mut trailer = [0; CRC_LEN + ALIGNMENT];
             trailer[..CRC_LEN].copy_from_slice(&crc.to_le_bytes());
-            push_short(out, &trailer, trailer_len(self.len));
+            out.push_short(&trailer, trailer_len(self.len));
         }
         Ok(())
     }
@@ -193,9 +193,9 @@ impl SectionWriter {
             match (compressed_len, origin) {
                 // A small payload must not keep its whole slab alive.
                 (Some(_), _) if len < decoded_len / 4 => out.push_copy(&slab[at..at + len]),
-                (Some(_), _) => out.push(&slice(slab, at..at + len)),
+                (Some(_), _) => out.push(&slab.slice(at..at + len)),
                 (None, Some((values, start))) => {
-                    out.push(&slice(values, start + at..start + at + len))
+                    out.push(&values.slice(start + at..start + at + len))
                 }
                 (None, None) => out.push_copy(&data[at..at + len]),
             }

@@ -1,6 +1,5 @@
 //! brpc's own checksum: a masked CRC-32C of the header, and of the attachment if the meta says so.
 
-use varwire_core::support::malformed;
 use varwire_core::{Error, ErrorKind, Result};
 
 /// The values of `checksum_type`.
@@ -44,7 +43,7 @@ impl Checksum {
                 covers_attachment,
                 offset,
             })),
-            (CRC32C, Err(_)) => Err(malformed(format_args!(
+            (CRC32C, Err(_)) => Err(Error::malformed(format_args!(
                 "a CRC-32C of {} bytes, not 4",
                 value.len()
             ))),

@@ -1,7 +1,8 @@
 //! Reads brpc frames.
 
 use bytes::{Buf, Bytes};
-use varwire_core::support::{Framing, Gather, RawDecoder, Throttle, malformed};
+use varwire_core::format::{Cursor, Framing, Gather, RawDecoder};
+use varwire_core::throttle::Throttle;
 use varwire_core::{
     Description, Envelope, Error, ErrorKind, Event, Name, Result, Variable, check_limit,
     forward_decoder,
@@ -96,7 +97,7 @@ impl Frames {
         let (body_len, meta_len) = (lengths.get_u32(), lengths.get_u32());
         if meta_len > body_len {
             let reason = format!("the meta takes {meta_len} bytes of a body of {body_len}");
-            return Err(malformed(reason).at(offset + 8));
+            return Err(Error::malformed(reason).at(offset + 8));
         }
         check_limit!(self.options.limits, max_header_len, meta_len)
             .map_err(|e| e.at(offset + 8))?;
@@ -123,7 +124,7 @@ impl Frames {
         let Some(len) = rest_len.checked_sub(attachment_len) else {
             let reason =
                 format!("attachment_size is {attachment_len}, but {rest_len} bytes follow");
-            return Err(malformed(reason).at(offset));
+            return Err(Error::malformed(reason).at(offset));
         };
         check_limit!(self.options.limits, max_header_len, meta.len() as u64 + len)?;
         Ok(State::Header { len: len as usize })
@@ -202,7 +203,8 @@ impl Frames {
 }
 
 impl Framing for Frames {
-    fn next_event(&mut self, input: &mut Bytes, input_end: u64) -> Result<Option<Event>> {
+    fn next_event(&mut self, input: &mut Cursor) -> Result<Option<Event>> {
+        let input_end = input.position() + input.len() as u64;
         loop {
             let offset = input_end - (input.len() + self.gather.held().len()) as u64;
             self.state = match self.state {
@@ -256,7 +258,8 @@ impl Framing for Frames {
     }
 
     #[inline]
-    fn take_whole(&mut self, input: &mut Bytes, input_end: u64, out: &mut Vec<(Name, Variable)>) {
+    fn take_whole(&mut self, input: &mut Cursor, out: &mut Vec<(Name, Variable)>) {
+        let input_end = input.position() + input.len() as u64;
         if self.checksum.is_none() && !self.throttle.is_metering() {
             self.attachment.take_whole(input, input_end, out);
         }
@@ -306,7 +309,7 @@ impl Framing for Frames {
             State::Discard { missing } => missing,
             State::Admission | State::Attachment => {
                 self.attachment.finish()?;
-                return Err(varwire_core::support::finished_early());
+                return Err(Error::finished_early());
             }
         };
         Err(Error::from(ErrorKind::Truncated { missing }))
@@ -335,5 +338,5 @@ fn check_magic(start: &[u8], offset: u64) -> Result<()> {
     {
         return Ok(());
     }
-    Err(malformed("not a brpc frame: it does not start with PRPC").at(offset))
+    Err(Error::malformed("not a brpc frame: it does not start with PRPC").at(offset))
 }

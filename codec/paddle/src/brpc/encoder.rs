@@ -1,9 +1,7 @@
 //! Writes brpc frames.
 
-use varwire_core::support::{
-    Values, check_merged_headroom, check_outline, reserve, unrepresentable,
-};
-use varwire_core::{Buffer, Message, Outline, Pieces, Result, check_limit};
+use varwire_core::format::{Delivery, check_outline};
+use varwire_core::{Buffer, Error, Message, Outline, Pieces, Result, check_limit};
 
 use super::meta::Meta;
 use super::{MAGIC, PREFIX_LEN};
@@ -50,7 +48,12 @@ impl Encoder {
     }
 
     /// Writes everything before the attachment.
-    fn write_front(&self, outline: Outline<'_>, values: Values, out: &mut Pieces) -> Result<()> {
+    fn write_front(
+        &self,
+        outline: Outline<'_>,
+        delivery: Delivery,
+        out: &mut Pieces,
+    ) -> Result<()> {
         let Plan {
             meta: (meta, meta_sizes),
             header,
@@ -62,8 +65,8 @@ impl Encoder {
             front_len += sizes.merged_len();
             attachment_len = header.attachment_merged_len;
         }
-        check_merged_headroom(front_len + values.copied_now(attachment_len))?;
-        reserve(out, front_len + attachment_len);
+        Pieces::check_headroom(front_len + delivery.copied_now(attachment_len))?;
+        out.reserve(front_len + attachment_len);
         out.push_copy(&MAGIC);
         out.push_copy(&(body_len as u32).to_be_bytes());
         out.push_copy(&(meta_sizes.len() as u32).to_be_bytes());
@@ -94,7 +97,7 @@ impl Encoder {
         let meta_sizes = Sizes::of(&meta)?;
         let body_len = attachment_len.saturating_add(meta_sizes.len() + header_len);
         if body_len > MAX_BODY_LEN {
-            return Err(unrepresentable(format_args!(
+            return Err(Error::unrepresentable(format_args!(
                 "the message takes {body_len} bytes, and a brpc frame holds at most {MAX_BODY_LEN}"
             )));
         }
@@ -115,9 +118,9 @@ impl Encoder {
         let envelope = outline.envelope();
         let has_more = !envelope.name.is_empty() || !envelope.recv.is_empty() || !envelope.is_reply;
         if envelope.error.as_ref().is_some_and(|error| error.code == 0) {
-            Err(unrepresentable("brpc reads error code 0 as success"))
+            Err(Error::unrepresentable("brpc reads error code 0 as success"))
         } else if outline.variables().len() > 0 || has_more && !self.options.lossy {
-            Err(unrepresentable(
+            Err(Error::unrepresentable(
                 "a brpc error is a reply without names or variables",
             ))
         } else {
@@ -129,7 +132,7 @@ impl Encoder {
 impl varwire_core::Encoder for Encoder {
     fn start(&mut self, outline: Outline<'_>, out: &mut Pieces) -> Result<()> {
         self.attachment.reset();
-        self.write_front(outline, Values::Later, out)?;
+        self.write_front(outline, Delivery::Later, out)?;
         self.attachment.start(outline, out);
         Ok(())
     }
@@ -145,7 +148,7 @@ impl varwire_core::Encoder for Encoder {
 
     fn encode_into(&mut self, message: &Message, out: &mut Pieces) -> Result<()> {
         self.attachment.reset();
-        self.write_front(message.outline(), Values::AtOnce, out)?;
+        self.write_front(message.outline(), Delivery::AtOnce, out)?;
         attachment::write_whole(message, out);
         Ok(())
     }

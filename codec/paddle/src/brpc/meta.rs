@@ -1,8 +1,8 @@
 //! `RpcMeta`, the first part of a frame's body.
 
-use varwire_core::support::{
-    ITEM_LEN, PARSED_TEXT_LEN, check_headroom, malformed, non_negative, unsupported,
-};
+use varwire_core::format::non_negative;
+use varwire_core::memory::{ITEM_LEN, check_headroom};
+use varwire_core::throttle::PARSED_TEXT_LEN;
 use varwire_core::{CallError, Envelope, Error, ErrorKind, Limits, Result, check_limit};
 
 use super::checksum::{Checksum, ChecksumFields};
@@ -132,7 +132,7 @@ pub(super) fn read(
                 check_limit!(limits, max_variables, envelope.metadata.len()).map_err(at_field)?;
             }
             CONTENT_TYPE if field.int32()? != 0 => {
-                refusal = Some(at_field(unsupported(
+                refusal = Some(at_field(Error::unsupported(
                     "a brpc body that is not binary protobuf",
                 )));
             }
@@ -166,7 +166,7 @@ fn check_method(request: Option<(&str, &str)>, is_reply: bool) -> Result<()> {
             method: method.into(),
         }
         .into()),
-        (Some(_), true) => Err(malformed("the frame is both a request and a reply")),
+        (Some(_), true) => Err(Error::malformed("the frame is both a request and a reply")),
         (None, false) => Err(ErrorKind::MissingField("request or response").into()),
     }
 }
@@ -213,5 +213,5 @@ fn compressed(compress_type: i32) -> Error {
         3 => "zlib".into(),
         other => format!("compress_type {other}"),
     };
-    unsupported(format_args!("a compressed brpc body ({codec})"))
+    Error::unsupported(format_args!("a compressed brpc body ({codec})"))
 }

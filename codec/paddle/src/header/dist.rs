@@ -1,9 +1,9 @@
 //! The fields that varwire adds for dist tensors, which stock Paddle passes over.
 
-use varwire_core::support::{
-    DEFAULT_PLACEMENT, DistFields, Meshes, WireCode, non_negative, placement_fields, placement_of,
-    try_reserve,
-};
+use varwire_core::codes::WireCode;
+use varwire_core::dist::{DistFields, Meshes, PlacementFields};
+use varwire_core::format::non_negative;
+use varwire_core::memory::try_reserve;
 use varwire_core::{Description, Dist, Layout, Limits, Mesh, Placement, Result, check_limit};
 
 use super::read::name;
@@ -90,11 +90,19 @@ pub(super) fn fields(
     sink.integer(MESH, meshes.position(sharding.mesh()));
     for &placement in sharding.placements() {
         sink.message(PLACEMENTS, |sink| {
-            let all = (1..)
-                .zip(placement_fields(placement))
-                .zip(DEFAULT_PLACEMENT);
-            all.filter(|((_, value), default)| value != default)
-                .for_each(|((number, value), _)| sink.integer(number, value));
+            let fields = PlacementFields::of(placement);
+            let default = PlacementFields::default();
+            for (number, value, default) in [
+                (1, fields.kind, default.kind),
+                (2, fields.dim, default.dim),
+                (3, fields.order, default.order),
+                (4, fields.split_factor, default.split_factor),
+                (5, fields.reduction, default.reduction),
+            ] {
+                if value != default {
+                    sink.integer(number, value);
+                }
+            }
             Ok(())
         })?;
     }
@@ -106,13 +114,20 @@ pub(super) fn fields(
 }
 
 fn read_placement(message: &Field<'_>) -> Result<Placement> {
-    let (mut fields, mut values) = (message.message()?, DEFAULT_PLACEMENT);
+    let mut fields = message.message()?;
+    let mut placement = PlacementFields::default();
     while let Some(field) = fields.next()? {
-        if let Some(value) = values.get_mut(field.number as usize - 1) {
-            *value = field.int64()? as u64;
-        }
+        let value = match field.number {
+            1 => &mut placement.kind,
+            2 => &mut placement.dim,
+            3 => &mut placement.order,
+            4 => &mut placement.split_factor,
+            5 => &mut placement.reduction,
+            _ => continue,
+        };
+        *value = field.int64()? as u64;
     }
-    placement_of(values)
+    placement.to_placement()
 }
 
 fn read_dims(field: &Field<'_>, dims: &mut Vec<u64>, limits: &Limits) -> Result<()> {

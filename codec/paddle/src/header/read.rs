@@ -2,11 +2,10 @@
 
 use bytes::Bytes;
 use smallvec::SmallVec;
-use varwire_core::support::{
-    ITEM_LEN, Meshes, PARSED_TEXT_LEN, PARSED_VARIABLE_LEN, check_count, check_distinct,
-    check_headroom, index_len, malformed, non_negative, try_reserve, try_with_capacity,
-    unsupported,
-};
+use varwire_core::dist::Meshes;
+use varwire_core::format::{check_count, check_distinct, non_negative};
+use varwire_core::memory::{ITEM_LEN, check_headroom, try_reserve, try_with_capacity};
+use varwire_core::throttle::{PARSED_TEXT_LEN, PARSED_VARIABLE_LEN};
 use varwire_core::{
     Description, Envelope, Error, ErrorKind, Limits, Lod, Name, Result, check_limit,
 };
@@ -152,7 +151,7 @@ impl<'a> Reader<'a> {
                     })?;
             }
             multi::DATA if !field.bytes()?.is_empty() => {
-                return Err(unsupported(
+                return Err(Error::unsupported(
                     "a MultiVariableMessage with untyped bytes in `data`",
                 ));
             }
@@ -162,7 +161,7 @@ impl<'a> Reader<'a> {
                 limits,
             )?,
             multi::VARS_LEN | multi::GROUP_ID => {
-                return Err(unsupported(
+                return Err(Error::unsupported(
                     "Paddle's untyped protocol of vars_len and group_id",
                 ));
             }
@@ -200,7 +199,9 @@ impl<'a> Reader<'a> {
                         self.variables.len(),
                     );
                     if std::mem::replace(&mut is_dist, true) {
-                        return Err(malformed("the field dist is given twice").at(field.offset));
+                        return Err(
+                            Error::malformed("the field dist is given twice").at(field.offset)
+                        );
                     }
                     try_reserve(dists, 1)?;
                     dists.push((position, field));
@@ -215,14 +216,16 @@ impl<'a> Reader<'a> {
         check_limit!(limits, max_values_len, self.values_len)?;
         let description = match kind {
             _ if is_dist && (kind != LOD_TENSOR || lod_level > 0) => {
-                return Err(malformed("a dist tensor has LoD or row ids"));
+                return Err(Error::malformed("a dist tensor has LoD or row ids"));
             }
             LOD_TENSOR if height != 0 || !ids.is_empty() => {
-                return Err(malformed("a LoD tensor has a height or row ids"));
+                return Err(Error::malformed("a LoD tensor has a height or row ids"));
             }
             LOD_TENSOR if levels.is_empty() => plain,
             LOD_TENSOR => lod_of(plain, levels, self.options)?,
-            SELECTED_ROWS if !levels.is_empty() => return Err(malformed("selected rows have LoD")),
+            SELECTED_ROWS if !levels.is_empty() => {
+                return Err(Error::malformed("selected rows have LoD"));
+            }
             SELECTED_ROWS => plain.with_rows(height, self.header.slice_ref(ids).into())?,
             code => {
                 return Err(ErrorKind::UnknownCode {
@@ -232,7 +235,7 @@ impl<'a> Reader<'a> {
                 .into());
             }
         };
-        self.indexes_len += index_len(&description);
+        self.indexes_len += description.index_len();
         check_limit!(limits, max_index_len, self.indexes_len)?;
         self.variables.push((name.into(), description));
         Ok(())

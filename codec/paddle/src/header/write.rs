@@ -1,7 +1,8 @@
 //! Writes a header as Paddle does, and refuses what Paddle cannot receive.
 
-use varwire_core::support::{Meshes, check_outline, merged_len, unrepresentable};
-use varwire_core::{DType, Description, Error, Kind, Layout, Outline, Result};
+use varwire_core::dist::Meshes;
+use varwire_core::format::check_outline;
+use varwire_core::{DType, Description, Error, Kind, Layout, Outline, Pieces, Result};
 
 use super::{LOD_TENSOR, SELECTED_ROWS, dist, multi, variable};
 use crate::proto::{Proto, Sink};
@@ -26,7 +27,7 @@ impl<'a> Header<'a> {
         let mut attachment_merged_len = prefixes_len;
         for (name, description) in outline.variables() {
             check(description, options).map_err(|error| error.in_variable(name))?;
-            attachment_merged_len += merged_len(description.byte_len());
+            attachment_merged_len += Pieces::merged_len(description.byte_len());
         }
         Ok(Self {
             outline,
@@ -95,7 +96,7 @@ fn variable_fields(
             dist::fields(found, description.layout(), meshes, sink)
         })?,
         _ => {
-            return Err(unrepresentable(
+            return Err(Error::unrepresentable(
                 "Paddle's wire has no such kind of variable",
             ));
         }
@@ -129,7 +130,7 @@ fn check(description: &Description, options: &EncodeOptions) -> Result<()> {
 pub(crate) fn check_layout(description: &Description, options: &EncodeOptions) -> Result<()> {
     match description.layout() {
         layout if layout == Layout::default() || options.lossy => Ok(()),
-        layout => Err(unrepresentable(format_args!(
+        layout => Err(Error::unrepresentable(format_args!(
             "Paddle's formats have no place for layout {layout}"
         ))),
     }
@@ -145,7 +146,7 @@ pub(crate) fn check_rank(description: &Description, options: &EncodeOptions) -> 
 
 #[cold]
 fn beyond_paddle(what: std::fmt::Arguments<'_>) -> Error {
-    unrepresentable(format_args!(
+    Error::unrepresentable(format_args!(
         "Paddle cannot receive {what}; set any_dtype if the peer is not Paddle"
     ))
 }

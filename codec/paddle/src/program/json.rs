@@ -2,8 +2,7 @@
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use varwire_core::support::malformed;
-use varwire_core::{DType, Result};
+use varwire_core::{DType, Error, Result};
 
 use super::List;
 
@@ -169,7 +168,7 @@ fn parse<'a, T: Deserialize<'a>>(json: &'a RawValue) -> Result<T> {
 }
 
 fn invalid(reason: impl std::fmt::Display) -> varwire_core::Error {
-    malformed(format_args!(
+    Error::malformed(format_args!(
         "invalid JSON program: {:.200}",
         reason.to_string()
     ))

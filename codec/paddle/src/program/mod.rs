@@ -3,7 +3,7 @@
 mod json;
 mod protobuf;
 
-use varwire_core::support::{ITEM_LEN, check_headroom, try_reserve};
+use varwire_core::memory::{ITEM_LEN, check_headroom, try_reserve};
 use varwire_core::{DType, Limits, Result, check_limit};
 
 use crate::saved::Parameter;

@@ -1,6 +1,5 @@
 //! The `ProgramDesc` of Paddle 1 and 2.
 
-use varwire_core::support::malformed;
 use varwire_core::{Error, ErrorKind, Result};
 
 use super::List;
@@ -30,7 +29,7 @@ pub(super) fn read(program: &[u8], list: &mut List<'_>) -> Result<()> {
     if has_block {
         Ok(())
     } else {
-        Err(malformed("a program has at least one block"))
+        Err(Error::malformed("a program has at least one block"))
     }
 }
 

@@ -1,7 +1,7 @@
 //! A checked cursor over a protobuf message that knows its place in the input.
 
 use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
-use varwire_core::support::{malformed, try_reserve};
+use varwire_core::memory::try_reserve;
 use varwire_core::{Error, Result};
 
 /// The unread fields of a message.
@@ -191,5 +191,5 @@ impl<'a> Field<'a> {
 fn invalid(reason: impl ToString, offset: u64) -> Error {
     let reason = reason.to_string();
     let reason = reason.trim_start_matches("failed to decode Protobuf message: ");
-    malformed(format_args!("invalid protobuf: {reason}")).at(offset)
+    Error::malformed(format_args!("invalid protobuf: {reason}")).at(offset)
 }

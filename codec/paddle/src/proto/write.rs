@@ -2,7 +2,6 @@
 
 use prost::encoding::encoded_len_varint;
 use smallvec::SmallVec;
-use varwire_core::support::{merged_len, reserve};
 use varwire_core::{Buffer, Pieces, Result};
 
 const VARINT: u64 = 0;
@@ -53,7 +52,7 @@ impl Sizes {
     /// Writes the message that was measured.
     #[inline]
     pub(crate) fn write(&self, proto: &impl Proto, out: &mut Pieces) -> Result<()> {
-        reserve(out, self.merged_len());
+        out.reserve(self.merged_len());
         proto.fields(&mut Writer {
             nested: self.nested.iter(),
             out,
@@ -81,7 +80,7 @@ impl Sink for Sizes {
 
     fn buffer(&mut self, number: u32, value: &Buffer) {
         self.bytes(number, value);
-        self.shared_len += value.len() as u64 - merged_len(value.len() as u64);
+        self.shared_len += value.len() as u64 - Pieces::merged_len(value.len() as u64);
     }
 
     #[inline]

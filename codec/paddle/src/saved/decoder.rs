@@ -1,7 +1,7 @@
 //! Reads saved tensors.
 
-use bytes::{Buf, Bytes};
-use varwire_core::support::{Framing, RawDecoder, check_count, check_distinct, finished_early};
+use bytes::Buf;
+use varwire_core::format::{Cursor, Framing, RawDecoder, check_count, check_distinct};
 use varwire_core::{
     Description, Envelope, Error, ErrorKind, Event, Limits, Name, Result, check_limit,
     forward_decoder,
@@ -118,7 +118,8 @@ impl Records {
 }
 
 impl Framing for Records {
-    fn next_event(&mut self, input: &mut Bytes, input_end: u64) -> Result<Option<Event>> {
+    fn next_event(&mut self, input: &mut Cursor) -> Result<Option<Event>> {
+        let input_end = input.position() + input.len() as u64;
         while !input.is_empty() {
             match self.state {
                 State::Unstarted => {
@@ -174,7 +175,7 @@ impl Framing for Records {
             )?;
         }
         match std::mem::replace(&mut self.state, State::Ended) {
-            State::Started if self.count == 0 => Err(finished_early()),
+            State::Started if self.count == 0 => Err(Error::finished_early()),
             State::Started => Ok(Some(Event::MessageEnd)),
             State::Unstarted | State::Ended => Ok(None),
         }

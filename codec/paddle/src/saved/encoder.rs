@@ -1,10 +1,8 @@
 //! Writes saved tensors.
 
-use varwire_core::support::{
-    ITEM_LEN, Schedule, check_headroom, check_indexed_outline, check_merged_headroom, index_len,
-    merged_len, try_with_capacity, unrepresentable,
-};
-use varwire_core::{Buffer, Description, Kind, Message, Outline, Pieces, Result};
+use varwire_core::format::{Schedule, check_indexed_outline};
+use varwire_core::memory::{ITEM_LEN, check_headroom, try_with_capacity};
+use varwire_core::{Buffer, Description, Error, Kind, Message, Outline, Pieces, Result};
 
 use super::{front, is_ordered};
 use crate::EncodeOptions;
@@ -56,7 +54,7 @@ impl Encoder {
             _ if is_ordered(variables.map(|(name, _)| name)) => return Ok(()),
             _ => "saved tensors have no names, so the variables must be ordered by name",
         };
-        Err(unrepresentable(reason))
+        Err(Error::unrepresentable(reason))
     }
 
     fn front(&self, description: &Description) -> Result<Pieces> {
@@ -65,12 +63,12 @@ impl Encoder {
         if !matches!(description.kind(), Kind::Dense(_) | Kind::SelectedRows(_))
             && !self.options.lossy
         {
-            return Err(unrepresentable(
+            return Err(Error::unrepresentable(
                 "saved tensors have no place for a distribution",
             ));
         }
         // The front copies LoD offsets, into pieces that grow by doubling.
-        check_headroom(2 * (ITEM_LEN + index_len(description)))?;
+        check_headroom(2 * (ITEM_LEN + description.index_len()))?;
         let mut front = Pieces::new();
         front::write(description, &mut front).map(|()| front)
     }
@@ -110,9 +108,10 @@ impl varwire_core::Encoder for Encoder {
     fn encode_into(&mut self, message: &Message, out: &mut Pieces) -> Result<()> {
         let mut copied_len = 0;
         for (_, variable) in message.variables() {
-            copied_len += 2 * ITEM_LEN + index_len(variable) + merged_len(variable.byte_len());
+            copied_len +=
+                2 * ITEM_LEN + variable.index_len() + Pieces::merged_len(variable.byte_len());
         }
-        check_merged_headroom(copied_len)?;
+        Pieces::check_headroom(copied_len)?;
         self.start(message.outline(), out)?;
         for (_, variable) in message.variables() {
             self.write(variable.storage(), out)?;

@@ -1,10 +1,9 @@
 //! The front of a record: everything before its values.
 
 use bytes::{Buf, Bytes};
-use varwire_core::support::{
-    Gather, ITEM_LEN, check_headroom, malformed, non_negative, offsets_of,
-};
-use varwire_core::{Description, Error, ErrorKind, Pieces, Result, check_limit};
+use varwire_core::format::{Gather, non_negative};
+use varwire_core::memory::{ITEM_LEN, check_headroom};
+use varwire_core::{Description, Error, ErrorKind, Lod, Pieces, Result, check_limit};
 
 use super::Record;
 use super::tensor_desc::{self, TensorDesc};
@@ -143,13 +142,13 @@ impl FrontReader {
                     len: self.count(len)?,
                 },
                 len => {
-                    return Err(malformed(format_args!(
+                    return Err(Error::malformed(format_args!(
                         "{len} bytes are not a whole number of LoD offsets"
                     )));
                 }
             },
             Part::Level { .. } => {
-                self.levels.push(offsets_of(&bytes)?);
+                self.levels.push(Lod::offsets_from_le_bytes(&bytes)?);
                 self.after_level()
             }
             Part::Ids { .. } => {

@@ -73,7 +73,7 @@ fn copy(mut input: Input, sink: &mut Sink) -> Result<u64> {
                     .next()
                     .is_none_or(|(_, scanned)| *scanned == description);
                 anyhow::ensure!(is_same, "{label}: it changed while it was read");
-                len += description.byte_len() + varwire::support::index_len(&description);
+                len += description.byte_len() + description.index_len();
             }
             Event::Data(values) => sink.values(values)?,
             Event::VariableEnd => sink.end_variable()?,

@@ -3,7 +3,6 @@
 use std::{fmt::Debug, io::Write, path::Path, path::PathBuf};
 
 use anyhow::Result;
-use varwire::support::element_len;
 use varwire::{Envelope, Message, Name, Variable};
 
 use crate::files::{Format, Input, ReadArgs, Reading, stdout};
@@ -194,7 +193,7 @@ impl Differences {
     }
 
     fn values(&mut self, name: &str, a: &Variable, b: &Variable) {
-        let (dtype, len) = (a.dtype(), element_len(a.dtype()));
+        let (dtype, len) = (a.dtype(), a.dtype().element_len());
         let pairs = (0..).zip(a.bytes().chunks(len).zip(b.bytes().chunks(len)));
         let mut unequal = pairs.filter(|(_, (left, right))| left != right);
         let Some((position, (left, right))) = unequal.next() else {

@@ -4,7 +4,6 @@ use std::io::{self, Write};
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::json;
-use varwire::support::element_len;
 use varwire::{DType, Kind, Layout, Name, Placement};
 
 use super::{MessageReport, VariableReport, held_ranges, kind_name, stats::Stats};
@@ -136,7 +135,7 @@ impl Serialize for VariableReport {
             map.serialize_entry("stats", stats)?;
         }
         if let Some(values) = &self.values {
-            let elements = values.chunks(element_len(dtype));
+            let elements = values.chunks(dtype.element_len());
             map.serialize_entry(
                 "values",
                 &Array(elements.map(|bytes| Element(dtype, bytes))),

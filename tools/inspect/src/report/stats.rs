@@ -1,7 +1,6 @@
 //! Statistics of values that arrive in pieces.
 
 use varwire::DType;
-use varwire::support::element_len;
 use xsum::{Xsum, XsumSmall};
 
 use crate::scalar::{self, Scalar};
@@ -45,7 +44,7 @@ impl Tally {
     }
 
     pub fn add(&mut self, mut data: &[u8]) {
-        let element_len = element_len(self.dtype);
+        let element_len = self.dtype.element_len();
         let mut partial = std::mem::take(&mut self.partial);
         if !partial.is_empty() {
             let end;

@@ -3,7 +3,6 @@
 use std::io::{self, Write};
 
 use unicode_width::UnicodeWidthStr;
-use varwire::support::element_len;
 use varwire::{Description, Envelope, Kind, Layout};
 
 use super::{MessageReport, VariableReport, held_ranges, kind_name};
@@ -180,7 +179,7 @@ fn write_values(variable: &VariableReport, out: &mut impl Write) -> io::Result<(
     let (dtype, shape) = (variable.description.dtype(), variable.description.shape());
     let last_dim = shape.last().copied().unwrap_or(1);
     write!(out, "values of {}:", escape(&variable.name))?;
-    for (position, element) in (0..).zip(values.chunks(element_len(dtype))) {
+    for (position, element) in (0..).zip(values.chunks(dtype.element_len())) {
         if (position % last_dim).is_multiple_of(MAX_LINE_VALUES) {
             write!(out, "\n  {:?}", scalar::unravel(position, shape))?;
         }

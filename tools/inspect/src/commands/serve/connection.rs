@@ -8,7 +8,6 @@ use anyhow::Result;
 use socket2::{SockRef, TcpKeepalive};
 use varwire::either::{self, Wire};
 use varwire::io::{Reader, Writer};
-use varwire::support::index_len;
 use varwire::{Decoder, Limits, Message};
 
 use super::Server;
@@ -140,7 +139,7 @@ fn send(
     let mut held_len = 0;
     for (name, variable) in reply.variables() {
         held_len += size_of_val(variable) as u64 + name.len() as u64;
-        held_len += variable.byte_len() + index_len(variable);
+        held_len += variable.byte_len() + variable.index_len();
     }
     let mut writer = Writer::new(Paced::new(socket, server.args.timeout), encoder);
     let mut written = writer.write_message(reply);

@@ -9,7 +9,6 @@ use std::fmt;
 use safetensors::tensor::{Metadata, TensorInfo};
 use serde::de::{self, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
-use varwire::support::malformed;
 use varwire::{Error, ErrorKind, Limits, Result, check_limit};
 
 use super::METADATA_KEY;
@@ -44,7 +43,7 @@ pub fn parse(text: &[u8], limits: &Limits) -> Result<Header> {
     tensors.sort_by(|(a_name, a), (b_name, b)| {
         (a.data_offsets, a_name).cmp(&(b.data_offsets, b_name))
     });
-    varwire::support::check_distinct(
+    varwire::format::check_distinct(
         &Vec::from_iter(tensors.iter().map(|(name, _)| (name.into(), ()))),
         |_| None,
     )?;
@@ -113,7 +112,7 @@ impl<'de, F: FnMut(String, &str) -> Result<()>> Visitor<'de> for &mut Entries<F>
 }
 
 fn invalid(error: impl ToString) -> Error {
-    malformed(format_args!(
+    Error::malformed(format_args!(
         "invalid safetensors header: {:.300}",
         error.to_string()
     ))

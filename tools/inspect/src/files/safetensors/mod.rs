@@ -4,12 +4,10 @@ mod header;
 
 use safetensors::tensor::{Dtype, TensorInfo};
 use serde::ser::{SerializeMap, Serializer};
-use varwire::support::{
-    Framing, Gather, RawDecoder, Schedule, check_outline, malformed, unrepresentable, unsupported,
-};
+use varwire::format::{Cursor, Framing, Gather, RawDecoder, Schedule, check_outline};
 use varwire::{
-    Buffer, Bytes, DType, Description, Envelope, Error, ErrorKind, Event, Limits, Name, Outline,
-    Pieces, Result, check_limit,
+    Buffer, DType, Description, Envelope, Error, ErrorKind, Event, Limits, Name, Outline, Pieces,
+    Result, check_limit,
 };
 
 use crate::text::notice;
@@ -88,7 +86,8 @@ impl Tensors {
 
 fn describe(info: &TensorInfo) -> Result<Description> {
     let known = DTYPES.iter().find(|(_, theirs)| *theirs == info.dtype);
-    let &(dtype, _) = known.ok_or_else(|| unsupported(format_args!("dtype {}", info.dtype)))?;
+    let &(dtype, _) =
+        known.ok_or_else(|| Error::unsupported(format_args!("dtype {}", info.dtype)))?;
     Description::new(
         dtype,
         &info.shape.iter().map(|&dim| dim as u64).collect::<Vec<_>>(),
@@ -96,14 +95,15 @@ fn describe(info: &TensorInfo) -> Result<Description> {
 }
 
 impl Framing for Tensors {
-    fn next_event(&mut self, input: &mut Bytes, _: u64) -> Result<Option<Event>> {
+    fn next_event(&mut self, input: &mut Cursor) -> Result<Option<Event>> {
         if let Some(upcoming) = &mut self.upcoming {
             return match upcoming.next() {
                 None if self.trailing == Trailing::Drop => {
-                    self.dropped_len += std::mem::take(input).len() as u64;
+                    self.dropped_len += input.len() as u64;
+                    input.clear();
                     Ok(None)
                 }
-                None if !input.is_empty() => Err(malformed(format_args!(
+                None if !input.is_empty() => Err(Error::malformed(format_args!(
                     "{}; `convert --lossy` drops them and keeps the tensors",
                     ErrorKind::TrailingBytes {
                         len: input.len() as u64
@@ -171,10 +171,12 @@ impl Encoder {
 fn tensor_info(name: &str, description: &Description, start: usize) -> Result<TensorInfo> {
     let dtype = description.dtype();
     match DTYPES.iter().find(|(ours, _)| *ours == dtype) {
-        None => Err(unrepresentable(format_args!(
+        None => Err(Error::unrepresentable(format_args!(
             "safetensors has no dtype {dtype}"
         ))),
-        Some(_) if name == METADATA_KEY => Err(unrepresentable("safetensors reserves that name")),
+        Some(_) if name == METADATA_KEY => {
+            Err(Error::unrepresentable("safetensors reserves that name"))
+        }
         Some(&(_, dtype)) => {
             let shape = description
                 .shape()
@@ -193,18 +195,18 @@ fn tensor_info(name: &str, description: &Description, start: usize) -> Result<Te
 /// The crate's own writer would reorder the metadata from run to run.
 fn header(outline: Outline<'_>) -> Result<Vec<u8>> {
     let (mut json, mut end) = (serde_json::Serializer::new(Vec::new()), 0);
-    let mut map = json.serialize_map(None).map_err(malformed)?;
+    let mut map = json.serialize_map(None).map_err(Error::malformed)?;
     if !outline.envelope().metadata.is_empty() {
         map.serialize_entry(METADATA_KEY, &outline.envelope().metadata)
-            .map_err(malformed)?;
+            .map_err(Error::malformed)?;
     }
     for (name, description) in outline.variables() {
         let info = tensor_info(name, description, end).map_err(|error| error.in_variable(name))?;
         map.serialize_entry(name.as_str(), &info)
-            .map_err(malformed)?;
+            .map_err(Error::malformed)?;
         end = info.data_offsets.1;
     }
-    map.end().map_err(malformed)?;
+    map.end().map_err(Error::malformed)?;
     let mut header = json.into_inner();
     header.resize(header.len().next_multiple_of(8), b' ');
     Ok(header)
@@ -216,7 +218,9 @@ impl varwire::Encoder for Encoder {
         let header = header(outline)?;
         check_limit!(self.limits, max_header_len, header.len())?;
         if header.len() > MAX_HEADER_LEN {
-            return Err(unrepresentable("a safetensors header holds at most 100 MB"));
+            return Err(Error::unrepresentable(
+                "a safetensors header holds at most 100 MB",
+            ));
         }
         out.push_copy(&(header.len() as u64).to_le_bytes());
         out.push(&header.into());

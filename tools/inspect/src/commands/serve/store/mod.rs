@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use varwire::io::Share;
-use varwire::support::{check_headroom, join_message};
+use varwire::memory::check_headroom;
 use varwire::{CallError, Encoder, Error, Message, Variable};
 
 use super::memory::Memory;
@@ -139,5 +139,5 @@ fn with_own_ids(request: Message) -> varwire::Result<Message> {
     }
     // Looking a name up in a large message builds its index.
     check_headroom(128 * variables.len() as u64)?;
-    Ok(join_message(envelope, variables))
+    Ok(Message::from_distinct(envelope, variables))
 }

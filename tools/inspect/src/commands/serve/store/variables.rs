@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use varwire::io::Share;
-use varwire::support::{ITEM_LEN, check_headroom, join_message, try_with_capacity};
+use varwire::memory::{ITEM_LEN, check_headroom, try_with_capacity};
 use varwire::{
     CallError, Encoder, Error, ErrorKind, Message, Name, Outline, Pieces, Result, Variable,
 };
@@ -130,7 +130,7 @@ impl Variables {
             replied.push((name.clone(), stored.variable.clone()));
             sent.push(Arc::clone(stored));
         }
-        Ok((join_message(envelope.reply(), replied), sent))
+        Ok((Message::from_distinct(envelope.reply(), replied), sent))
     }
 
     /// Adds the request's variables to `x0`. If the request brings its own, the sum is returned.

@@ -93,3 +93,23 @@ impl<T> Default for Schedule<T> {
         }
     }
 }
+
+/// When an encoder gets the values of a message, which decides how much it copies in one call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Delivery {
+    /// With the outline, by [`Encoder::encode_into`](crate::Encoder::encode_into).
+    AtOnce,
+    /// After [`Encoder::start`](crate::Encoder::start), whose caller drains the output as it goes.
+    Later,
+}
+
+impl Delivery {
+    /// How many of `merged_len` bytes of small values the encoder is about to copy.
+    #[inline]
+    pub fn copied_now(self, merged_len: u64) -> u64 {
+        match self {
+            Self::AtOnce => merged_len,
+            Self::Later => 0,
+        }
+    }
+}

@@ -2,8 +2,8 @@
 
 use bytes::{Buf, Bytes};
 
-use super::try_reserve;
 use crate::Result;
+use crate::memory::try_reserve;
 
 /// Memory is kept for later runs up to this size, which holds any chunk of a frame.
 const MAX_KEPT_LEN: usize = 8 << 20;
@@ -55,7 +55,7 @@ impl Gather {
     }
 
     /// The next `len` bytes once they have all arrived, while leaving them to be taken.
-    pub(super) fn peek<'a>(
+    pub(crate) fn peek<'a>(
         &'a mut self,
         input: &'a mut Bytes,
         len: usize,

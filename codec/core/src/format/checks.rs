@@ -2,7 +2,8 @@
 
 use std::{collections::HashSet, hash::BuildHasher};
 
-use crate::{Description, Error, ErrorKind, Limits, Name, Outline, Result};
+use crate::memory::{ITEM_LEN, check_headroom, try_with_capacity, trying};
+use crate::{Error, ErrorKind, Limits, Name, Outline, Result};
 
 /// Fails if a value is over the named field of a [`Limits`].
 #[doc(hidden)]
@@ -11,19 +12,13 @@ macro_rules! check_limit {
     ($limits:expr, $limit:ident, $value:expr) => {
         match $value as u64 {
             value if value <= $limits.$limit => Ok(()),
-            value => Err($crate::support::over_limit(
+            value => Err($crate::Error::over_limit(
                 stringify!($limit),
                 value,
                 $limits.$limit,
             )),
         }
     };
-}
-
-/// An [`ErrorKind::OverLimit`].
-#[cold]
-pub fn over_limit(limit: &'static str, value: u64, max: u64) -> Error {
-    ErrorKind::OverLimit { limit, value, max }.into()
 }
 
 /// Checks a message against every limit but the header's, and returns the size of its values.
@@ -44,13 +39,13 @@ pub fn check_outline(outline: Outline<'_>, limits: &Limits) -> Result<u64> {
         .iter()
         .try_for_each(|name| check_limit!(limits, max_name_len, name.len()))?;
     // An encoder keeps a name and a few sizes for each variable.
-    super::check_headroom(outline.variables().len() as u64 * super::ITEM_LEN / 2)?;
+    check_headroom(outline.variables().len() as u64 * ITEM_LEN / 2)?;
     let mut values_len = 0u64;
     let mut indexes_len = 0u64;
     for (name, description) in outline.variables() {
         check_limit!(limits, max_name_len, name.len())?;
         values_len = values_len.saturating_add(description.byte_len());
-        indexes_len = indexes_len.saturating_add(index_len(description));
+        indexes_len = indexes_len.saturating_add(description.index_len());
         check_limit!(limits, max_rank, description.shape().len())
             .and_then(|()| check_limit!(limits, max_lod_levels, description.lod().levels().len()))
             .and_then(|()| check_limit!(limits, max_values_len, values_len))
@@ -65,19 +60,12 @@ pub fn check_outline(outline: Outline<'_>, limits: &Limits) -> Result<u64> {
 #[inline]
 pub fn check_indexed_outline(outline: Outline<'_>, limits: &Limits) -> Result<bool> {
     let values_len = check_outline(outline, limits)?;
-    let index_len: u64 = outline.variables().map(|(_, found)| index_len(found)).sum();
+    let index_len: u64 = outline
+        .variables()
+        .map(|(_, found)| found.index_len())
+        .sum();
     check_limit!(limits, max_values_len, values_len.saturating_add(index_len))?;
     Ok(index_len > 0)
-}
-
-/// The size of a variable's LoD offsets or row ids.
-#[inline]
-pub fn index_len(description: &Description) -> u64 {
-    let offset_count: usize = description.lod().levels().iter().map(Vec::len).sum();
-    8 * offset_count as u64
-        + description
-            .rows()
-            .map_or(0, |rows| rows.id_bytes().len() as u64)
 }
 
 /// Fails at the first entry whose name an earlier one has. `offset` locates an entry by its index.
@@ -102,7 +90,7 @@ pub(crate) fn find_repeat<T>(entries: &[(Name, T)]) -> Result<Option<usize>> {
     let hasher = foldhash::fast::RandomState::default();
     // A set this large misses the cache at every step, and sorted hashes nearly always settle it.
     if entries.len() > 1 << 16 {
-        let mut hashes = super::try_with_capacity(entries.len())?;
+        let mut hashes = try_with_capacity(entries.len())?;
         hashes.extend(entries.iter().map(|(name, _)| hasher.hash_one(name)));
         hashes.sort_unstable();
         if hashes.is_sorted_by(|a, b| a < b) {
@@ -111,9 +99,29 @@ pub(crate) fn find_repeat<T>(entries: &[(Name, T)]) -> Result<Option<usize>> {
     }
     let mut seen = HashSet::with_hasher(hasher);
     let len = (entries.len() * size_of::<&str>()) as u64;
-    super::trying(|| seen.try_reserve(entries.len()))
-        .map_err(|_| ErrorKind::OutOfMemory { len })?;
+    trying(|| seen.try_reserve(entries.len())).map_err(|_| ErrorKind::OutOfMemory { len })?;
     Ok(entries
         .iter()
         .position(|(name, _)| !seen.insert(name.as_str())))
+}
+
+/// A size that a format stores signed.
+#[inline]
+pub fn non_negative(what: &'static str, value: i64) -> Result<u64> {
+    u64::try_from(value).map_err(|_| ErrorKind::Negative { what, value }.into())
+}
+
+/// Fails unless two counts agree.
+#[inline]
+pub fn check_count(what: &'static str, found: u64, by: &'static str, expected: u64) -> Result<()> {
+    if found != expected {
+        return Err(ErrorKind::CountMismatch {
+            what,
+            by,
+            expected,
+            found,
+        }
+        .into());
+    }
+    Ok(())
 }

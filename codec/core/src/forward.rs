@@ -32,7 +32,7 @@ macro_rules! forward_decoder {
         }
 
         #[inline]
-        fn throttle(&mut $self) -> Option<&mut $crate::support::Throttle> {
+        fn throttle(&mut $self) -> Option<&mut $crate::throttle::Throttle> {
             $inner.throttle()
         }
 

@@ -2,23 +2,19 @@
 
 use bytes::{Buf, Bytes};
 
-use super::{Throttle, already_failed, beyond_raw, copy_values, finished_early};
+use super::Cursor;
+use crate::copy::copy_values;
+use crate::throttle::Throttle;
 use crate::{Decoder, Description, Error, ErrorKind, Event, Name, Result, Variable};
 
 /// The part of a format that is not values.
 pub trait Framing {
     /// The next event other than `Data` and `VariableEnd`, which follow each `VariableStart` by
-    /// themselves. `input_end` is the position of the end of `input`.
-    fn next_event(&mut self, input: &mut Bytes, input_end: u64) -> Result<Option<Event>>;
+    /// themselves.
+    fn next_event(&mut self, input: &mut Cursor) -> Result<Option<Event>>;
 
     /// As [`Decoder::take_whole`].
-    fn take_whole(
-        &mut self,
-        _input: &mut Bytes,
-        _input_end: u64,
-        _out: &mut Vec<(Name, Variable)>,
-    ) {
-    }
+    fn take_whole(&mut self, _input: &mut Cursor, _out: &mut Vec<(Name, Variable)>) {}
 
     /// As [`Decoder::finish`].
     fn finish(&mut self) -> Result<Option<Event>>;
@@ -133,11 +129,11 @@ impl<F: Framing> Decoder for RawDecoder<F> {
             return Ok(Some(Event::VariableEnd));
         }
         if self.failed {
-            return Err(already_failed());
+            return Err(Error::already_failed());
         }
-        let input_end = self.position + input.len() as u64;
-        let event = self.framing.next_event(input, input_end);
-        self.position = input_end - input.len() as u64;
+        let mut input = Cursor::new(input, self.position);
+        let event = self.framing.next_event(&mut input);
+        self.position = input.position();
         if let Ok(Some(Event::VariableStart(name, description))) = &event {
             let len = description.byte_len();
             self.values = Some(Values {
@@ -153,7 +149,7 @@ impl<F: Framing> Decoder for RawDecoder<F> {
     #[inline]
     fn fill(&mut self, input: &mut Bytes, window: &mut [u8]) -> Result<usize> {
         if self.failed {
-            return Err(already_failed());
+            return Err(Error::already_failed());
         }
         let len = self.raw_len().min(input.len().min(window.len()) as u64) as usize;
         let tensor_len = self.values.as_ref().map_or(0, |values| values.len);
@@ -166,9 +162,9 @@ impl<F: Framing> Decoder for RawDecoder<F> {
     #[inline]
     fn take_whole(&mut self, input: &mut Bytes, variables: &mut Vec<(Name, Variable)>) {
         if self.values.is_none() && !self.failed {
-            let input_end = self.position + input.len() as u64;
-            self.framing.take_whole(input, input_end, variables);
-            self.position = input_end - input.len() as u64;
+            let mut input = Cursor::new(input, self.position);
+            self.framing.take_whole(&mut input, variables);
+            self.position = input.position();
         }
     }
 
@@ -207,10 +203,10 @@ impl<F: Framing> Decoder for RawDecoder<F> {
 
     fn accept_raw(&mut self, values: &[u8]) -> Result<()> {
         if self.failed {
-            return Err(already_failed());
+            return Err(Error::already_failed());
         }
         if values.len() as u64 > self.raw_len() {
-            return Err(self.fail(beyond_raw()));
+            return Err(self.fail(Error::beyond_raw()));
         }
         self.consume_values(values);
         Ok(())
@@ -219,9 +215,9 @@ impl<F: Framing> Decoder for RawDecoder<F> {
     #[inline]
     fn finish(&mut self) -> Result<Option<Event>> {
         let last = match &self.values {
-            _ if self.failed => return Err(already_failed()),
+            _ if self.failed => return Err(Error::already_failed()),
             None => self.framing.finish(),
-            Some(Values { missing: 0, .. }) => Err(finished_early()),
+            Some(Values { missing: 0, .. }) => Err(Error::finished_early()),
             Some(Values { name, missing, .. }) => {
                 Err(Error::from(ErrorKind::Truncated { missing: *missing }).in_variable(name))
             }

@@ -27,13 +27,13 @@ pub fn copy_values(to: &mut [u8], from: &[u8], tensor_len: u64) {
 ///
 /// ```compile_fail
 /// let mut memory = [0; 512];
-/// let stream = varwire_core::support::Stream::scope(&mut memory, true, |stream| stream);
+/// let stream = varwire_core::copy::Stream::scope(&mut memory, true, |stream| stream);
 /// ```
 ///
 /// Nor can it move to another thread:
 ///
 /// ```compile_fail
-/// varwire_core::support::Stream::scope(&mut [0; 512], true, |stream| {
+/// varwire_core::copy::Stream::scope(&mut [0; 512], true, |stream| {
 ///     std::thread::scope(|threads| drop(threads.spawn(|| stream.write(0, &[1; 512]))));
 /// });
 /// ```

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::Gather;
+use crate::format::Gather;
 use crate::{Description, Name, Result};
 
 /// What a parsed header takes for each variable, with its place in the message that is collected.

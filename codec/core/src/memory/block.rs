@@ -4,13 +4,12 @@ use std::any::Any;
 
 use bytemuck::Pod;
 
-use crate::support::{ITEM_LEN, left_headroom, trying};
+use super::headroom::{ITEM_LEN, left_headroom, trying};
+use super::huge_pages::{HUGE_PAGE_LEN, MIN_HUGE_LEN, ask_for_huge_pages};
 use crate::{ErrorKind, Result};
 
 /// A cache line, and the widest vector register.
 const ALIGNMENT: usize = 64;
-const HUGE_PAGE_LEN: usize = 2 << 20;
-pub(crate) const MIN_HUGE_LEN: usize = 2 * HUGE_PAGE_LEN;
 
 /// Memory that a [`Buffer`](crate::Buffer) owns.
 pub(crate) trait Block: Any + Send + Sync {
@@ -77,19 +76,3 @@ impl Block for Aligned {
         fits
     }
 }
-
-/// Asks for the whole huge pages within `len` bytes from `start`, which must be [`MIN_HUGE_LEN`] or
-/// more. Faulting in 4 KiB pages costs several times more than filling them.
-#[cfg(target_os = "linux")]
-#[allow(unsafe_code)]
-pub(crate) fn ask_for_huge_pages(start: *const u8, len: usize) {
-    let skipped_len = start.addr().wrapping_neg() % HUGE_PAGE_LEN;
-    let first_page = start.wrapping_add(skipped_len).cast_mut();
-    let pages_len = (len - skipped_len) / HUGE_PAGE_LEN * HUGE_PAGE_LEN;
-    // SAFETY: this advice changes neither the contents nor the mapping of any range.
-    // A refusal only costs speed, so the result is ignored.
-    unsafe { libc::madvise(first_page.cast(), pages_len, libc::MADV_HUGEPAGE) };
-}
-
-#[cfg(not(target_os = "linux"))]
-pub(crate) fn ask_for_huge_pages(_: *const u8, _: usize) {}

@@ -61,23 +61,63 @@ numbers!(u8, u16, u32, u64, i8, i16, i32, i64 => Self, Self::from, Self::from, S
 numbers!(f32, f64 => Self, Self::from, Self::from, std::ops::Add::add);
 numbers!(f16, bf16 => f32, Self::to_f32, Self::from_f32, std::ops::Add::add);
 
-/// Evaluates `$body` with `$T` as the [`Number`] of a dtype, or `$otherwise` if it has none.
-/// A complex element counts as two numbers.
+/// Evaluates `$body` with `$T` as the [`Number`] that a dtype's elements are made of, or evaluates
+/// `$otherwise` if Rust has no such type. A complex element counts as two numbers.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! with_number {
-    ($dtype:expr, $T:ident => $body:expr, $otherwise:expr) => {
-        $crate::with_number!(@match $dtype, $T, $body, $otherwise;
-            U8 u8, U16 u16, U32 u32, U64 u64, I8 i8, I16 i16, I32 i32, I64 i64,
-            F16 $crate::f16, BF16 $crate::bf16, F32 f32, F64 f64, C64 f32, C128 f64)
-    };
-    (@match $dtype:expr, $T:ident, $body:expr, $otherwise:expr; $($variant:ident $type:ty),*) => {
-        match $dtype {
-            $($crate::DType::$variant => {
-                type $T = $type;
+    ($dtype:expr, $T:ident => $body:expr, $otherwise:expr) => {{
+        use $crate::number::Component;
+        match $dtype.component() {
+            Component::Unsigned { bits: 8 } => {
+                type $T = u8;
                 $body
-            })*
+            }
+            Component::Unsigned { bits: 16 } => {
+                type $T = u16;
+                $body
+            }
+            Component::Unsigned { bits: 32 } => {
+                type $T = u32;
+                $body
+            }
+            Component::Unsigned { bits: 64 } => {
+                type $T = u64;
+                $body
+            }
+            Component::Signed { bits: 8 } => {
+                type $T = i8;
+                $body
+            }
+            Component::Signed { bits: 16 } => {
+                type $T = i16;
+                $body
+            }
+            Component::Signed { bits: 32 } => {
+                type $T = i32;
+                $body
+            }
+            Component::Signed { bits: 64 } => {
+                type $T = i64;
+                $body
+            }
+            Component::F16 => {
+                type $T = $crate::f16;
+                $body
+            }
+            Component::BF16 => {
+                type $T = $crate::bf16;
+                $body
+            }
+            Component::F32 => {
+                type $T = f32;
+                $body
+            }
+            Component::F64 => {
+                type $T = f64;
+                $body
+            }
             _ => $otherwise,
         }
-    };
+    }};
 }

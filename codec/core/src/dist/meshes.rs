@@ -4,8 +4,9 @@ use std::collections::HashMap;
 
 use foldhash::fast::FixedState;
 
-use super::{WireCode, try_reserve};
+use crate::codes::WireCode;
 use crate::dist::invalid;
+use crate::memory::{try_reserve, trying};
 use crate::{
     Description, ErrorKind, Limits, Mesh, Outline, Placement, Reduction, Result, Sharding,
     SplitRule, check_limit,
@@ -52,7 +53,7 @@ impl Meshes {
         self.check_room(mesh.process_ids().len(), limits)?;
         self.rank_count += mesh.process_ids().len() as u64;
         try_reserve(&mut self.list, 1)?;
-        super::trying(|| self.positions.try_reserve(1)).map_err(|_| ErrorKind::OutOfMemory {
+        trying(|| self.positions.try_reserve(1)).map_err(|_| ErrorKind::OutOfMemory {
             len: 32 * self.list.len() as u64,
         })?;
         let entry = self.positions.entry(mesh);
@@ -103,50 +104,78 @@ pub struct DistFields {
     pub rank: u64,
 }
 
-/// A placement's kind, dim, order, split factor and reduction, with the codes that both wires use.
-pub type PlacementFields = [u64; 5];
+/// A placement, with the codes that both wires use. A field that its kind does not need has its
+/// default value, which is also what an absent field means.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs, reason = "they are the specification's fields")]
+pub struct PlacementFields {
+    pub kind: u64,
+    pub dim: u64,
+    pub order: u64,
+    pub split_factor: u64,
+    pub reduction: u64,
+}
 
-/// The kinds of placement.
+// The kinds of placement.
 const REPLICATE: u64 = 0;
 const SHARD: u64 = 1;
 const PARTIAL: u64 = 2;
 
-/// What a placement's fields are when they are absent.
-pub const DEFAULT_PLACEMENT: PlacementFields = [REPLICATE, 0, 0, 1, 0];
-
-/// The fields of a placement.
-pub fn placement_fields(placement: Placement) -> PlacementFields {
-    match placement {
-        Placement::Replicate => DEFAULT_PLACEMENT,
-        Placement::Shard {
-            dim,
-            order,
-            split_factor,
-        } => [SHARD, dim.into(), order.into(), split_factor, 0],
-        Placement::Partial(reduction) => [PARTIAL, 0, 0, 1, reduction.code().into()],
+impl Default for PlacementFields {
+    fn default() -> Self {
+        Self {
+            kind: REPLICATE,
+            dim: 0,
+            order: 0,
+            split_factor: 1,
+            reduction: 0,
+        }
     }
 }
 
-/// The placement with these fields. Those of other kinds are ignored.
-pub fn placement_of(
-    [kind, dim, order, split_factor, reduction]: PlacementFields,
-) -> Result<Placement> {
-    let narrow = |value| {
-        u32::try_from(value)
-            .map_err(|_| invalid(format_args!("no tensor has a dim or order {value}")))
-    };
-    match kind {
-        REPLICATE => Ok(Placement::Replicate),
-        SHARD => Ok(Placement::Shard {
-            dim: narrow(dim)?,
-            order: narrow(order)?,
-            split_factor,
-        }),
-        PARTIAL => Ok(Placement::Partial(Reduction::from_code(reduction)?)),
-        _ => Err(ErrorKind::UnknownCode {
-            what: "placement kind",
-            code: kind as i64,
+impl PlacementFields {
+    /// The fields that stand for `placement`.
+    pub fn of(placement: Placement) -> Self {
+        match placement {
+            Placement::Replicate => Self::default(),
+            Placement::Shard {
+                dim,
+                order,
+                split_factor,
+            } => Self {
+                kind: SHARD,
+                dim: dim.into(),
+                order: order.into(),
+                split_factor,
+                ..Self::default()
+            },
+            Placement::Partial(reduction) => Self {
+                kind: PARTIAL,
+                reduction: reduction.code().into(),
+                ..Self::default()
+            },
         }
-        .into()),
     }
+
+    /// The placement that these fields stand for. Fields that its kind does not need are ignored.
+    pub fn to_placement(self) -> Result<Placement> {
+        match self.kind {
+            REPLICATE => Ok(Placement::Replicate),
+            SHARD => Ok(Placement::Shard {
+                dim: dim_or_order(self.dim)?,
+                order: dim_or_order(self.order)?,
+                split_factor: self.split_factor,
+            }),
+            PARTIAL => Ok(Placement::Partial(Reduction::from_code(self.reduction)?)),
+            kind => Err(ErrorKind::UnknownCode {
+                what: "placement kind",
+                code: kind as i64,
+            }
+            .into()),
+        }
+    }
+}
+
+fn dim_or_order(value: u64) -> Result<u32> {
+    u32::try_from(value).map_err(|_| invalid(format_args!("no tensor has a dim or order {value}")))
 }

@@ -1,0 +1,42 @@
+//! Vectors whose sizes come from input.
+
+use super::headroom::{left_headroom, trying};
+use super::huge_pages::{MIN_HUGE_LEN, ask_for_huge_pages};
+use crate::{ErrorKind, Result};
+
+/// Up to this size a vector is allocated the ordinary way, which is faster. The headroom that
+/// [`check_headroom`](super::check_headroom) keeps covers it.
+const SMALL_LEN: usize = 4096;
+
+/// [`Vec::reserve`], with an error if there is no memory.
+#[inline]
+pub fn try_reserve<T>(vec: &mut Vec<T>, additional: usize) -> Result<()> {
+    if vec.capacity() - vec.len() >= additional {
+        return Ok(());
+    }
+    grow(vec, additional)
+}
+
+/// [`Vec::with_capacity`], with an error if there is no memory.
+#[inline]
+pub fn try_with_capacity<T>(capacity: usize) -> Result<Vec<T>> {
+    if capacity <= SMALL_LEN / size_of::<T>().max(1) {
+        return Ok(Vec::with_capacity(capacity));
+    }
+    let mut vec = Vec::new();
+    try_reserve(&mut vec, capacity)?;
+    Ok(vec)
+}
+
+fn grow<T>(vec: &mut Vec<T>, additional: usize) -> Result<()> {
+    let count = (vec.len() as u64).saturating_add(additional as u64);
+    let len = count.saturating_mul(size_of::<T>() as u64);
+    if trying(|| vec.try_reserve(additional)).is_err() || !left_headroom(len) {
+        return Err(ErrorKind::OutOfMemory { len }.into());
+    }
+    // Only an empty vector asks: the advice splits a mapping, which can then no longer grow in place.
+    if vec.is_empty() && len >= MIN_HUGE_LEN as u64 {
+        ask_for_huge_pages(vec.as_ptr().cast(), vec.capacity() * size_of::<T>());
+    }
+    Ok(())
+}
