@@ -125,3 +125,17 @@ pub fn check_count(what: &'static str, found: u64, by: &'static str, expected: u
     }
     Ok(())
 }
+
+/// Checks as much of a format's `magic` as has `arrived`, so that input of another format is
+/// turned away at its first wrong byte.
+///
+/// # Errors
+/// [`ErrorKind::Malformed`] with the text `reason`, if a byte differs.
+#[inline]
+pub fn check_magic(arrived: &[u8], magic: &[u8], reason: &str) -> Result<()> {
+    let len = arrived.len().min(magic.len());
+    if arrived[..len] != magic[..len] {
+        return Err(Error::malformed(reason));
+    }
+    Ok(())
+}

@@ -27,7 +27,7 @@ mod schedule;
 #[doc(hidden)]
 pub use checks::check_indexed_outline;
 pub(crate) use checks::find_repeat;
-pub use checks::{check_count, check_distinct, check_outline, non_negative};
+pub use checks::{check_count, check_distinct, check_magic, check_outline, non_negative};
 pub use cursor::Cursor;
 pub use framing::{Framing, RawDecoder};
 pub use gather::Gather;
