@@ -1,61 +1,70 @@
-//! Our side of the `frame.*` rows. Checksums and the verifier are on.
+//! varwire's side of the `frame.*` rows. Checksums and the header's verifier are on.
 
 use std::hint::black_box;
 
 use anyhow::{Context, Result, ensure};
 use varwire::io::Reader;
-use varwire::{Buffer, Bytes, Decoder, Encoder, Message, frame};
+use varwire::{Bytes, Decoder, Encoder, Message, frame};
 
-use crate::{Job, cut, decode_into, job, workloads};
+use crate::pieces::{cut, decode_into_buffer};
+use crate::timing::{Job, job};
+use crate::workloads::{Workload, only_variable};
 
-/// The rows, without their prefix.
-pub const ROWS: [&str; 5] = ["tiny", "many", "verify", "copy", "fresh"];
+/// The frame reaches [`copy`] in pieces of this length.
+const PIECE_LEN: usize = 1 << 20;
 
-/// The job of one of [`ROWS`].
-pub fn row(name: &str) -> Result<Job<'static>> {
-    if let "tiny" | "many" = name {
-        return round_trip(workloads::message(name)?);
-    }
-    let message = workloads::message("huge")?;
-    let bytes = frame::Encoder::new().encode(&message)?.into_bytes()?;
-    match name {
-        "verify" => checked(&message, move || {
-            Ok(frame::Decoder::new().decode(bytes.clone())?)
-        }),
-        "copy" => into_buffer(cut(&bytes, 1 << 20), message.variables()[0].1.storage()),
-        _ => checked(&message, move || {
-            Reader::new(&bytes[..], frame::Decoder::new())
-                .read_message()?
-                .context("no message")
-        }),
-    }
-}
+/// Encodes the workload into contiguous bytes and decodes those, reusing the encoder and decoder.
+pub fn round_trip(workload: Workload) -> Result<Job<'static>> {
+    let message = workload.message()?;
+    let mut encoder = frame::Encoder::new();
+    let mut decoder = frame::Decoder::new();
 
-fn round_trip(message: Message) -> Result<Job<'static>> {
-    let (mut encoder, mut decoder, sent) = (
-        frame::Encoder::new(),
-        frame::Decoder::new(),
-        message.clone(),
-    );
-    checked(&message, move || {
-        Ok((&mut decoder).decode(encoder.encode(black_box(&sent))?.into_bytes()?)?)
+    checked_job(&message.clone(), move || {
+        let bytes = encoder.encode(black_box(&message))?.into_bytes()?;
+        // `decode` consumes its decoder, so it is given a reference.
+        Ok((&mut decoder).decode(bytes)?)
     })
 }
 
-fn checked(
+/// Decodes 256 MiB in place. Nothing is copied, so the time is that of the checksums.
+pub fn verify() -> Result<Job<'static>> {
+    let message = Workload::Huge.message()?;
+    let bytes = encode(&message)?;
+
+    checked_job(&message, move || {
+        Ok(frame::Decoder::new().decode(bytes.clone())?)
+    })
+}
+
+/// Decodes 256 MiB from pieces into an existing buffer.
+pub fn copy() -> Result<Job<'static>> {
+    let message = Workload::Huge.message()?;
+    let pieces = cut(&encode(&message)?, PIECE_LEN);
+
+    let new_decoder = || Ok(frame::Decoder::new());
+    decode_into_buffer(new_decoder, pieces, only_variable(&message).storage())
+}
+
+/// Decodes 256 MiB from a reader into a newly allocated tensor.
+pub fn fresh() -> Result<Job<'static>> {
+    let message = Workload::Huge.message()?;
+    let bytes = encode(&message)?;
+
+    checked_job(&message, move || {
+        let mut reader = Reader::new(&bytes[..], frame::Decoder::new());
+        reader.read_message()?.context("no message")
+    })
+}
+
+fn encode(message: &Message) -> Result<Bytes> {
+    Ok(frame::Encoder::new().encode(message)?.into_bytes()?)
+}
+
+/// A job that runs `decode`, once that has been seen to give `expected`.
+fn checked_job(
     expected: &Message,
     mut decode: impl FnMut() -> Result<Message> + 'static,
 ) -> Result<Job<'static>> {
     ensure!(decode()? == *expected, "the message changed");
     Ok(job(decode))
-}
-
-/// Decodes a frame of one variable into a buffer that is used again.
-pub fn into_buffer(pieces: Vec<Bytes>, expected: &Buffer) -> Result<Job<'static>> {
-    let mut target = Buffer::zeroed(expected.len() as u64)?;
-    let decode =
-        move |target: &mut Buffer| decode_into(frame::Decoder::new(), &pieces, target.make_mut()?);
-    decode(&mut target)?;
-    ensure!(target == *expected, "the values changed");
-    Ok(job(move || decode(&mut target)))
 }

@@ -1,69 +1,77 @@
-//! Our side of the `shard.*` rows.
+//! varwire's side of the `shard.*` rows. A *shard* is what one rank holds of a tensor.
 
 use anyhow::{Result, ensure};
 use varwire::shard::{Plan, Transfer, assemble_into, shard_into};
 use varwire::{DType, Description, Mesh, Placement, Sharding, Variable};
 
-use crate::{Job, job, workloads};
+use crate::timing::{Job, job};
 
-/// The paths that criterion times.
-pub const ROWS: [&str; 2] = ["columns", "plan"];
+/// The shape of the tensor that `shard.columns` cuts: 256 MiB of `f32`.
+pub const COLUMNS_SHAPE: [u64; 2] = [8192, 8192];
 
-/// The job of one of [`ROWS`].
-pub fn row(name: &str) -> Result<Job<'static>> {
-    if name == "plan" {
-        plan(1024)
-    } else {
-        columns(workloads::normal(&[8192, 8192])?)
+/// The dimensions of a matrix.
+const ROWS: u32 = 0;
+const COLUMNS: u32 = 1;
+
+/// Cuts a matrix into 8 shards of columns and assembles them again, into buffers that it reuses.
+pub fn columns(matrix: Variable) -> Result<Job<'static>> {
+    const RANK_COUNT: u64 = 8;
+
+    let sharding = split_along(COLUMNS, RANK_COUNT)?;
+    let mut shards = Vec::new();
+    for rank in 0..RANK_COUNT {
+        shards.push(Variable::zeroed(matrix.piece(&sharding, rank)?)?);
     }
-}
-
-fn along(dim: u32, rank_count: u64) -> Result<Sharding> {
-    Ok(Sharding::new(
-        Mesh::of_shape(&[rank_count])?,
-        &[Placement::shard(dim)],
-    )?)
-}
-
-/// Cuts a tensor into 8 column shards and assembles them, into buffers that are used again.
-pub fn columns(tensor: Variable) -> Result<Job<'static>> {
-    let sharding = along(1, 8)?;
-    let pieces = (0..8).map(|rank| Variable::zeroed(tensor.piece(&sharding, rank)?));
-    let (mut pieces, mut whole) = (
-        pieces.collect::<Result<Vec<_>, _>>()?,
-        Variable::zeroed(tensor.description().clone())?,
-    );
-    let mut trip = move |tensor: &Variable, whole: &mut Variable| {
-        pieces
-            .iter_mut()
-            .try_for_each(|piece| shard_into(tensor, piece))?;
-        assemble_into(&pieces, whole)
+    let mut round_trip = move |matrix: &Variable, assembled: &mut Variable| {
+        for shard in &mut shards {
+            shard_into(matrix, shard)?;
+        }
+        assemble_into(&shards, assembled)
     };
-    trip(&tensor, &mut whole)?;
-    ensure!(whole == tensor, "the tensor changed");
-    Ok(job(move || trip(&tensor, &mut whole)))
+
+    let mut assembled = Variable::zeroed(matrix.description().clone())?;
+    round_trip(&matrix, &mut assembled)?;
+    ensure!(assembled == matrix, "the tensor changed");
+
+    Ok(job(move || round_trip(&matrix, &mut assembled)))
 }
 
-/// One rank's plan from rows to columns, with the ranges of every transfer.
+/// Makes one rank's plan to reshard a matrix from rows to columns, and walks the ranges of every
+/// transfer in it. No values are moved.
 pub fn plan(rank_count: u64) -> Result<Job<'static>> {
-    let (tensor, rows, columns) = (
-        Description::new(DType::F32, &[81_920; 2])?,
-        along(0, rank_count)?,
-        along(1, rank_count)?,
-    );
-    let element_count = move || {
-        let plan = Plan::new(&tensor, &rows, &columns, rank_count / 3)?;
-        let len = |transfer: Transfer| {
-            transfer
-                .ranges()
-                .map(|dim| dim.map(|(from, _)| from.end - from.start).sum::<u64>())
-                .product::<u64>()
-        };
-        anyhow::Ok(plan.sends().chain(plan.receives()).map(len).sum::<u64>())
+    const SIDE: u64 = 81_920;
+    debug_assert!(SIDE.is_multiple_of(rank_count));
+
+    let matrix = Description::new(DType::F32, &[SIDE, SIDE])?;
+    let by_rows = split_along(ROWS, rank_count)?;
+    let by_columns = split_along(COLUMNS, rank_count)?;
+    let rank = rank_count / 3;
+    let count_moved_elements = move || {
+        let plan = Plan::new(&matrix, &by_rows, &by_columns, rank)?;
+        let transfers = plan.sends().chain(plan.receives());
+        anyhow::Ok(transfers.map(element_count).sum::<u64>())
     };
-    ensure!(
-        element_count()? == 2 * (rank_count - 1) * (81_920 / rank_count).pow(2),
-        "a region is wrong"
-    );
-    Ok(job(element_count))
+
+    // The rank sends one square block to each other rank, and receives one from each.
+    let block_side = SIDE / rank_count;
+    let expected = 2 * (rank_count - 1) * block_side * block_side;
+    ensure!(count_moved_elements()? == expected, "a region is wrong");
+
+    Ok(job(count_moved_elements))
+}
+
+/// Splits dimension `dim` over a line of `rank_count` ranks.
+fn split_along(dim: u32, rank_count: u64) -> Result<Sharding> {
+    let mesh = Mesh::of_shape(&[rank_count])?;
+    Ok(Sharding::new(mesh, &[Placement::shard(dim)])?)
+}
+
+/// The number of elements that a transfer moves, worked out from its ranges.
+fn element_count(transfer: Transfer) -> u64 {
+    let mut count = 1;
+    for dim_ranges in transfer.ranges() {
+        let extent: u64 = dim_ranges.map(|(range, _)| range.end - range.start).sum();
+        count *= extent;
+    }
+    count
 }

@@ -1,25 +1,23 @@
-//! The rows that were asked for, and their results.
+//! The table of results, which also knows which rows were asked for.
+
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use varwire_benches::Job;
+use serde_json::{Map, Value};
 
-/// Each side of a row runs this many times, in turn with the other, and its best time counts.
-pub const ALTERNATIONS: usize = 10;
-
-/// The best time of each job.
-pub fn race<const N: usize>(mut jobs: [Job<'_>; N]) -> [f64; N] {
-    let mut best = [f64::INFINITY; N];
-    for _ in 0..ALTERNATIONS {
-        best.iter_mut()
-            .zip(&mut jobs)
-            .for_each(|(best, job)| *best = best.min(varwire_benches::time(job)));
-    }
-    best
+/// The rows that have been measured so far.
+pub struct Table {
+    /// Only rows whose names start with this are wanted.
+    prefix: String,
+    rows: Vec<Row>,
 }
 
-pub struct Table {
-    prefix: String,
-    rows: Vec<(String, f64, String)>,
+struct Row {
+    name: String,
+    /// Above 1 means that varwire is better.
+    ratio: f64,
+    /// The measurements behind the ratio, for a person to read.
+    detail: String,
 }
 
 impl Table {
@@ -30,63 +28,62 @@ impl Table {
         }
     }
 
+    /// Whether the row with this name was asked for.
     pub fn wants(&self, row: &str) -> bool {
         row.starts_with(&self.prefix)
     }
 
-    /// Whether some row that starts with `group` could be wanted.
+    /// Whether some row whose name starts with `group` could have been asked for.
     pub fn wants_any(&self, group: &str) -> bool {
         self.wants(group) || self.prefix.starts_with(group)
     }
 
+    /// Adds a row, if it was asked for.
     pub fn add(&mut self, row: &str, ratio: f64, detail: String) {
         if self.wants(row) {
-            self.rows.push((row.into(), ratio, detail));
+            self.rows.push(Row {
+                name: row.into(),
+                ratio,
+                detail,
+            });
         }
     }
 
-    /// Adds a row of two times in seconds.
+    /// Adds a row that divides the time of `peer` by varwire's. Both are in seconds.
     pub fn add_times(&mut self, row: &str, ours: f64, peer: &str, theirs: f64) {
-        self.add(
-            row,
-            theirs / ours,
-            format!("varwire {}, {peer} {}", time(ours), time(theirs)),
+        let detail = format!(
+            "varwire {}, {peer} {}",
+            format_seconds(ours),
+            format_seconds(theirs)
         );
+        self.add(row, theirs / ours, detail);
     }
 
-    /// Adds a row of the worst of some cases, each a job and one that is ten times its size. 1 means
-    /// that time grows in proportion.
-    pub fn add_scaling(&mut self, row: &str, cases: Vec<(&str, [Job<'_>; 2])>) {
-        let (mut worst, mut details) = (f64::INFINITY, Vec::new());
-        for (name, jobs) in cases {
-            let [small, large] = race(jobs);
-            worst = worst.min(10.0 * small / large);
-            details.push(format!("{name} {} then {}", time(small), time(large)));
-        }
-        self.add(row, worst, details.join(", "));
-    }
-
-    pub fn print(&self, json: bool) -> Result<()> {
-        ensure!(
-            !self.rows.is_empty(),
-            "no row starts with {:?}",
-            self.prefix
-        );
-        if json {
-            let ratios = self
-                .rows
-                .iter()
-                .map(|(row, ratio, _)| (row.clone(), (*ratio).into()));
-            println!("{}", serde_json::Value::Object(ratios.collect()));
-        } else {
-            for (row, ratio, detail) in &self.rows {
-                println!("{row:<34}{ratio:>11.3}   {detail}");
-            }
-        }
+    /// Fails if the prefix matched no row.
+    pub fn ensure_not_empty(&self) -> Result<()> {
+        let prefix = &self.prefix;
+        ensure!(!self.rows.is_empty(), "no row starts with {prefix:?}");
         Ok(())
+    }
+
+    /// Prints one JSON object, from row name to ratio.
+    pub fn print_json(&self) {
+        let mut ratios = Map::new();
+        for row in &self.rows {
+            ratios.insert(row.name.clone(), row.ratio.into());
+        }
+        println!("{}", Value::Object(ratios));
+    }
+
+    /// Prints a line for each row.
+    pub fn print_text(&self) {
+        for row in &self.rows {
+            println!("{:<34}{:>11.3}   {}", row.name, row.ratio, row.detail);
+        }
     }
 }
 
-fn time(seconds: f64) -> String {
-    format!("{:.2?}", std::time::Duration::from_secs_f64(seconds))
+/// A time in the unit that suits it, such as `1.34µs`.
+pub fn format_seconds(seconds: f64) -> String {
+    format!("{:.2?}", Duration::from_secs_f64(seconds))
 }

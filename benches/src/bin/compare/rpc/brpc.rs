@@ -1,88 +1,79 @@
-//! `rpc.large` and `rpc.sparse`: an echo call, Paddle to Paddle and varwire to varwire. Both servers
-//! keep what they are sent, and both sides of each receive into memory that they have used before.
+//! varwire's client and server for the echo calls, over tokio and brpc, Paddle's RPC protocol.
+//!
+//! As in Paddle, the server keeps the variables that it is sent, and both ends receive into memory
+//! that they have used before.
 
 use anyhow::{Context, Result, ensure};
 use tokio::net::{TcpListener, TcpStream};
-use varwire::Scope;
 use varwire::io::tokio::{Reader, Writer};
 use varwire::paddle::brpc;
-use varwire_benches::{Job, job, time, workloads};
+use varwire::{Bytes, Encoder, Message, Scope};
+use varwire_benches::timing::{Job, job};
+use varwire_benches::workloads::Workload;
 
-use super::{Server, buffers, runtime};
-use crate::peers::{json_of, oracle, seconds};
-use crate::table::{ALTERNATIONS, Table};
+use super::{Purpose, into_values, new_runtime};
 
-pub fn run(table: &mut Table) -> Result<()> {
-    for name in ["large", "sparse"] {
-        if !table.wants(&format!("rpc.{name}")) {
-            continue;
-        }
-        let port = std::net::TcpListener::bind("127.0.0.1:0")?
-            .local_addr()?
-            .port()
-            .to_string();
-        let (server, _paddle) = (
-            Server::ours("brpc")?,
-            Server::spawn(&mut oracle(&["serve", "--port", &port]))?,
-        );
-        let (mut call, mut ours, mut theirs) =
-            (client(&server.address, name)?, f64::INFINITY, f64::INFINITY);
-        for _ in 0..ALTERNATIONS {
-            theirs = theirs.min(seconds(
-                &json_of(oracle(&["bench", "--port", &port, "--only", name]))?[name]["call_ns"],
-            )?);
-            ours = ours.min(time(&mut call));
-        }
-        table.add_times(&format!("rpc.{name}"), ours, "Paddle", theirs);
-    }
-    Ok(())
+/// The server alternates between two buffers, so the third call is the first in which every buffer
+/// is a reused one, as in the timed calls.
+const CHECKED_CALL_COUNT: usize = 3;
+
+/// The workload's message, asking for each of its variables back.
+pub fn echo_request(workload: Workload) -> Result<Message> {
+    let mut request = workload.message()?;
+    let names = request.variables().iter().map(|(name, _)| name.clone());
+    request.envelope_mut().recv = names.collect();
+    Ok(request)
 }
 
-fn client(address: &str, workload: &str) -> Result<Job<'static>> {
-    let (runtime, mut request) = (runtime()?, workloads::message(workload)?);
-    request.envelope_mut().recv = request
-        .variables()
-        .iter()
-        .map(|(name, _)| name.clone())
-        .collect();
+/// The bytes that a client sends for `request`.
+pub fn encode(request: &Message) -> Result<Bytes> {
+    Ok(brpc::Encoder::new().encode(request)?.into_bytes()?)
+}
+
+/// A job that sends `request`, a message of one variable, and reads the reply.
+pub fn echo_call(address: &str, request: Message) -> Result<Job<'static>> {
+    let runtime = new_runtime()?;
     let socket = runtime.block_on(TcpStream::connect(address))?;
     socket.set_nodelay(true)?;
     let (source, sink) = socket.into_split();
-    let (mut reader, mut writer) = (
-        Reader::new(source, brpc::Decoder::new()),
-        Writer::new(sink, brpc::Encoder::new()),
-    );
-    let mut call = move |is_checked: bool| {
+    let mut reader = Reader::new(source, brpc::Decoder::new());
+    let mut writer = Writer::new(sink, brpc::Encoder::new());
+
+    let mut call = move |purpose: Purpose| {
         runtime.block_on(async {
             writer.write_message(&request).await?;
             let reply = reader.read_message().await?.context("the server hung up")?;
-            ensure!(
-                !is_checked || reply.variables() == request.variables(),
-                "the reply differs"
-            );
-            buffers(reply).for_each(|buffer| reader.recycle(buffer));
+            if purpose == Purpose::Check {
+                let is_equal = reply.variables() == request.variables();
+                ensure!(is_equal, "the reply differs");
+            }
+            reader.recycle(into_values(reply)?);
             Ok(())
         })
     };
-    (0..3).try_for_each(|_| call(true))?;
-    Ok(job(move || call(false)))
+
+    for _ in 0..CHECKED_CALL_COUNT {
+        call(Purpose::Check)?;
+    }
+    Ok(job(move || call(Purpose::Time)))
 }
 
+/// Serves one client: stores the variables that it sends, and replies with those that it asks for.
 pub async fn serve(listener: TcpListener) -> Result<()> {
-    let (mut socket, mut scope) = (listener.accept().await?.0, Scope::new());
+    let (mut socket, _address) = listener.accept().await?;
     socket.set_nodelay(true)?;
     let (source, sink) = socket.split();
-    let (mut reader, mut writer) = (
-        Reader::new(source, brpc::Decoder::new()),
-        Writer::new(sink, brpc::Encoder::new()),
-    );
+    let mut reader = Reader::new(source, brpc::Decoder::new());
+    let mut writer = Writer::new(sink, brpc::Encoder::new());
+    let mut scope = Scope::new();
+
     while let Some(request) = reader.read_message().await? {
         let (envelope, variables) = request.into_parts();
-        for old in variables
-            .into_iter()
-            .filter_map(|(name, variable)| scope.insert(name, variable))
-        {
-            reader.recycle(old.into_parts().1);
+        for (name, variable) in variables {
+            if let Some(replaced) = scope.insert(name, variable) {
+                let (_description, values) = replaced.into_parts();
+                reader.recycle(values);
+            }
         }
         writer.write_message(&scope.reply(&envelope)?).await?;
     }

@@ -1,172 +1,180 @@
-//! `rpc.grpc`: 256 MiB one way through tonic, as a checked frame and as plain chunks of whichever size
-//! is fastest. Both end up in memory that has been used before, and both get wide HTTP/2 windows.
+//! `rpc.grpc`: 256 MiB one way through tonic, as a frame with checksums and as plain chunks.
+//!
+//! Each side has a server of its own. Both servers have the same HTTP/2 settings, and put the
+//! values into memory that they have used before.
 
 use std::convert::Infallible;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use bytes::{Buf, BufMut};
-use futures_util::{FutureExt, stream};
+use bytes::BufMut;
+use futures_util::stream;
 use tokio::net::TcpListener;
 use tokio::sync::Mutex;
 use tower::service_fn;
 use varwire::{Buffer, Bytes, Message};
-use varwire_benches::{cut, job, workloads};
-use varwire_grpc::tonic::codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder};
-use varwire_grpc::tonic::transport::{self, Channel, Endpoint, server::TcpIncoming};
+use varwire_benches::pieces::cut;
+use varwire_benches::timing::job;
+use varwire_benches::workloads::{HUGE_LEN, Workload, only_variable};
+use varwire_grpc::tonic::transport::server::TcpIncoming;
+use varwire_grpc::tonic::transport::{self, Channel, Endpoint};
 use varwire_grpc::tonic::{self, Request, Response, Status, Streaming};
 use varwire_grpc::{Client, Receiver, Sender};
 
-use super::{Server, buffers, runtime};
-use crate::table::{Table, race};
+use super::plain::Plain;
+use super::server::{Server, ServerKind};
+use super::{Purpose, into_values, new_runtime};
+use crate::race::race_against_best;
+use crate::table::Table;
 
+/// HTTP/2's flow-control window and its longest frame. The defaults would hold both sides back.
 const WINDOW_LEN: u32 = 8 << 20;
-const MAX_FRAME_LEN: u32 = 1 << 20;
+const MAX_HTTP_FRAME_LEN: u32 = 1 << 20;
+
+/// The plain side is timed with chunks of each of these lengths, and its fastest counts.
+const CHUNK_LENS: [usize; 3] = [64 << 10, 256 << 10, 1 << 20];
+
+/// A call asks for a checksum by the name of its message, or on the plain side by its path.
+const CHECK_NAME: &str = "check";
+const CHECK_PATH: &str = "/check";
+const TIME_PATH: &str = "/time";
+
+/// Where a server puts the values. It is kept from one call to the next.
+type Memory = Arc<Mutex<Buffer>>;
 
 pub fn run(table: &mut Table) -> Result<()> {
-    let (servers, runtime, mut message) = (
-        [Server::ours("grpc")?, Server::ours("plain")?],
-        runtime()?,
-        workloads::message("huge")?,
-    );
-    let connect = |server: &Server| {
-        anyhow::Ok(
-            runtime.block_on(Endpoint::new(format!("http://{}", server.address))?.connect())?,
-        )
-    };
-    let (client, plain, values) = (
-        Client::new(connect(&servers[0])?),
-        connect(&servers[1])?,
-        message.variables()[0].1.storage().to_bytes(),
-    );
-    let (timed, crc) = (message.clone(), crc32fast::hash(&values).to_string());
-    message.envelope_mut().name = "check".into();
-    ensure!(
-        runtime.block_on(client.call(&message))?.envelope().name == *crc,
-        "the values changed"
-    );
-    ensure!(
-        runtime.block_on(send_plain(&plain, "/check", cut(&values, 1 << 20)))? == crc,
-        "the plain bytes changed"
-    );
+    let frame_server = Server::start(ServerKind::Grpc)?;
+    let plain_server = Server::start(ServerKind::Plain)?;
+    let runtime = &new_runtime()?;
+    let client = Client::new(runtime.block_on(connect(&frame_server))?);
+    let plain_channel = &runtime.block_on(connect(&plain_server))?;
 
-    let [a, b, c] = [64 << 10, 256 << 10, 1 << 20].map(|len| {
-        let (chunks, runtime, plain) = (cut(&values, len), &runtime, &plain);
-        job(move || runtime.block_on(send_plain(plain, "/time", chunks.clone())))
-    });
-    let [ours, a, b, c] = race([job(|| runtime.block_on(client.call(&timed))), a, b, c]);
-    table.add_times("rpc.grpc", ours, "plain chunks", a.min(b).min(c));
+    let message = Workload::Huge.message()?;
+    let values = only_variable(&message).storage().to_bytes();
+    let checksum = answer_for(Purpose::Check, &values);
+
+    let mut checked_message = message.clone();
+    checked_message.envelope_mut().name = CHECK_NAME.into();
+    let reply = runtime.block_on(client.call(&checked_message))?;
+    ensure!(reply.envelope().name == *checksum, "the values changed");
+
+    let chunks = cut(&values, CHUNK_LENS[0]);
+    let reply = runtime.block_on(send_plain(plain_channel, CHECK_PATH, chunks))?;
+    ensure!(reply == checksum, "the plain bytes changed");
+
+    let our_call = job(|| runtime.block_on(client.call(&message)));
+    let mut plain_calls = Vec::new();
+    for chunk_len in CHUNK_LENS {
+        let chunks = cut(&values, chunk_len);
+        plain_calls.push(job(move || {
+            runtime.block_on(send_plain(plain_channel, TIME_PATH, chunks.clone()))
+        }));
+    }
+    let times = race_against_best(our_call, plain_calls);
+    table.add_times("rpc.grpc", times.ours, "plain chunks", times.theirs);
     Ok(())
 }
 
+async fn connect(server: &Server) -> Result<Channel> {
+    let endpoint = Endpoint::new(format!("http://{}", server.address))?;
+    Ok(endpoint.connect().await?)
+}
+
+/// Streams `chunks` to the plain server, and returns its answer.
 async fn send_plain(channel: &Channel, path: &str, chunks: Vec<Bytes>) -> Result<Bytes> {
     let mut grpc = tonic::client::Grpc::new(channel.clone());
     grpc.ready().await?;
-    Ok(grpc
-        .client_streaming(Request::new(stream::iter(chunks)), path.parse()?, Plain)
-        .await?
-        .into_inner())
+    let request = Request::new(stream::iter(chunks));
+    let response = grpc.client_streaming(request, path.parse()?, Plain).await?;
+    Ok(response.into_inner())
 }
 
-pub async fn serve(listener: TcpListener, is_framed: bool) -> Result<()> {
-    let (incoming, memory) = (
-        TcpIncoming::from(listener).with_nodelay(Some(true)),
-        Arc::new(Mutex::new(Buffer::zeroed(256 << 20)?)),
-    );
-    let server = transport::Server::builder()
-        .initial_stream_window_size(WINDOW_LEN)
-        .initial_connection_window_size(WINDOW_LEN)
-        .max_frame_size(MAX_FRAME_LEN);
-    if is_framed {
-        let service = varwire_grpc::Server::streaming(move |sender, receiver| {
-            take_frame(sender, receiver, memory.clone())
-        });
-        return Ok(server.serve_with_incoming(service, incoming).await?);
-    }
-    let service = service_fn(move |request: http::Request<tonic::body::Body>| {
-        let (memory, is_checked) = (memory.clone(), request.uri().path() == "/check");
-        let method = service_fn(move |chunks| take_plain(chunks, memory.clone(), is_checked));
-        async move {
-            tonic::server::Grpc::new(Plain)
-                .client_streaming(method, request)
-                .await
-        }
-        .map(Ok::<_, Infallible>)
+/// Runs varwire's server.
+pub async fn serve_frames(listener: TcpListener) -> Result<()> {
+    let memory = new_memory()?;
+    let service = varwire_grpc::Server::streaming(move |sender, receiver| {
+        receive_frame(sender, receiver, memory.clone())
     });
-    Ok(server.serve_with_incoming(service, incoming).await?)
+    let serving = http_server().serve_with_incoming(service, connections(listener));
+    Ok(serving.await?)
 }
 
-fn answer(values: &[u8], is_checked: bool) -> String {
-    if is_checked {
-        crc32fast::hash(values).to_string()
-    } else {
-        String::new()
-    }
-}
-
-async fn take_frame(
-    mut sender: Sender,
-    mut receiver: Receiver,
-    memory: Arc<Mutex<Buffer>>,
-) -> Result<()> {
+/// Reads one frame, and replies with an empty message whose name is the answer.
+async fn receive_frame(mut sender: Sender, mut receiver: Receiver, memory: Memory) -> Result<()> {
+    // The receiver is given the memory, and hands it back as the message's values.
     let mut memory = memory.lock().await;
     receiver.recycle(std::mem::take(&mut memory));
     let message = receiver.read_message().await?.context("no message")?;
-    let is_checked = message.envelope().name == "check";
-    *memory = buffers(message).next().context("no values")?;
-    Ok(sender
-        .write_message(&Message::new(answer(&memory, is_checked)))
-        .await?)
+    let purpose = if message.envelope().name == CHECK_NAME {
+        Purpose::Check
+    } else {
+        Purpose::Time
+    };
+    *memory = into_values(message)?;
+
+    let reply = Message::new(answer_for(purpose, &memory));
+    Ok(sender.write_message(&reply).await?)
 }
 
-async fn take_plain(
+/// Runs the plain server.
+pub async fn serve_plain(listener: TcpListener) -> Result<()> {
+    let memory = new_memory()?;
+    let service = service_fn(move |request| route_plain(request, memory.clone()));
+    let serving = http_server().serve_with_incoming(service, connections(listener));
+    Ok(serving.await?)
+}
+
+/// Turns an HTTP request into a call of [`receive_plain`], as tonic's generated code would.
+async fn route_plain(
+    request: http::Request<tonic::body::Body>,
+    memory: Memory,
+) -> Result<http::Response<tonic::body::Body>, Infallible> {
+    let purpose = if request.uri().path() == CHECK_PATH {
+        Purpose::Check
+    } else {
+        Purpose::Time
+    };
+    let method = service_fn(move |chunks| receive_plain(chunks, memory.clone(), purpose));
+    let mut grpc = tonic::server::Grpc::new(Plain);
+    Ok(grpc.client_streaming(method, request).await)
+}
+
+/// Copies the chunks into memory, and replies with the answer.
+async fn receive_plain(
     request: Request<Streaming<Bytes>>,
-    memory: Arc<Mutex<Buffer>>,
-    is_checked: bool,
+    memory: Memory,
+    purpose: Purpose,
 ) -> Result<Response<Bytes>, Status> {
-    let (mut memory, mut chunks) = (memory.lock().await, request.into_inner());
-    let mut room = memory
+    let mut memory = memory.lock().await;
+    let mut unfilled = memory
         .make_mut()
         .map_err(|error| varwire_grpc::status(&error))?;
+
+    let mut chunks = request.into_inner();
     while let Some(chunk) = chunks.message().await? {
-        room.put_slice(&chunk);
+        unfilled.put_slice(&chunk);
     }
-    Ok(Response::new(answer(&memory, is_checked).into()))
+    Ok(Response::new(answer_for(purpose, &memory).into()))
 }
 
-/// A gRPC message is its bytes, with not even protobuf around them.
-struct Plain;
-
-impl Codec for Plain {
-    type Encode = Bytes;
-    type Decode = Bytes;
-    type Encoder = Self;
-    type Decoder = Self;
-
-    fn encoder(&mut self) -> Self {
-        Self
-    }
-
-    fn decoder(&mut self) -> Self {
-        Self
+fn answer_for(purpose: Purpose, values: &[u8]) -> String {
+    match purpose {
+        Purpose::Check => crc32fast::hash(values).to_string(),
+        Purpose::Time => String::new(),
     }
 }
 
-impl Encoder for Plain {
-    type Item = Bytes;
-    type Error = Status;
-
-    fn encode(&mut self, chunk: Bytes, out: &mut EncodeBuf<'_>) -> Result<(), Status> {
-        out.put_slice(&chunk);
-        Ok(())
-    }
+fn new_memory() -> Result<Memory> {
+    Ok(Arc::new(Mutex::new(Buffer::zeroed(HUGE_LEN)?)))
 }
 
-impl Decoder for Plain {
-    type Item = Bytes;
-    type Error = Status;
+fn http_server() -> transport::Server {
+    transport::Server::builder()
+        .initial_stream_window_size(WINDOW_LEN)
+        .initial_connection_window_size(WINDOW_LEN)
+        .max_frame_size(MAX_HTTP_FRAME_LEN)
+}
 
-    fn decode(&mut self, chunk: &mut DecodeBuf<'_>) -> Result<Option<Bytes>, Status> {
-        Ok(Some(chunk.copy_to_bytes(chunk.remaining())))
-    }
+fn connections(listener: TcpListener) -> TcpIncoming {
+    TcpIncoming::from(listener).with_nodelay(Some(true))
 }

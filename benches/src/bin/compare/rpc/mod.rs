@@ -1,11 +1,14 @@
-//! The `rpc.*` rows, on loopback. Each server is this program again, in a process of its own.
+//! The `rpc.*` rows: calls over loopback, with the client and the server in separate processes.
+//!
+//! Each server but Paddle's is this program again, started with `--serve`.
 
+mod bare;
 mod brpc;
+mod echo;
 mod grpc;
+mod plain;
+mod server;
 mod tcp;
-
-use std::io::{BufRead, BufReader};
-use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result};
 use tokio::net::TcpListener;
@@ -13,9 +16,10 @@ use tokio::runtime::{Builder, Runtime};
 use varwire::{Buffer, Message};
 
 use crate::table::Table;
+pub use server::ServerKind;
 
 pub fn run(table: &mut Table) -> Result<()> {
-    brpc::run(table)?;
+    echo::run(table)?;
     if table.wants("rpc.tcp") {
         tcp::run(table)?;
     }
@@ -25,61 +29,39 @@ pub fn run(table: &mut Table) -> Result<()> {
     Ok(())
 }
 
-/// Runs the server of this kind until the process is ended.
-pub fn serve(kind: &str) -> Result<()> {
-    runtime()?.block_on(async {
-        let listener = TcpListener::bind("127.0.0.1:0").await?;
-        println!("listening on {}", listener.local_addr()?);
+/// Prints the address of a server of this kind, and then runs it.
+pub fn serve(kind: ServerKind) -> Result<()> {
+    new_runtime()?.block_on(async {
+        let listener = TcpListener::bind(server::ANY_LOCAL_PORT).await?;
+        println!("{}{}", server::GREETING, listener.local_addr()?);
         match kind {
-            "brpc" => brpc::serve(listener).await,
-            "tcp" => tcp::serve(listener).await,
-            _ => grpc::serve(listener, kind == "grpc").await,
+            ServerKind::Bare => bare::serve(listener.into_std()?),
+            ServerKind::Brpc => brpc::serve(listener).await,
+            ServerKind::Tcp => tcp::serve(listener).await,
+            ServerKind::Grpc => grpc::serve_frames(listener).await,
+            ServerKind::Plain => grpc::serve_plain(listener).await,
         }
     })
 }
 
-fn runtime() -> Result<Runtime> {
+/// A runtime on the calling thread, so that each end of a call uses one core.
+fn new_runtime() -> Result<Runtime> {
     Ok(Builder::new_current_thread().enable_all().build()?)
 }
 
-/// The memory of a message's values, to be used again.
-fn buffers(message: Message) -> impl Iterator<Item = Buffer> {
-    message
-        .into_parts()
-        .1
-        .into_iter()
-        .map(|(_, variable)| variable.into_parts().1)
+/// Takes the memory out of a message of one variable, so that it can be used again.
+fn into_values(message: Message) -> Result<Buffer> {
+    let (_envelope, variables) = message.into_parts();
+    let (_name, variable) = variables.into_iter().next().context("no values")?;
+    let (_description, values) = variable.into_parts();
+    Ok(values)
 }
 
-/// A process that has said where it listens. It is ended when this is dropped.
-struct Server {
-    child: Child,
-    address: String,
-}
-
-impl Server {
-    fn ours(kind: &str) -> Result<Self> {
-        Self::spawn(Command::new(std::env::current_exe()?).args(["--serve", kind]))
-    }
-
-    fn spawn(command: &mut Command) -> Result<Self> {
-        let mut server = Self {
-            child: command.stdout(Stdio::piped()).spawn()?,
-            address: String::new(),
-        };
-        let line = BufReader::new(server.child.stdout.as_mut().context("no pipe")?)
-            .lines()
-            .next();
-        server.address = line
-            .context("the server ended")??
-            .replace("listening on ", "");
-        Ok(server)
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
-    }
+/// Why a transfer is made. It decides what the server of a one-way row answers.
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    /// The server answers with a checksum of the values, which shows that they arrived intact.
+    Check,
+    /// The server answers as soon as it has the values.
+    Time,
 }
