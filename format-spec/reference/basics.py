@@ -1,67 +1,97 @@
-"""What every part of the reader shares: its error, and a cursor over bytes."""
+"""What every part of the reference reader shares: its error, and a cursor over bytes."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TypeVar
+from typing import Any, Literal, TypeVar
 
 I64_MAX = 2**63 - 1
+
+# The reasons for which input is rejected, as expected.json names them.
+Fault = Literal[
+    "truncated",
+    "checksum",
+    "unknown",
+    "repeated_name",
+    "lod",
+    "shape_overflow",
+    "malformed",
+    "limit",
+]
+
+# Messages and their parts are dicts, in the shape of the JSON that the reader prints.
+Json = dict[str, Any]
 
 T = TypeVar("T")
 
 
 class FrameError(Exception):
-    """Input that a reader rejects.
+    """Input that a reader rejects. `fault` says for which kind of reason."""
 
-    `fault` is truncated, checksum, unknown, repeated_name, lod, shape_overflow, malformed or limit.
-    """
-
-    def __init__(self, fault: str, message: str) -> None:
+    def __init__(self, fault: Fault, message: str) -> None:
         super().__init__(message)
         self.fault = fault
 
 
-def require(condition: bool, message: str, fault: str = "malformed") -> None:
+def require(condition: bool, message: str, fault: Fault = "malformed") -> None:
+    """Rejects the input unless `condition` holds. `message` says what is wrong if it does not."""
     if not condition:
         raise FrameError(fault, message)
 
 
-def known(names: Mapping[int, T], value: int, what: str) -> T:
-    """Looks up a value of a list that later versions can extend."""
-    require(value in names, f"unknown {what} {value}", "unknown")
-    return names[value]
+def look_up(meanings: Mapping[int, T], code: int, label: str) -> T:
+    """The meaning of a code in a list that later versions of the format can extend."""
+    require(code in meanings, f"unknown {label} {code}", "unknown")
+    return meanings[code]
 
 
-def byte_len(shape: Sequence[int], element_size: int) -> int:
-    """The length of the values of a tensor, whose shape must not overflow."""
-    product = element_size
+def values_len(shape: Sequence[int], element_len: int) -> int:
+    """The number of bytes in a tensor's values. Rejects a shape that overflows."""
+    length = element_len
     for dim in shape:
-        product *= max(dim, 1)
-        require(product <= I64_MAX, "a shape overflows", "shape_overflow")
-    return 0 if 0 in shape else product
+        # A dim of 0 counts as 1 here, so it does not excuse the other dims.
+        length *= max(dim, 1)
+        require(length <= I64_MAX, "a shape overflows", "shape_overflow")
+    return 0 if 0 in shape else length
+
+
+def part_sizes(total: int, step: int) -> list[int]:
+    """The sizes of the parts when `total` things are cut every `step`. The last may be smaller."""
+    return [min(step, total - start) for start in range(0, total, step)]
+
+
+def div_ceil(dividend: int, divisor: int) -> int:
+    """Divides and rounds up, without the rounding errors of a float."""
+    return (dividend + divisor - 1) // divisor
 
 
 class Cursor:
-    """Reads `data` from front to back. Running out of it is the given fault."""
+    """Reads `data` from front to back.
 
-    def __init__(self, data: bytes, what: str, fault: str) -> None:
-        self.data = data
+    Reading past the end raises an error of the kind `fault`, which calls the data `label`.
+    """
+
+    def __init__(self, data: bytes, label: str, fault: Fault) -> None:
         self.position = 0
-        self._what = what
+        self._data = data
+        self._label = label
         self._fault = fault
 
     @property
-    def remaining(self) -> int:
-        return len(self.data) - self.position
+    def remaining_len(self) -> int:
+        return len(self._data) - self.position
 
     def take(self, length: int) -> bytes:
-        if length > self.remaining:
-            raise FrameError(self._fault, f"{self._what} ends early")
+        """The next `length` bytes."""
+        if length > self.remaining_len:
+            raise FrameError(self._fault, f"{self._label} ends early")
+        start = self.position
         self.position += length
-        return self.data[self.position - length : self.position]
+        return self._data[start : self.position]
 
-    def rest(self) -> bytes:
-        return self.take(self.remaining)
+    def take_rest(self) -> bytes:
+        return self.take(self.remaining_len)
 
     def uint(self, length: int) -> int:
+        """The next `length` bytes, as an unsigned little-endian integer."""
         return int.from_bytes(self.take(length), "little")

@@ -5,22 +5,25 @@ from __future__ import annotations
 import json
 import sys
 from pathlib import Path
-from typing import Any
 
-from basics import FrameError
+from basics import FrameError, Json
 from read_frame import read_frames, summarize
 
 VECTORS = Path(__file__).resolve().parent.parent / "vectors" / "frame"
 
 
-def difference(data: bytes, expected: dict[str, Any]) -> str | None:
-    """How the reader's result differs from what is expected, if it does."""
+def difference(data: bytes, expected: Json) -> str | None:
+    """How the reader's result differs from what is expected, if it does.
+
+    `expected` has the `messages` of a valid file, or the `fault` of an invalid one and `why`.
+    """
     try:
         messages = summarize(read_frames(data))
     except FrameError as error:
         if error.fault == expected.get("fault"):
             return None
         return f"{error.fault} ({error}), but expected {expected.get('fault', 'no fault')}"
+
     if "fault" in expected:
         return f"accepted, but expected {expected['fault']}: {expected['why']}"
     if messages != expected["messages"]:
@@ -31,13 +34,21 @@ def difference(data: bytes, expected: dict[str, Any]) -> str | None:
 def main() -> int:
     expected = json.loads((VECTORS / "expected.json").read_text(encoding="utf-8"))
     files = {path.relative_to(VECTORS).as_posix() for path in VECTORS.rglob("*.vwf")}
-    problems = [f"{name}: not in expected.json" for name in files - expected.keys()]
-    problems += [f"{name}: missing" for name in expected.keys() - files]
-    for name in files & expected.keys():
-        if problem := difference((VECTORS / name).read_bytes(), expected[name]):
+
+    problems = []
+    for name in files | expected.keys():
+        problem: str | None
+        if name not in expected:
+            problem = "not in expected.json"
+        elif name not in files:
+            problem = "missing"
+        else:
+            problem = difference((VECTORS / name).read_bytes(), expected[name])
+        if problem is not None:
             problems.append(f"{name}: {problem}")
-    for problem in sorted(problems):
-        print(problem, file=sys.stderr)
+
+    for line in sorted(problems):
+        print(line, file=sys.stderr)
     print(f"{len(files)} golden files, {len(problems)} differences")
     return 1 if problems else 0
 

@@ -1,183 +1,233 @@
-"""Decoders for the chunk codecs of codecs.md, written for clarity rather than speed."""
+"""Decoders for the chunk codecs of codecs.md, written for clarity rather than speed.
+
+Each takes a cursor over a chunk's payload, and gives the `decoded_len` bytes that it stands for.
+Most see those bytes as elements of `width` bytes each.
+"""
 
 from __future__ import annotations
 
-import struct
 from functools import cache
+from typing import NamedTuple
 
-from basics import Cursor, known, require
+from basics import Cursor, look_up, part_sizes, require
+from symbol_streams import MAX_SYMBOL_COUNT, read_stream
 
-NONE, LZ4, LZ4_PLANES, FIELDS, SPARSE, INTEGERS = range(6)
+# The ids of the codecs.
+NONE = 0
+LZ4 = 1
+LZ4_PLANES = 2
+FIELDS = 3
+SPARSE = 4
+INTEGERS = 5
 
-STREAM_LEN = 16_384
-MAX_NESTING = 6
+LZ4_MIN_MATCH_LEN = 4
 
-# The width and the masks of each layout of `fields`.
-LAYOUTS = [
-    (1, [0xFF]),
-    (1, [0x78, 0x87]),
-    (1, [0x7C, 0x83]),
-    (2, [0x7C00, 0x807F, 0x0380]),
-    (2, [0x7F80, 0x807F]),
-    (4, [0x7F800000, 0x807F0000, 0x0000FF00, 0x000000FF]),
-    (8, [0x0FF0 << 48, 0xF000 << 48, 0x000F << 48] + [0xFF << s for s in (40, 32, 24, 16, 8, 0)]),
+# In `sparse`, this step passes over as many zeros, and lists no element.
+SKIP_STEP = 255
+
+# `integers` packs its values in blocks, and deals each block's values to interleaved lanes.
+BLOCK_SIZE = 128
+LANE_COUNT = 4
+DIFFERENCES_FLAG = 0x80
+
+
+class FieldLayout(NamedTuple):
+    """How `fields` takes an element apart. A field is the element's bits under one mask."""
+
+    width: int
+    masks: list[int]
+
+
+FIELD_LAYOUTS = [
+    FieldLayout(1, [0xFF]),  # bytes
+    FieldLayout(1, [0x78, 0x87]),  # f8e4m3
+    FieldLayout(1, [0x7C, 0x83]),  # f8e5m2
+    FieldLayout(2, [0x7C00, 0x807F, 0x0380]),  # f16
+    FieldLayout(2, [0x7F80, 0x807F]),  # bf16
+    FieldLayout(4, [0x7F800000, 0x807F0000, 0x0000FF00, 0x000000FF]),  # f32
+    FieldLayout(  # f64
+        8,
+        [0x0FF0 << 48, 0xF000 << 48, 0x000F << 48]
+        + [0xFF << shift for shift in (40, 32, 24, 16, 8, 0)],
+    ),
 ]
 
 
 def decode(codec: int, payload: bytes, decoded_len: int) -> bytes:
     """The `decoded_len` bytes that a payload stands for."""
-    decoder = known(DECODERS, codec, "codec")
+    decoder = look_up(DECODERS, codec, "codec")
     source = Cursor(payload, "a chunk's payload", "malformed")
     data = decoder(source, decoded_len)
-    require(source.remaining == 0, "a chunk's payload has bytes left over")
+    require(source.remaining_len == 0, "a chunk's payload has bytes left over")
     return data
 
 
 def decode_none(source: Cursor, decoded_len: int) -> bytes:
+    """The payload is the data."""
     return source.take(decoded_len)
 
 
 def decode_lz4(source: Cursor, decoded_len: int) -> bytes:
+    """An LZ4 block: literal bytes and matches take turns. A match repeats earlier output."""
     out = bytearray()
     while True:
+        # The two halves of a token begin the length of the literals and that of the match.
         token = source.uint(1)
-        out += source.take(lz4_length(source, token >> 4))
-        if source.remaining == 0:
+        out += source.take(read_lz4_length(source, token >> 4))
+        if source.remaining_len == 0:
             break
+
         offset = source.uint(2)
-        length = 4 + lz4_length(source, token & 15)
+        match_len = LZ4_MIN_MATCH_LEN + read_lz4_length(source, token & 0x0F)
         require(1 <= offset <= len(out), "an LZ4 match starts outside the output")
-        require(len(out) + length <= decoded_len, "an LZ4 match passes decoded_len")
+        require(len(out) + match_len <= decoded_len, "an LZ4 match passes decoded_len")
+
         # A match that is longer than its offset overlaps itself, and so repeats.
         start = len(out) - offset
-        out += (out[start : start + length] * (length // offset + 1))[:length]
+        pattern = out[start : start + match_len]
+        repeated = pattern * (match_len // offset + 1)
+        out += repeated[:match_len]
+
     require(len(out) == decoded_len, "an LZ4 block does not hold decoded_len bytes")
     return bytes(out)
 
 
-def lz4_length(source: Cursor, nibble: int) -> int:
-    length, more = nibble, nibble == 15
-    while more:
-        byte = source.uint(1)
-        length, more = length + byte, byte == 255
+def read_lz4_length(source: Cursor, half_token: int) -> int:
+    """A length of 15 goes on in further bytes, up to and including the first that is not 255."""
+    length = half_token
+    if half_token == 15:
+        while True:
+            byte = source.uint(1)
+            length += byte
+            if byte != 255:
+                break
     return length
 
 
 def decode_lz4_planes(source: Cursor, decoded_len: int) -> bytes:
+    """An LZ4 block of planes: byte 0 of every element, then byte 1 of every element, and so on."""
     width = read_width(source, (2, 4, 8))
-    count = element_count(decoded_len, width)
+    element_count = count_elements(decoded_len, width)
     planes = decode_lz4(source, decoded_len)
+
     out = bytearray(decoded_len)
-    for byte in range(width):
-        out[byte::width] = planes[byte * count : (byte + 1) * count]
+    for plane in range(width):
+        start = plane * element_count
+        out[plane::width] = planes[start : start + element_count]
     return bytes(out)
 
 
 def decode_fields(source: Cursor, decoded_len: int) -> bytes:
-    layout = source.uint(1)
-    require(layout < len(LAYOUTS), f"there is no layout {layout} of fields")
-    width, masks = LAYOUTS[layout]
+    """Blocks of elements, with a symbol stream for each field, such as a float's exponent."""
+    layout_id = source.uint(1)
+    require(layout_id < len(FIELD_LAYOUTS), f"there is no layout {layout_id} of fields")
+    layout = FIELD_LAYOUTS[layout_id]
+    element_count = count_elements(decoded_len, layout.width)
+
     out = bytearray()
-    for n in cut(element_count(decoded_len, width), STREAM_LEN):
-        elements = [0] * n
-        for mask in masks:
-            bits = spread(mask)
-            elements = [e | bits[symbol] for e, symbol in zip(elements, read_stream(source, n))]
-        out += b"".join(element.to_bytes(width, "little") for element in elements)
+    for block_size in part_sizes(element_count, MAX_SYMBOL_COUNT):
+        elements = [0] * block_size
+        for mask in layout.masks:
+            bits_of_symbol = spread_symbols(mask)
+            for index, symbol in enumerate(read_stream(source, block_size)):
+                elements[index] |= bits_of_symbol[symbol]
+        for element in elements:
+            out += element.to_bytes(layout.width, "little")
     return bytes(out)
 
 
 @cache
-def spread(mask: int) -> list[int]:
-    """For each symbol, its low bits moved to the set bits of `mask`."""
-    places = [place for place in range(64) if mask >> place & 1]
-    return [
-        sum((symbol >> bit & 1) << place for bit, place in enumerate(places))
-        for symbol in range(256)
-    ]
+def spread_symbols(mask: int) -> list[int]:
+    """For each of the 256 symbols, its low bits moved to the places where `mask` has a 1."""
+    places = [place for place in range(64) if (mask >> place) & 1]
+    table = []
+    for symbol in range(256):
+        spread = 0
+        for bit, place in enumerate(places):
+            spread |= ((symbol >> bit) & 1) << place
+        table.append(spread)
+    return table
 
 
 def decode_sparse(source: Cursor, decoded_len: int) -> bytes:
+    """The places of some listed elements, then those elements in another codec. The rest are 0."""
     width = read_width(source, (1, 2, 4, 8))
-    count = element_count(decoded_len, width)
-    step_count = source.uint(4)
-    require(step_count <= count, "there are more steps than elements")
+    places = read_listed_places(source, count_elements(decoded_len, width))
 
-    listed = []
-    position = 0
-    for n in cut(step_count, STREAM_LEN):
-        for step in read_stream(source, n):
-            position += step
-            if step != 255:
-                listed.append(position)
-                position += 1
-    require(position <= count, "the steps go beyond the last element")
+    inner_codec = source.uint(1)
+    require(inner_codec != SPARSE, "sparse lies inside sparse")
+    if not places:
+        require(inner_codec == NONE, "no element is listed, but the codec is not 0")
+    listed = decode(inner_codec, source.take_rest(), len(places) * width)
 
-    codec = source.uint(1)
-    require(codec != SPARSE, "sparse lies inside sparse")
-    require(bool(listed) or codec == NONE, "no element is listed, but the codec is not 0")
-    elements = decode(codec, source.rest(), len(listed) * width)
     out = bytearray(decoded_len)
-    for k, index in enumerate(listed):
-        out[index * width : (index + 1) * width] = elements[k * width : (k + 1) * width]
+    for index, place in enumerate(places):
+        element = listed[index * width : (index + 1) * width]
+        out[place * width : (place + 1) * width] = element
     return bytes(out)
+
+
+def read_listed_places(source: Cursor, element_count: int) -> list[int]:
+    """Reads the steps of `sparse`. Each counts the zeros before the next listed element."""
+    step_count = source.uint(4)
+    require(step_count <= element_count, "there are more steps than elements")
+
+    places = []
+    place = 0
+    for stream_size in part_sizes(step_count, MAX_SYMBOL_COUNT):
+        for step in read_stream(source, stream_size):
+            place += step
+            if step != SKIP_STEP:
+                places.append(place)
+                place += 1
+    require(place <= element_count, "the steps go beyond the last element")
+    return places
 
 
 def decode_integers(source: Cursor, decoded_len: int) -> bytes:
+    """Blocks of small residuals above a base, which give the values or their differences."""
     width = read_width(source, (1, 2, 4, 8))
-    count = element_count(decoded_len, width)
+    element_count = count_elements(decoded_len, width)
     previous = source.uint(8)
+
     out = bytearray()
-    for n in cut(count, 128):
-        differences, bits = divmod(source.uint(1), 128)
+    for block_size in part_sizes(element_count, BLOCK_SIZE):
+        head = source.uint(1)
+        holds_differences = (head & DIFFERENCES_FLAG) != 0
+        bits = head & ~DIFFERENCES_FLAG
         require(bits <= 64, f"a block has residuals of {bits} bits")
+
         base_len = source.uint(1)
         require(base_len <= 8, f"a block has a base of {base_len} bytes")
         base = int.from_bytes(source.take(base_len), "little", signed=True)
-        low = unpack(source, min(bits, 32))
-        high = unpack(source, max(bits - 32, 0))
-        for i in range(n):
-            residual = high[i] << 32 | low[i]
-            previous = (base + residual + (previous if differences else 0)) % 2**64
-            out += previous.to_bytes(8, "little")[:width]
+
+        low_halves = read_packed(source, min(bits, 32))
+        high_halves = read_packed(source, max(bits - 32, 0))
+        for index in range(block_size):
+            residual = (high_halves[index] << 32) | low_halves[index]
+            value = base + residual
+            if holds_differences:
+                value += previous
+            value %= 2**64
+            out += value.to_bytes(8, "little")[:width]
+            previous = value
     return bytes(out)
 
 
-def unpack(source: Cursor, bits: int) -> list[int]:
-    """128 numbers of `bits` bits, from four interleaved lanes."""
-    words = struct.unpack(f"<{4 * bits}I", source.take(16 * bits))
-    lanes = [sum(word << 32 * k for k, word in enumerate(words[lane::4])) for lane in range(4)]
-    return [(lanes[i % 4] >> bits * (i // 4)) % 2**bits for i in range(128)]
+def read_packed(source: Cursor, bits: int) -> list[int]:
+    """A block's 128 numbers of `bits` bits each, from four lanes whose 32-bit words take turns."""
+    # Each lane becomes one long integer, with its first word lowest.
+    lanes = [0] * LANE_COUNT
+    for word_index in range(bits):
+        for lane in range(LANE_COUNT):
+            lanes[lane] |= source.uint(4) << (32 * word_index)
 
-
-def read_stream(source: Cursor, n: int, nesting: int = 0) -> bytes:
-    """The `n` symbols of a stream that lies inside `nesting` others."""
-    mode = source.uint(1)
-    if mode == 0:
-        return source.take(1) * n
-    if mode == 8:
-        return source.take(n)
-    require(mode <= 4, f"there is no stream mode {mode}")
-    require(nesting < MAX_NESTING, "streams are nested too deeply")
-
-    highest = 2**mode - 1
-    table = source.take(highest)
-    escapes = source.uint(2)
-    planes = [source.take((n + 7) // 8) for _ in range(mode)]
-    codes = [code for row in range(8) for code in grid_row(planes, row)][:n]
-    require(codes.count(highest) == escapes, "a stream's count of escapes is wrong")
-    inner = iter(read_stream(source, escapes, nesting + 1) if escapes else b"")
-    return bytes(next(inner) if code == highest else table[code] for code in codes)
-
-
-def grid_row(planes: list[bytes], row: int) -> list[int]:
-    """One row of codes, which have as many bits as there are planes."""
-    w = len(planes)
-    if w == 3:
-        low, high = grid_row(planes[:2], row), grid_row(planes[2:], row)
-        return [a | b << 2 for a, b in zip(low, high)]
-    plane, shift = divmod(w * row, 8)
-    return [(byte >> shift) % 2**w for byte in planes[plane]]
+    mask = 2**bits - 1
+    numbers = []
+    for index in range(BLOCK_SIZE):
+        place, lane = divmod(index, LANE_COUNT)
+        numbers.append((lanes[lane] >> (bits * place)) & mask)
+    return numbers
 
 
 def read_width(source: Cursor, allowed: tuple[int, ...]) -> int:
@@ -186,14 +236,9 @@ def read_width(source: Cursor, allowed: tuple[int, ...]) -> int:
     return width
 
 
-def element_count(decoded_len: int, width: int) -> int:
+def count_elements(decoded_len: int, width: int) -> int:
     require(decoded_len % width == 0, f"decoded_len is not a multiple of the width, {width}")
     return decoded_len // width
-
-
-def cut(total: int, size: int) -> list[int]:
-    """The lengths of the parts of `total` things that are cut every `size`."""
-    return [min(size, total - start) for start in range(0, total, size)]
 
 
 DECODERS = {

@@ -7,30 +7,52 @@ from __future__ import annotations
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from writer import invalid, valid
 
 VECTORS = Path(__file__).resolve().parent.parent / "vectors" / "frame"
 
 
-def main() -> None:
-    files: list[tuple[str, bytes, dict[str, Any]]] = []
+class GoldenFile(NamedTuple):
+    # Its path below `VECTORS`.
+    name: str
+    data: bytes
+    # Its entry in expected.json.
+    expected: dict[str, Any]
+
+
+def golden_files() -> list[GoldenFile]:
+    files = []
     for name, messages in valid.cases():
         data = b"".join(message.write() for message in messages)
-        files.append((f"valid/{name}.vwf", data, {"messages": [m.expected() for m in messages]}))
-    for name, fault, why, data in invalid.cases():
-        files.append((f"invalid/{name}.vwf", data, {"fault": fault, "why": why}))
-    assert len({name for name, _, _ in files}) == len(files), "two cases have one name"
+        expected = {"messages": [message.expected() for message in messages]}
+        files.append(GoldenFile(f"valid/{name}.vwf", data, expected))
+    for case in invalid.cases():
+        refusal = {"fault": case.fault, "why": case.why}
+        files.append(GoldenFile(f"invalid/{case.name}.vwf", case.data, refusal))
+
+    assert len({file.name for file in files}) == len(files), "two cases have one name"
+    return files
+
+
+def main() -> None:
+    files = golden_files()
 
     for stale in VECTORS.glob("*/*.vwf"):
         stale.unlink()
-    for name, data, _ in files:
-        (VECTORS / name).parent.mkdir(parents=True, exist_ok=True)
-        (VECTORS / name).write_bytes(data)
-    lines = ",\n".join(f"{json.dumps(name)}: {json.dumps(entry)}" for name, _, entry in files)
-    (VECTORS / "expected.json").write_bytes(f"{{\n{lines}\n}}\n".encode())
-    print(f"{len(files)} files, {sum(len(data) for _, data, _ in files)} bytes")
+    for file in files:
+        path = VECTORS / file.name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(file.data)
+
+    # A line for each file keeps diffs readable.
+    lines = [f"{json.dumps(file.name)}: {json.dumps(file.expected)}" for file in files]
+    text = "{\n" + ",\n".join(lines) + "\n}\n"
+    (VECTORS / "expected.json").write_bytes(text.encode())
+
+    total_len = sum(len(file.data) for file in files)
+    print(f"{len(files)} files, {total_len} bytes")
 
 
 if __name__ == "__main__":

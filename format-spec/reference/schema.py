@@ -1,0 +1,100 @@
+"""The enums and the field ids of frame.fbs, the schema of a frame's header."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from typing import NamedTuple
+
+
+class DType(NamedTuple):
+    name: str
+    element_len: int
+
+
+DTYPES = {
+    1: DType("bool", 1),
+    2: DType("u8", 1),
+    3: DType("u16", 2),
+    4: DType("u32", 4),
+    5: DType("u64", 8),
+    6: DType("i8", 1),
+    7: DType("i16", 2),
+    8: DType("i32", 4),
+    9: DType("i64", 8),
+    10: DType("f16", 2),
+    11: DType("bf16", 2),
+    12: DType("f32", 4),
+    13: DType("f64", 8),
+    14: DType("c64", 8),
+    15: DType("c128", 16),
+    16: DType("f8e4m3", 1),
+    17: DType("f8e5m2", 1),
+}
+LAYOUTS = {0: "undefined", 1: "NHWC", 2: "NCHW", 3: "NCDHW", 4: "NDHWC"}
+KINDS = {0: "dense", 1: "selected_rows", 2: "dist"}
+ENCODINGS = {0: "raw", 1: "chunks"}
+SPLIT_RULES = {0: "ceil", 1: "balanced"}
+PLACEMENT_KINDS = {0: "replicate", 1: "shard", 2: "partial"}
+REDUCTIONS = {0: "sum", 1: "max", 2: "min", 3: "prod", 4: "avg", 5: "any", 6: "all"}
+
+# What an absent field stands for, where that is not 0.
+DEFAULT_DTYPE = 12
+DEFAULT_LAYOUT = 2
+DEFAULT_SPLIT_FACTOR = 1
+
+
+class HeaderField(IntEnum):
+    NAME = 0
+    VARIABLES = 1
+    RECV = 2
+    METADATA = 3
+    CALL_ID = 4
+    IS_REPLY = 5
+    ERROR = 6
+    CHUNK_LEN = 7
+    MESHES = 8
+
+
+class EntryField(IntEnum):
+    KEY = 0
+    VALUE = 1
+
+
+class CallErrorField(IntEnum):
+    CODE = 0
+    TEXT = 1
+
+
+class VariableField(IntEnum):
+    NAME = 0
+    DTYPE = 1
+    SHAPE = 2
+    LAYOUT = 3
+    KIND = 4
+    ENCODING = 5
+    INDEX_ENCODING = 6
+    LOD_COUNTS = 7
+    HEIGHT = 8
+    DIST = 9
+
+
+class DistField(IntEnum):
+    MESH = 0
+    PLACEMENTS = 1
+    SPLIT_RULE = 2
+    GLOBAL_SHAPE = 3
+    RANK = 4
+
+
+class MeshField(IntEnum):
+    SHAPE = 0
+    PROCESS_IDS = 1
+    AXIS_NAMES = 2
+
+
+class PlacementField(IntEnum):
+    KIND = 0
+    DIM = 1
+    ORDER = 2
+    SPLIT_FACTOR = 3
+    REDUCTION = 4

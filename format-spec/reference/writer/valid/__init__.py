@@ -1,0 +1,13 @@
+"""The valid golden files."""
+
+from __future__ import annotations
+
+from . import codecs, dists, messages
+from .case import Cases
+
+
+def cases() -> Cases:
+    """Every file, in the order of expected.json."""
+    yield from messages.cases()
+    yield from codecs.cases()
+    yield from dists.cases()

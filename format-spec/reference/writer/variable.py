@@ -1,0 +1,157 @@
+"""Variables: what a frame's header says of one, and what a reader should find there."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from .encoders import Encoder
+from .packing import pack
+
+# The bytes in an element of each dtype, in the order of their codes, which start at 1.
+ELEMENT_LENS = {
+    "bool": 1,
+    "u8": 1,
+    "u16": 2,
+    "u32": 4,
+    "u64": 8,
+    "i8": 1,
+    "i16": 2,
+    "i32": 4,
+    "i64": 8,
+    "f16": 2,
+    "bf16": 2,
+    "f32": 4,
+    "f64": 8,
+    "c64": 8,
+    "c128": 16,
+    "f8e4m3": 1,
+    "f8e5m2": 1,
+}
+
+# The other enums of frame.fbs, in the order of their codes, which start at 0.
+LAYOUTS = ["undefined", "NHWC", "NCHW", "NCDHW", "NDHWC"]
+KINDS = ["dense", "selected_rows", "dist"]
+ENCODINGS = ["raw", "chunks"]
+SPLIT_RULES = ["ceil", "balanced"]
+PLACEMENTS = ["replicate", "shard", "partial"]
+REDUCTIONS = ["sum", "max", "min", "prod", "avg", "any", "all"]
+
+DEFAULT_LAYOUT = "NCHW"
+
+# A table of the header, or an object of expected.json.
+Fields = dict[str, Any]
+
+
+@dataclass
+class Variable:
+    """A dense tensor, unless it has `rows` or `dist`."""
+
+    name: str
+    dtype: str
+    shape: list[int]
+    values: bytes
+    layout: str = DEFAULT_LAYOUT
+    lod: list[list[int]] = field(default_factory=list)
+    rows: list[int] | None = None
+    height: int = 0
+    # The description of a dist tensor, in the form of expected.json.
+    dist: Fields | None = None
+    # The encoders that a section's chunks take in turn; none for a raw section.
+    codecs: Sequence[Encoder] = ()
+    index_codecs: Sequence[Encoder] = ()
+    # Fields that replace those of the `Variable` table, and of its `Dist` table.
+    override: Fields = field(default_factory=dict)
+    dist_override: Fields = field(default_factory=dict)
+
+    @property
+    def kind(self) -> str:
+        if self.dist is not None:
+            return "dist"
+        if self.rows is not None:
+            return "selected_rows"
+        return "dense"
+
+    def table(self, meshes: list[Fields]) -> Fields:
+        """Its `Variable` table, in a header that lists these meshes."""
+        table: Fields = {
+            "name": self.name,
+            "dtype": list(ELEMENT_LENS).index(self.dtype) + 1,
+            "shape": self.shape,
+            "layout": LAYOUTS.index(self.layout),
+            "kind": KINDS.index(self.kind),
+            "encoding": ENCODINGS.index("chunks" if self.codecs else "raw"),
+            "index_encoding": ENCODINGS.index("chunks" if self.index_codecs else "raw"),
+            "lod_counts": [len(level) for level in self.lod],
+            "height": self.height,
+        }
+        if self.dist is not None:
+            table["dist"] = dist_table(self.dist, meshes) | self.dist_override
+        return table | self.override
+
+    def indexes(self) -> list[bytes]:
+        """The data of its index sections: its row ids, or each level of its LoD."""
+        if self.rows is not None:
+            return [pack(self.rows, 8)]
+        return [pack(level, 8) for level in self.lod]
+
+    def expected(self) -> Fields:
+        """Its entry in expected.json."""
+        assert len(self.values) == values_len(self.dtype, self.shape), self.name
+
+        entry: Fields = {"name": self.name, "kind": self.kind}
+        if self.dist is not None:
+            entry.update(self.dist)
+        elif self.rows is not None:
+            entry["height"] = self.height
+            entry["rows"] = self.rows
+        else:
+            entry["lod"] = self.lod
+        if self.layout != DEFAULT_LAYOUT:
+            entry["layout"] = self.layout
+        entry["dtype"] = self.dtype
+        entry["shape"] = self.shape
+        entry["crc32"] = f"{zlib.crc32(self.values):08x}"
+        return entry
+
+
+def dist_table(dist: Fields, meshes: list[Fields]) -> Fields:
+    """The `Dist` table of a description, which has codes where the description has names."""
+    placements = []
+    for placement in dist["placements"]:
+        table = dict(placement)
+        table["kind"] = PLACEMENTS.index(placement["kind"])
+        table["reduction"] = REDUCTIONS.index(placement.get("reduction", "sum"))
+        placements.append(table)
+
+    return {
+        "mesh": meshes.index(dist["mesh"]),
+        "placements": placements,
+        "split_rule": SPLIT_RULES.index(dist["split"]),
+        "global_shape": dist["global_shape"],
+        "rank": dist["rank"],
+    }
+
+
+def tensor(name: str, dtype: str, shape: list[int], **options: Any) -> Variable:
+    """A variable whose values are noise. `options` are further fields of `Variable`."""
+    return Variable(name, dtype, shape, noise(name, values_len(dtype, shape)), **options)
+
+
+def vector(name: str, dtype: str, values: bytes, *codecs: Encoder) -> Variable:
+    """A variable of one dim, whose chunks take these codecs in turn."""
+    element_count = len(values) // ELEMENT_LENS[dtype]
+    return Variable(name, dtype, [element_count], values, codecs=codecs)
+
+
+def noise(label: str, length: int) -> bytes:
+    """Bytes that look random, and depend only on the label."""
+    return hashlib.shake_128(label.encode()).digest(length)
+
+
+def values_len(dtype: str, shape: list[int]) -> int:
+    return math.prod(shape) * ELEMENT_LENS[dtype]
