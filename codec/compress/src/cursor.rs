@@ -1,13 +1,77 @@
-//! Checked cursors over a payload.
+//! Checked cursors over a payload: a [`Source`] to read one, and a [`Sink`] to write one.
 
-/// The error says which rule a payload breaks.
+/// The unread part of a payload.
+pub(crate) struct Source<'a> {
+    rest: &'a [u8],
+}
+
+impl<'a> Source<'a> {
+    pub(crate) fn new(payload: &'a [u8]) -> Self {
+        Self { rest: payload }
+    }
+
+    /// The bytes that are still unread.
+    #[inline]
+    pub(crate) fn rest(&self) -> &'a [u8] {
+        self.rest
+    }
+
+    /// Reads the next `len` bytes.
+    #[inline]
+    pub(crate) fn take(&mut self, len: usize) -> Decoded<&'a [u8]> {
+        self.rest.split_off(..len).ok_or(ENDS_EARLY)
+    }
+
+    /// Reads all the bytes that are left.
+    pub(crate) fn take_rest(&mut self) -> &'a [u8] {
+        std::mem::take(&mut self.rest)
+    }
+
+    /// Reads the next `N` bytes.
+    #[inline]
+    pub(crate) fn array<const N: usize>(&mut self) -> Decoded<[u8; N]> {
+        let (array, rest) = self.rest.split_first_chunk().ok_or(ENDS_EARLY)?;
+        self.rest = rest;
+        Ok(*array)
+    }
+
+    /// Reads the next byte.
+    #[inline]
+    pub(crate) fn byte(&mut self) -> Decoded<u8> {
+        let [byte] = self.array()?;
+        Ok(byte)
+    }
+
+    /// Reads the `width` of an element, and checks it against the chunk's length.
+    pub(crate) fn width(&mut self, decoded_len: usize) -> Decoded<usize> {
+        let width = usize::from(self.byte()?);
+        if !matches!(width, 1 | 2 | 4 | 8) {
+            return Err("the width is not 1, 2, 4 or 8");
+        }
+        check_whole_elements(decoded_len, width)?;
+        Ok(width)
+    }
+}
+
+const ENDS_EARLY: &str = "it ends early";
+
+/// Fails unless `decoded_len` bytes are a whole number of elements of `width` bytes.
+pub(crate) fn check_whole_elements(decoded_len: usize, width: usize) -> Decoded<()> {
+    if !decoded_len.is_multiple_of(width) {
+        return Err("it is not whole elements");
+    }
+    Ok(())
+}
+
+/// The result of reading part of a payload. The error says which rule the payload breaks.
 pub(crate) type Decoded<T> = Result<T, &'static str>;
 
 /// Why a whole payload cannot be decoded.
 pub(crate) enum Fault {
+    /// It breaks a rule of its codec, and the text says which.
     Invalid(&'static str),
-    /// It holds a payload of a codec that this release does not know.
-    Unknown(varwire_core::Error),
+    /// It holds the payload of a codec that this release does not know.
+    UnknownCodec(varwire_core::Error),
 }
 
 impl From<&'static str> for Fault {
@@ -16,46 +80,8 @@ impl From<&'static str> for Fault {
     }
 }
 
-/// The unread part of a payload.
-pub(crate) struct Source<'a>(pub(crate) &'a [u8]);
-
-impl<'a> Source<'a> {
-    #[inline]
-    pub(crate) fn take(&mut self, len: usize) -> Decoded<&'a [u8]> {
-        self.0.split_off(..len).ok_or("it ends early")
-    }
-
-    pub(crate) fn take_rest(&mut self) -> &'a [u8] {
-        std::mem::take(&mut self.0)
-    }
-
-    #[inline]
-    pub(crate) fn array<const N: usize>(&mut self) -> Decoded<[u8; N]> {
-        Ok(self.take(N)?.as_chunks().0[0])
-    }
-
-    #[inline]
-    pub(crate) fn byte(&mut self) -> Decoded<u8> {
-        Ok(self.take(1)?[0])
-    }
-
-    /// Reads an element width, and checks it against the decoded length.
-    pub(crate) fn width(&mut self, decoded_len: usize) -> Decoded<usize> {
-        match self.byte()? {
-            width @ (1 | 2 | 4 | 8) => check_width(width.into(), decoded_len),
-            _ => Err("the width is not 1, 2, 4 or 8"),
-        }
-    }
-}
-
-pub(crate) fn check_width(width: usize, decoded_len: usize) -> Decoded<usize> {
-    decoded_len
-        .is_multiple_of(width)
-        .then_some(width)
-        .ok_or("it is not whole elements")
-}
-
-/// A payload being written. Each method gives `None` when there is no room.
+/// A payload being written into a buffer of fixed size. A method gives `None` if there is no room,
+/// which is how an encoder learns that it cannot beat the length that it was given.
 pub(crate) struct Sink<'a> {
     out: &'a mut [u8],
     len: usize,
@@ -66,21 +92,25 @@ impl<'a> Sink<'a> {
         Self { out, len: 0 }
     }
 
+    /// How many bytes have been written.
     pub(crate) fn len(&self) -> usize {
         self.len
     }
 
-    pub(crate) fn rewind(&mut self, len: usize) {
+    /// Takes back everything after the first `len` bytes.
+    pub(crate) fn truncate(&mut self, len: usize) {
+        debug_assert!(len <= self.len);
         self.len = len;
     }
 
-    /// The room that is left. It may be scribbled on.
+    /// The room that is left. What is written there joins the payload only once it is
+    /// [claimed](Self::claim).
     #[inline]
     pub(crate) fn room(&mut self) -> &mut [u8] {
         &mut self.out[self.len..]
     }
 
-    /// Appends the next `len` bytes of the room, and returns them.
+    /// Adds the next `len` bytes of the room to the payload as they are, and returns them.
     #[inline]
     pub(crate) fn claim(&mut self, len: usize) -> Option<&mut [u8]> {
         let claimed = self.out.get_mut(self.len..self.len + len)?;
@@ -88,9 +118,10 @@ impl<'a> Sink<'a> {
         Some(claimed)
     }
 
+    /// Appends a copy of `bytes`.
     #[inline]
     pub(crate) fn put(&mut self, bytes: &[u8]) -> Option<()> {
-        self.claim(bytes.len())
-            .map(|claimed| claimed.copy_from_slice(bytes))
+        self.claim(bytes.len())?.copy_from_slice(bytes);
+        Some(())
     }
 }

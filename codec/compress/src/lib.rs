@@ -1,6 +1,9 @@
-//! The chunk codecs of the varwire frame, as `format-spec/codecs.md` specifies them: bytes in, and
-//! bytes out. Use `varwire::frame`, which calls these and adds checksums. Only [`Compression`] is
-//! covered by the compatibility promise.
+//! The chunk codecs of the varwire frame, as `format-spec/codecs.md` specifies them.
+//!
+//! The frame cuts a tensor's values into *chunks*, and compresses each chunk by itself. This crate
+//! turns one chunk into its compressed form, the *payload*, and back. Most programs should use
+//! `varwire::frame`, which calls this crate and adds checksums. Only [`Compression`] is covered by
+//! the compatibility promise.
 //!
 //! ```
 //! use varwire_compress::{Compression, compress, decompress};
@@ -17,15 +20,20 @@
 //! # Ok::<(), varwire_core::Error>(())
 //! ```
 
+// The layers, from the top down:
+//
+// - `choose` picks a codec for a chunk, with the help of `repeats`.
+// - `codecs` has the encoder and the decoder of each codec.
+// - `symbols` writes and reads the symbol streams that two of the codecs are made of.
+// - `isa` has the inner loops, once for each instruction set.
+// - `level` has the data that those loops work on.
 mod choose;
 mod codec;
+mod codecs;
 mod cursor;
-mod fields;
-mod integers;
 mod isa;
-mod lz4;
+mod level;
 mod repeats;
-mod sparse;
 mod symbols;
 mod word;
 mod workspace;
@@ -40,6 +48,7 @@ pub use workspace::{check_workspace, free_workspace};
 use varwire_core::{DType, Error, Result};
 
 use cursor::Fault;
+use isa::Stores;
 use workspace::Workspace;
 
 /// The most that a chunk holds when decoded.
@@ -51,39 +60,55 @@ pub const MAX_CHUNK_LEN: usize = 4 << 20;
 /// Returns `None` if the payload would not fit or would not be shorter than `data`, or if `data` is
 /// not whole elements within [`MAX_CHUNK_LEN`]. Any of `out` may be overwritten.
 pub fn compress(
-    how: Compression,
+    compression: Compression,
     dtype: DType,
     data: &[u8],
     out: &mut [u8],
 ) -> Option<(Codec, usize)> {
-    Isa::best().compress(how, dtype, data, out)
+    Isa::best().compress(compression, dtype, data, out)
 }
 
 /// Decodes a payload into all of `out`, whose length must be the chunk's. The payload is not
-/// trusted. After an error, `out` holds unspecified bytes.
+/// trusted.
+///
+/// # Errors
+/// Fails if the payload breaks a rule of its codec, does not decode to exactly `out.len()` bytes,
+/// or holds the payload of a codec that this release does not know. It also fails if `out` is
+/// longer than [`MAX_CHUNK_LEN`], or if there is no memory to work in. After an error, `out` holds
+/// unspecified bytes.
 pub fn decompress(codec: Codec, payload: &[u8], out: &mut [u8]) -> Result<()> {
-    Isa::best().decompress(codec, payload, out, false)
+    let streamed = false;
+    Isa::best().decompress(codec, payload, out, streamed)
 }
 
 impl Isa {
     /// [`compress`] with these instructions.
     pub fn compress(
         self,
-        how: Compression,
+        compression: Compression,
         dtype: DType,
         data: &[u8],
         out: &mut [u8],
     ) -> Option<(Codec, usize)> {
-        let room = out.len().min(data.len().checked_sub(1)?);
-        if data.len() > MAX_CHUNK_LEN || !data.len().is_multiple_of(word::width_of(dtype)) {
+        let is_whole_elements = data.len().is_multiple_of(word::width_of(dtype));
+        if data.is_empty() || data.len() > MAX_CHUNK_LEN || !is_whole_elements {
             return None;
         }
-        Workspace::with(self, |work| {
-            choose::compress(work, how, dtype, data, &mut out[..room])
-        })
+
+        // A codec gives up when it runs out of room, so a payload that saves nothing is never made.
+        let room_len = out.len().min(data.len() - 1);
+        let room = &mut out[..room_len];
+        let payload = Workspace::with(self, |workspace| {
+            choose::compress(workspace, compression, dtype, data, room)
+        })?;
+        Some((payload.codec, payload.len))
     }
 
-    /// [`decompress`] with these instructions. If `streamed`, the output bypasses the cache.
+    /// [`decompress`] with these instructions. If `streamed`, the output is written around the
+    /// cache, which is faster for a tensor that is too large to stay in it.
+    ///
+    /// # Errors
+    /// Fails as [`decompress`] does.
     pub fn decompress(
         self,
         codec: Codec,
@@ -91,14 +116,27 @@ impl Isa {
         out: &mut [u8],
         streamed: bool,
     ) -> Result<()> {
-        // The sparse codec borrows up to two chunks, and a codec within it one.
-        workspace::check_growth(3 * out.len().min(MAX_CHUNK_LEN))?;
-        let decoded = Workspace::with(self, |work| codec.decode(work, payload, out, streamed));
-        decoded.map_err(|fault| match fault {
-            Fault::Invalid(rule) => {
-                Error::malformed(format_args!("invalid {} chunk: {rule}", codec.name()))
-            }
-            Fault::Unknown(error) => error,
-        })
+        workspace::check_decoding_workspace(out.len().min(MAX_CHUNK_LEN))?;
+        if out.len() > MAX_CHUNK_LEN {
+            return Err(invalid_chunk(codec, "it is longer than a chunk can be"));
+        }
+
+        let stores = if streamed {
+            Stores::NonTemporal
+        } else {
+            Stores::Cached
+        };
+        let decoded = Workspace::with(self, |workspace| {
+            codecs::decode(codec, workspace, payload, out, stores)
+        });
+        match decoded {
+            Ok(()) => Ok(()),
+            Err(Fault::Invalid(reason)) => Err(invalid_chunk(codec, reason)),
+            Err(Fault::UnknownCodec(error)) => Err(error),
+        }
     }
+}
+
+fn invalid_chunk(codec: Codec, reason: &str) -> Error {
+    Error::malformed(format_args!("invalid {} chunk: {reason}", codec.name()))
 }

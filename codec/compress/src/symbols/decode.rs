@@ -1,105 +1,66 @@
-//! Reads symbol streams.
+//! Reads symbol streams, in two steps.
+//!
+//! Parsing goes from the outermost level inwards, and finds where each level lies. Decoding then
+//! goes from the inside out, since a level needs the symbols that its escapes stand for.
 
-use super::{Block, CONSTANT, MAX_LEVELS, RAW, Scratch};
-use crate::Isa;
+use super::{CONSTANT_MODE, MAX_LEVEL_COUNT, RAW_MODE, Scratch};
 use crate::cursor::{Decoded, Source};
+use crate::isa::Isa;
+use crate::level::{Block, Level, MAX_CODE_BITS, MAX_SYMBOL_COUNT};
 
-const WRONG_ESCAPES: &str = "a stream's count of escapes is wrong";
-
-/// One level of a stream.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Level<'a> {
-    pub(crate) width: u8,
-    /// The symbol of each code.
-    pub(crate) table: [u8; 16],
-    pub(crate) count: usize,
-    escapes: usize,
-    planes: &'a [u8],
-}
-
-impl<'a> Level<'a> {
-    fn parse(source: &mut Source<'a>, width: u8, count: usize) -> Decoded<Self> {
-        let (mut table, table_len) = ([0; 16], (1 << width) - 1);
-        table[..table_len].copy_from_slice(source.take(table_len)?);
-        let (escapes, planes) = (u16::from_le_bytes(source.array()?).into(), source.0);
-        source.take(count.div_ceil(8) * usize::from(width))?;
-        if escapes > count {
-            Err(WRONG_ESCAPES)
-        } else {
-            Ok(Self {
-                width,
-                table,
-                count,
-                escapes,
-                planes,
-            })
-        }
-    }
-
-    #[inline(always)]
-    pub(crate) fn highest(&self) -> u8 {
-        (1 << self.width) - 1
-    }
-
-    /// A plane, and whatever follows it in the payload.
-    #[inline(always)]
-    pub(crate) fn plane(&self, index: usize) -> &[u8] {
-        &self.planes[index * self.count.div_ceil(8)..]
-    }
-
-    /// Fails unless decoding took exactly the escapes that were announced.
-    pub(crate) fn check(&self, taken: usize) -> Decoded<()> {
-        if taken == self.escapes {
-            Ok(())
-        } else {
-            Err(WRONG_ESCAPES)
-        }
-    }
-}
-
-/// A stream whose extent is known, and whose codes are still to be read.
-pub(crate) struct Parsed<'a> {
-    levels: [Level<'a>; MAX_LEVELS],
-    depth: usize,
+/// A stream whose extent is known, and whose codes are still to be decoded.
+pub(crate) struct ParsedStream<'a> {
+    /// The levels, from the outermost inwards. Only the first `level_count` are in use.
+    levels: [Level<'a>; MAX_LEVEL_COUNT],
+    level_count: usize,
     innermost: Innermost<'a>,
 }
 
+/// What lies inside all the levels. If there are no levels, it is the whole stream.
 enum Innermost<'a> {
     Raw(&'a [u8]),
     Constant { symbol: u8, count: usize },
 }
 
-impl<'a> Parsed<'a> {
-    /// Parses a stream of `count` symbols, from 1 to `BLOCK_COUNT`.
-    pub(crate) fn new(source: &mut Source<'a>, mut count: usize) -> Decoded<Self> {
-        let (mut levels, mut depth) = ([Level::default(); MAX_LEVELS], 0);
+impl<'a> ParsedStream<'a> {
+    /// Parses a stream of `count` symbols, and leaves `source` at its end.
+    pub(crate) fn parse(source: &mut Source<'a>, mut count: usize) -> Decoded<Self> {
+        debug_assert!((1..=MAX_SYMBOL_COUNT).contains(&count));
+        let mut levels = [Level::default(); MAX_LEVEL_COUNT];
+        let mut level_count = 0;
+
         let innermost = loop {
-            match if count == 0 { RAW } else { source.byte()? } {
-                RAW => break Innermost::Raw(source.take(count)?),
-                CONSTANT => {
-                    break Innermost::Constant {
-                        symbol: source.byte()?,
-                        count,
-                    };
+            // A level without escapes has no inner stream, not even a mode byte.
+            if count == 0 {
+                break Innermost::Raw(&[]);
+            }
+            match source.byte()? {
+                RAW_MODE => break Innermost::Raw(source.take(count)?),
+                CONSTANT_MODE => {
+                    let symbol = source.byte()?;
+                    break Innermost::Constant { symbol, count };
                 }
-                width @ 1..=4 => {
-                    let level = levels
-                        .get_mut(depth)
-                        .ok_or("streams are nested too deeply")?;
-                    *level = Level::parse(source, width, count)?;
-                    (count, depth) = (level.escapes, depth + 1);
+                code_bits @ 1..=MAX_CODE_BITS => {
+                    if level_count == MAX_LEVEL_COUNT {
+                        return Err("streams are nested too deeply");
+                    }
+                    let level = Level::parse(source, code_bits, count)?;
+                    levels[level_count] = level;
+                    level_count += 1;
+                    count = level.escape_count;
                 }
                 _ => return Err("a stream has an unknown mode"),
             }
         };
         Ok(Self {
             levels,
-            depth,
+            level_count,
             innermost,
         })
     }
 
-    /// The symbols. They are written to `out` unless they lie in the payload as they are.
+    /// The stream's symbols. Those of a raw stream are borrowed from the payload, and all others
+    /// are written to `out`.
     pub(crate) fn decode<'b>(
         &self,
         isa: Isa,
@@ -109,47 +70,48 @@ impl<'a> Parsed<'a> {
     where
         'a: 'b,
     {
-        let count = match (self.decode_inner(isa, scratch)?, &self.innermost) {
-            (Some((level, escaped)), _) => level
-                .check(isa.decode_level(level, escaped, out))
-                .map(|()| level.count)?,
-            (None, Innermost::Raw(symbols)) => return Ok(symbols),
-            (None, constant) => constant.write(out),
-        };
-        Ok(&out[..count])
+        if let Some(level) = self.outermost_level() {
+            let escaped = self.decode_escaped(isa, scratch)?;
+            let escape_count = isa.decode_level(level, escaped, out);
+            level.check_escape_count(escape_count)?;
+            return Ok(&out[..level.count]);
+        }
+
+        match self.innermost {
+            Innermost::Raw(symbols) => Ok(symbols),
+            Innermost::Constant { symbol, count } => {
+                out[..count].fill(symbol);
+                Ok(&out[..count])
+            }
+        }
     }
 
-    /// The outermost level, if there is one, and the symbols that its escapes stand for.
-    pub(crate) fn decode_inner<'b>(
+    /// The first level, unless the stream is raw or constant.
+    #[inline]
+    pub(crate) fn outermost_level(&self) -> Option<&Level<'a>> {
+        self.levels[..self.level_count].first()
+    }
+
+    /// Decodes everything inside the [outermost level](Self::outermost_level), which must exist.
+    /// Returns the symbols that its escapes stand for.
+    pub(crate) fn decode_escaped<'b>(
         &self,
         isa: Isa,
         scratch: &'b mut Scratch,
-    ) -> Decoded<Option<(&Level<'a>, &'b Block)>> {
-        let Some((outermost, inner_levels)) = self.levels[..self.depth].split_first() else {
-            return Ok(None);
-        };
-        let [inner, outer, _] = &mut scratch.0;
-        self.innermost.write(inner);
-        for level in inner_levels.iter().rev() {
-            level.check(isa.decode_level(level, inner, outer))?;
-            std::mem::swap(inner, outer);
+    ) -> Decoded<&'b Block> {
+        debug_assert!(self.level_count > 0);
+        match self.innermost {
+            Innermost::Raw(symbols) => scratch.escaped[..symbols.len()].copy_from_slice(symbols),
+            Innermost::Constant { symbol, count } => scratch.escaped[..count].fill(symbol),
         }
-        Ok(Some((outermost, inner)))
-    }
-}
 
-impl Innermost<'_> {
-    /// Returns how many symbols that is.
-    fn write(&self, out: &mut Block) -> usize {
-        match *self {
-            Self::Raw(symbols) => {
-                out[..symbols.len()].copy_from_slice(symbols);
-                symbols.len()
-            }
-            Self::Constant { symbol, count } => {
-                out[..count].fill(symbol);
-                count
-            }
+        let inner_levels = &self.levels[1..self.level_count];
+        for level in inner_levels.iter().rev() {
+            let escape_count = isa.decode_level(level, &scratch.escaped, &mut scratch.symbols);
+            level.check_escape_count(escape_count)?;
+            // This level's symbols are what the level around it has escaped.
+            std::mem::swap(&mut scratch.escaped, &mut scratch.symbols);
         }
+        Ok(&scratch.escaped)
     }
 }

@@ -1,19 +1,20 @@
-//! The AVX-512 kernels, for CPUs with VBMI2, which compacts or expands 64 bytes in one instruction.
-//! Apart from non-temporal stores, they touch memory only through checked slices.
+//! The AVX-512 kernels. [`Isa`](super::Isa) says what each one does.
+//!
+//! They need the VBMI2 extension, which compacts or expands 64 bytes in one instruction. A vector
+//! has 64 bytes, and a *lane* is one of its numbers: a byte, unless something else is said. A
+//! comparison gives a `u64` with a bit for each lane. Most instructions that move bytes about treat
+//! a vector as four separate *quarters* of 16 bytes.
+//!
+//! Apart from the non-temporal stores, the kernels touch memory only through checked slices. A
+//! `cast` between an array and a vector compiles to an unaligned load or store.
 
 mod floats;
 mod levels;
 
-use super::Ahead;
-pub(super) use super::avx2::{nonzero_masks, run};
+// These two have no AVX-512 form of their own.
+pub(super) use super::avx2::{nonzero_masks, vectorize};
 pub(super) use floats::{join_floats, split_floats};
 pub(super) use levels::{decode_level, encode_level};
 
-/// Two steps, since those are measured in vectors of 32. The encoders take only one for each vector,
-/// and leave the rest to the CPU: at the full pace they waited on their own fetches, and lost 6%.
-#[inline]
-#[target_feature(enable = "avx2")]
-fn step(ahead: &mut Ahead) {
-    ahead.step();
-    ahead.step();
-}
+/// The bytes in a vector.
+const VECTOR_LEN: usize = 64;
