@@ -1,4 +1,4 @@
-//! A tensor of 5 GiB that is never held whole.
+//! A tensor of 5 GiB that is never held whole, and ways to measure the memory of a process.
 
 use std::io::Write;
 
@@ -8,31 +8,34 @@ use varwire::{DType, Description, Envelope, Outline};
 
 use crate::tensors::{Texture, tensor};
 
-/// Its size, which needs more than 32 bits.
+/// The size of the tensor, which needs more than 32 bits.
 pub const LEN: u64 = 5 << 30;
 
-/// The memory that a process may take for it.
+/// The memory that a process may take to stream the tensor.
 pub const MAX_MEMORY: u64 = 64 << 20;
 
-/// Writes it as a frame, and returns the CRC of its values.
+const DTYPE: DType = DType::BF16;
+
+/// The values are written this many bytes at a time.
+const PIECE_LEN: usize = 1 << 20;
+
+/// Writes the tensor as a frame, and returns the CRC-32 of its values.
 pub fn write(sink: impl Write, compression: Compression) -> u32 {
-    let (envelope, variables) = (
-        Envelope::new("huge"),
-        [(
-            "w".into(),
-            Description::new(DType::BF16, &[LEN / 2]).unwrap(),
-        )],
-    );
-    let (mut writer, mut crc) = (
-        Writer::new(sink, frame::Encoder::with_compression(compression)),
-        crc32fast::Hasher::new(),
-    );
-    writer
-        .start(Outline::new(&envelope, &variables).unwrap())
-        .unwrap();
-    let pieces = [Texture::Weights, Texture::Noise, Texture::Noise]
-        .map(|texture| tensor(texture, DType::BF16, 1 << 19, 0));
-    for piece in pieces.iter().cycle().take((LEN >> 20) as usize) {
+    let envelope = Envelope::new("huge");
+    let element_count = LEN / DTYPE.element_len() as u64;
+    let description = Description::new(DTYPE, &[element_count]).unwrap();
+    let variables = [("w".into(), description)];
+    let outline = Outline::new(&envelope, &variables).unwrap();
+
+    // Weights shrink and noise does not, so the frame has both compressed and raw chunks.
+    let textures = [Texture::Weights, Texture::Noise, Texture::Noise];
+    let pieces = textures.map(|texture| tensor(texture, DTYPE, PIECE_LEN / DTYPE.element_len(), 0));
+    let piece_count = (LEN / PIECE_LEN as u64) as usize;
+
+    let mut writer = Writer::new(sink, frame::Encoder::with_compression(compression));
+    let mut crc = crc32fast::Hasher::new();
+    writer.start(outline).unwrap();
+    for piece in pieces.iter().cycle().take(piece_count) {
         crc.update(piece.bytes());
         writer.write_values(piece.storage()).unwrap();
     }
@@ -50,11 +53,11 @@ pub fn resident_memory(process: u32) -> u64 {
     status_len(process, "VmRSS:")
 }
 
+/// The bytes that a line of the process's status gives, such as `VmRSS:   5120 kB`.
 fn status_len(process: u32, field: &str) -> u64 {
     let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();
-    let line = status
-        .lines()
-        .find_map(|line| line.strip_prefix(field))
-        .unwrap();
-    1024 * line.trim().trim_end_matches(" kB").parse::<u64>().unwrap()
+    let value = status.lines().find_map(|line| line.strip_prefix(field));
+    let digits = value.unwrap().trim().trim_end_matches(" kB");
+    let kibibytes: u64 = digits.parse().unwrap();
+    1024 * kibibytes
 }

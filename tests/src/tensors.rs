@@ -1,9 +1,11 @@
 //! Seeded values that look like real tensors, so that every codec has work to do.
 
 use proptest::prelude::*;
-use varwire::{Bytes, DType, Description, Variable};
+use proptest::sample::select;
+use varwire::number::Component;
+use varwire::{Bytes, DType, Description, Variable, f16};
 
-use crate::strategies::{dtype, noise};
+use crate::noise::noise;
 
 /// What values look like.
 #[derive(Clone, Copy, Debug)]
@@ -12,7 +14,7 @@ pub enum Texture {
     Noise,
     /// Floats of about normal distribution, with a few of any bit pattern.
     Weights,
-    /// The same, with the low half of each element zero.
+    /// Weights that came from a narrower type: the low half of each element is zero.
     Widened,
     /// Weights with one in so many kept, and the rest zero.
     Sparse(u64),
@@ -24,68 +26,114 @@ pub enum Texture {
     Repeats(usize),
 }
 
-/// `count` elements.
+/// A tensor of one dim, with `count` elements of this texture.
+pub fn tensor(texture: Texture, dtype: DType, count: usize, seed: u64) -> Variable {
+    let description = Description::new(dtype, &[count as u64]).unwrap();
+    let values = Bytes::from(values(texture, dtype, count, seed));
+    Variable::new(description, values.into()).unwrap()
+}
+
+/// The bytes of `count` elements of this texture.
 pub fn values(texture: Texture, dtype: DType, count: usize, seed: u64) -> Vec<u8> {
-    let width = dtype.bits() as usize / 8;
-    let mut bytes = noise((count * width) as u64, seed);
-    let (dice, mut total) = (noise(8 * count as u64, !seed), seed);
-    let dice = dice
-        .as_chunks()
-        .0
-        .iter()
-        .map(|&word| u64::from_le_bytes(word));
-    for (element, dice) in bytes.chunks_mut(width).zip(dice) {
-        let normal = dice.to_le_bytes()[..6]
-            .iter()
-            .map(|&byte| f32::from(byte) - 127.5)
-            .sum::<f32>()
-            / 9000.0;
-        match texture {
-            Texture::Sparse(one_in) if (dice >> 20) % one_in > 0 => element.fill(0),
-            Texture::Weights | Texture::Widened | Texture::Sparse(_) if dice >> 52 > 3 => {
-                let top = match dtype {
-                    DType::F64 | DType::C128 => (f64::from(normal).to_bits() >> 48) as u16,
-                    DType::F16 | DType::F8E5M2 | DType::F8E4M3 => {
-                        varwire::f16::from_f32(normal).to_bits()
-                    }
-                    _ => (normal.to_bits() >> 16) as u16,
-                };
-                element
-                    .iter_mut()
-                    .rev()
-                    .zip(top.to_be_bytes())
-                    .for_each(|(byte, top)| *byte = top);
+    // Every texture starts as noise, and overwrites some or all of it.
+    let element_len = dtype.element_len();
+    let mut bytes = noise((count * element_len) as u64, seed);
+
+    // Each element also gets a roll: 64 random bits that decide what becomes of it.
+    let roll_bytes = noise(8 * count as u64, !seed);
+    let (rolls, _) = roll_bytes.as_chunks();
+    let rolls = rolls.iter().map(|&roll| u64::from_le_bytes(roll));
+    let elements = bytes.chunks_mut(element_len).zip(rolls);
+
+    match texture {
+        Texture::Noise => {}
+        Texture::Weights => {
+            for (element, roll) in elements {
+                write_weight(element, dtype, roll);
             }
-            Texture::Rising(step) => {
-                total = total.wrapping_add(dice % step);
-                element.copy_from_slice(&u128::from(total).to_le_bytes()[..width]);
+        }
+        Texture::Widened => {
+            for (element, roll) in elements {
+                write_weight(element, dtype, roll);
+                element[..element_len / 2].fill(0);
             }
-            Texture::Few(distinct) => element
-                .iter_mut()
-                .for_each(|byte| *byte = (*byte % distinct).wrapping_mul(seed as u8 | 1)),
-            _ => {}
         }
-        if let Texture::Widened = texture {
-            element[..width / 2].fill(0);
+        Texture::Sparse(one_in) => {
+            for (element, roll) in elements {
+                if (roll >> 20).is_multiple_of(one_in) {
+                    write_weight(element, dtype, roll);
+                } else {
+                    element.fill(0);
+                }
+            }
         }
-    }
-    if let Texture::Repeats(period) = texture {
-        (period * width..bytes.len()).for_each(|at| bytes[at] = bytes[at - period * width]);
+        Texture::Rising(step_bound) => {
+            let mut total = seed;
+            for (element, roll) in elements {
+                total = total.wrapping_add(roll % step_bound);
+                write_integer(element, total);
+            }
+        }
+        Texture::Few(distinct_count) => {
+            // An odd factor keeps the values distinct, and scatters them over the range of a byte.
+            let factor = seed as u8 | 1;
+            for byte in &mut bytes {
+                *byte = (*byte % distinct_count).wrapping_mul(factor);
+            }
+        }
+        Texture::Repeats(period) => {
+            let period_len = period * element_len;
+            for index in period_len..bytes.len() {
+                bytes[index] = bytes[index - period_len];
+            }
+        }
     }
     bytes
 }
 
-/// A vector of such values.
-pub fn tensor(texture: Texture, dtype: DType, count: usize, seed: u64) -> Variable {
-    let values = Bytes::from(values(texture, dtype, count, seed));
-    Variable::new(
-        Description::new(dtype, &[count as u64]).unwrap(),
-        values.into(),
-    )
-    .unwrap()
+/// Gives an element of noise the sign, the exponent and the top of the mantissa of a weight.
+fn write_weight(element: &mut [u8], dtype: DType, roll: u64) {
+    // About one element in a thousand stays noise, as an outlier that a codec must escape.
+    let is_outlier = roll >> 54 == 0;
+    if is_outlier {
+        return;
+    }
+
+    // A sum of uniform numbers is close to normal. This one has a deviation of about 0.02.
+    let mut sum = 0.0;
+    for &byte in &roll.to_le_bytes()[..6] {
+        sum += f32::from(byte) - 127.5;
+    }
+    let top_bytes = top_bits(sum / 9000.0, dtype).to_be_bytes();
+    for (byte, top_byte) in element.iter_mut().rev().zip(top_bytes) {
+        *byte = top_byte;
+    }
 }
 
-/// A vector of any dtype and texture, often around the edges of a codec's blocks.
+/// The top 16 bits of `weight` as the Rust float whose exponent is most like that of `dtype`.
+/// Integers get the bits of an `f32`.
+fn top_bits(weight: f32, dtype: DType) -> u16 {
+    const F32_EXPONENT_BITS: u32 = 8;
+    match dtype.component() {
+        Component::Float(float) if float.exponent_bits < F32_EXPONENT_BITS => {
+            f16::from_f32(weight).to_bits()
+        }
+        Component::Float(float) if float.exponent_bits > F32_EXPONENT_BITS => {
+            (f64::from(weight).to_bits() >> 48) as u16
+        }
+        _ => (weight.to_bits() >> 16) as u16,
+    }
+}
+
+/// Writes as many low bytes of `value` as `element` holds, and zeros above them.
+fn write_integer(element: &mut [u8], value: u64) {
+    element.fill(0);
+    for (byte, value_byte) in element.iter_mut().zip(value.to_le_bytes()) {
+        *byte = value_byte;
+    }
+}
+
+/// A tensor of one dim, of any dtype and texture.
 pub fn any_tensor() -> impl Strategy<Value = Variable> {
     let texture = prop_oneof![
         1 => Just(Texture::Noise),
@@ -96,8 +144,15 @@ pub fn any_tensor() -> impl Strategy<Value = Variable> {
         2 => (1..20u8).prop_map(Texture::Few),
         1 => (1..300usize).prop_map(Texture::Repeats),
     ];
-    let dtype = prop_oneof![dtype(), Just(DType::BF16), Just(DType::F32)];
-    let count = prop_oneof![4 => 0..3000usize, 1 => (1..70usize).prop_map(|rows| 256 * rows), 1 => 16_380..16_700usize, 1 => 32_768..50_000usize];
+    // Most real weights have one of these two dtypes, so they come up most often.
+    let dtype = prop_oneof![select(DType::ALL), Just(DType::BF16), Just(DType::F32)];
+    // Codecs work in blocks, so many counts lie on the edge of a block or near it.
+    let count = prop_oneof![
+        4 => 0..3000usize,
+        1 => (1..70usize).prop_map(|block_count| 256 * block_count),
+        1 => 16_380..16_700usize,
+        1 => 32_768..50_000usize,
+    ];
     (texture, dtype, count, any::<u64>())
         .prop_map(|(texture, dtype, count, seed)| tensor(texture, dtype, count, seed))
 }

@@ -2,15 +2,18 @@
 
 use proptest::prelude::*;
 use varwire::frame::{self, Compression};
-use varwire::paddle::{EncodeOptions, brpc};
-use varwire::{Decoder, Encoder};
+use varwire::paddle::{self, brpc};
+use varwire::{DType, Decoder, Encoder, Limits, Message};
 
-/// A format that holds whole envelopes, and any number of messages.
+use crate::schema;
+use crate::strategies::{message_of, variable_of};
+
+/// A format that holds whole envelopes, and any number of messages in one stream.
 #[derive(Clone, Copy, Debug)]
 pub enum Wire {
-    /// With any dtype.
+    /// Paddle's wire, also with the dtypes that Paddle itself cannot receive.
     Brpc,
-    /// In chunks of 1 KiB, if it is compressed.
+    /// The frame. Its compressed chunks hold 1 KiB, so that even small tensors have several.
     Frame(Compression),
 }
 
@@ -25,21 +28,60 @@ impl Wire {
 
     /// Its encoder.
     pub fn encoder(self) -> Box<dyn Encoder + Send> {
-        let (mut paddle, mut options) = (EncodeOptions::default(), frame::EncodeOptions::default());
-        paddle.any_dtype = true;
-        let Self::Frame(compression) = self else {
-            return Box::new(brpc::Encoder::with_options(paddle));
-        };
-        (options.compression, options.chunk_len) = (compression, 1024);
-        Box::new(frame::Encoder::with_options(options))
+        self.encoder_within(Limits::default())
+    }
+
+    /// Its encoder, with these limits.
+    pub fn encoder_within(self, limits: Limits) -> Box<dyn Encoder + Send> {
+        match self {
+            Self::Brpc => {
+                let mut options = paddle::EncodeOptions::default();
+                options.limits = limits;
+                options.any_dtype = true;
+                Box::new(brpc::Encoder::with_options(options))
+            }
+            Self::Frame(compression) => {
+                let mut options = frame::EncodeOptions::default();
+                options.limits = limits;
+                options.compression = compression;
+                options.chunk_len = 1024;
+                Box::new(frame::Encoder::with_options(options))
+            }
+        }
     }
 
     /// Its decoder.
     pub fn decoder(self) -> Box<dyn Decoder + Send> {
+        self.decoder_within(Limits::default())
+    }
+
+    /// Its decoder, with these limits.
+    pub fn decoder_within(self, limits: Limits) -> Box<dyn Decoder + Send> {
         match self {
-            Self::Brpc => Box::new(brpc::Decoder::new()),
-            Self::Frame(_) => Box::new(frame::Decoder::new()),
+            Self::Brpc => {
+                let mut options = paddle::DecodeOptions::default();
+                options.limits = limits;
+                Box::new(brpc::Decoder::with_options(options))
+            }
+            Self::Frame(_) => {
+                let mut options = frame::DecodeOptions::default();
+                options.limits = limits;
+                Box::new(frame::Decoder::with_options(options))
+            }
         }
+    }
+
+    /// The dtypes that it has a code for.
+    pub fn dtypes(self) -> Vec<DType> {
+        match self {
+            Self::Brpc => schema::dtypes(),
+            Self::Frame(_) => DType::ALL.to_vec(),
+        }
+    }
+
+    /// Any message that it can carry, but for an error reply.
+    pub fn message(self) -> impl Strategy<Value = Message> {
+        message_of(variable_of(self.dtypes()))
     }
 }
 
