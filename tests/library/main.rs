@@ -6,6 +6,7 @@ mod budget;
 mod compress;
 mod contract;
 mod dist;
+mod formats;
 mod frame;
 mod io;
 mod model;

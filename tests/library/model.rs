@@ -213,3 +213,18 @@ fn a_message_finds_names_and_refuses_repeats_at_any_size() {
         assert_eq!(message.get("absent"), None);
     }
 }
+
+#[test]
+fn a_repeated_name_is_found_among_very_many() {
+    let envelope = varwire::Envelope::default();
+    let empty = Description::new(DType::F32, &[0]).unwrap();
+    let mut variables = Vec::new();
+    for number in 0..70_000 {
+        variables.push((format!("w{number}").into(), empty.clone()));
+    }
+    varwire::Outline::new(&envelope, &variables).unwrap();
+
+    variables.push(variables[12_345].clone());
+    let error = assert_fails!(varwire::Outline::new(&envelope, &variables), RepeatedName);
+    assert_eq!(error.variable(), Some("w12345"));
+}
