@@ -1,58 +1,96 @@
-//! What staging needs of a device.
+//! What staging needs of a device: memory, copies that run in the background, and a way to learn
+//! that a copy has finished.
 
-use std::{fmt::Debug, sync::Arc};
+use std::fmt::Debug;
+use std::ops::Range;
+use std::sync::Arc;
 
 use varwire_core::Result;
 
+/// For the `block` argument of [`Event::is_done`] and [`Pinned::is_idle`]: wait for the work.
+pub(crate) const BLOCK: bool = true;
+/// For the same argument: answer at once.
+pub(crate) const POLL: bool = false;
+
 /// A device that allocates memory and copies it asynchronously.
 ///
-/// A copy starts once the [`ready`](Span::ready) event of each of its spans is done, and the uploads
-/// of one device finish in order. The device keeps all the memory of a copy alive until it has
-/// finished, whatever is dropped or fails meanwhile. No span is empty.
+/// An implementation must keep three rules:
+///
+/// - A copy starts only once the [`ready`](Span::ready) event of each of its spans is done.
+/// - The uploads of one device finish in the order in which they were started.
+/// - All the memory of a copy stays alive until the copy has finished, whatever is dropped or fails
+///   meanwhile.
+///
+/// In return, it is never asked to copy an empty span. The *siblings* of a device are the other
+/// devices of the same [`Staging`](crate::Staging).
 pub trait Device: Clone + Debug + Send + Sync + 'static {
-    /// An allocation on the device.
+    /// An allocation on the device, which is freed when it is dropped.
     type Memory: Debug + Send + Sync;
     /// Host memory that this device and its siblings copy to and from directly.
     type Pinned: Pinned;
-    /// The end of some work.
+    /// Marks the end of some work.
     type Event: Event;
 
-    /// What a [`Place`](crate::Place) calls it.
+    /// The number by which a [`Place`](crate::Place) names this device.
     fn ordinal(&self) -> u32;
 
-    /// `len` unspecified bytes on the device.
+    /// Allocates `len` bytes on the device, with unspecified contents. `len` can be zero.
+    ///
+    /// # Errors
+    /// Fails if the device has too little free memory, or does not work.
     fn allocate(&self, len: u64) -> Result<Self::Memory>;
 
-    /// `len` bytes of pinned memory.
+    /// Allocates `len` bytes of pinned memory.
+    ///
+    /// # Errors
+    /// Fails if that much memory cannot be pinned, or if the device does not work.
     fn allocate_pinned(&self, len: usize) -> Result<Self::Pinned>;
 
     /// Where an allocation starts, in the device's address space.
     fn address(memory: &Self::Memory) -> u64;
 
-    /// Starts to fill each span from its offset in `from`.
+    /// Starts to fill each span of `to` with the bytes of `from` at the offset that is paired with
+    /// it. `from` is busy until the returned event is done.
+    ///
+    /// # Errors
+    /// Fails if the copies cannot be started.
     fn upload(&self, from: &mut Self::Pinned, to: &[(usize, Span<Self>)]) -> Result<Self::Event>;
 
-    /// Starts to copy each span to its offset in `to`.
+    /// Starts to copy each span of `from` into `to`, at the offset that is paired with it. The
+    /// bytes have arrived once `to` is [idle](Pinned::is_idle).
+    ///
+    /// # Errors
+    /// Fails if the copies cannot be started.
     fn download(&self, from: &[(usize, Span<Self>)], to: &mut Self::Pinned) -> Result<()>;
 
-    /// Starts to copy the first of each pair, on any sibling, to the second, which is on this device
-    /// and as long.
+    /// Starts to copy the first span of each pair to the second. The first is on this device or on
+    /// a sibling, the second is on this device, and both have the same length.
+    ///
+    /// # Errors
+    /// Fails if the copies cannot be started.
     fn copy(&self, pairs: &[[Span<Self>; 2]]) -> Result<Self::Event>;
 }
 
-/// The end of some work on a device.
+/// Marks the end of some work on a device.
 pub trait Event: Clone + Debug + Send + Sync {
-    /// Whether the work has finished. If `block`, it waits until it has.
+    /// Whether the work has finished. If `block` is true, this waits until it has.
+    ///
+    /// # Errors
+    /// Fails if the work failed, or if the device cannot tell.
     fn is_done(&self, block: bool) -> Result<bool>;
 }
 
-/// Page-locked host memory. Its bytes can be reached only once it is known to be idle.
+/// Host memory that the system never moves or swaps out, so that a device can copy it in the
+/// background. Its bytes can be reached only once it is known to be idle.
 pub trait Pinned: AsRef<[u8]> + AsMut<[u8]> + Debug + Send + 'static {
-    /// Whether its last copy has finished. If `block`, it waits until it has.
+    /// Whether its last copy has finished. If `block` is true, this waits until it has.
+    ///
+    /// # Errors
+    /// Fails if the copy failed, or if the device cannot tell.
     fn is_idle(&mut self, block: bool) -> Result<bool>;
 }
 
-/// Part of an allocation on a device.
+/// A range of bytes in an allocation on a device. It keeps the allocation alive.
 #[derive(Debug)]
 pub struct Span<D: Device> {
     pub(crate) memory: Arc<D::Memory>,
@@ -62,26 +100,39 @@ pub struct Span<D: Device> {
 }
 
 impl<D: Device> Span<D> {
+    /// All `len` bytes of an allocation, with no work pending on them.
+    pub(crate) fn whole(memory: D::Memory, len: u64) -> Self {
+        Self {
+            memory: Arc::new(memory),
+            offset: 0,
+            len,
+            ready: None,
+        }
+    }
+
     /// The allocation.
     pub fn memory(&self) -> &Arc<D::Memory> {
         &self.memory
     }
 
-    /// Which of its bytes these are.
-    pub fn range(&self) -> std::ops::Range<u64> {
+    /// Which bytes of the allocation these are.
+    pub fn range(&self) -> Range<u64> {
         self.offset..self.offset + self.len
     }
 
-    /// The end of the work that last wrote them, if there was any.
+    /// The end of the work that last wrote these bytes, if there was any.
     pub fn ready(&self) -> Option<&D::Event> {
         self.ready.as_ref()
     }
 
+    /// Where the first byte is, in the device's address space.
     pub(crate) fn address(&self) -> u64 {
         D::address(&self.memory) + self.offset
     }
 
+    /// The `len` bytes at `offset` in this span.
     pub(crate) fn slice(&self, offset: u64, len: u64) -> Self {
+        // Unsafe copies rely on this, so it is checked in release builds too.
         assert!(
             offset + len <= self.len,
             "a span never leaves its allocation"
@@ -92,14 +143,20 @@ impl<D: Device> Span<D> {
             ..self.clone()
         }
     }
+
+    /// Whether `next` starts exactly where this span ends.
+    pub(crate) fn is_followed_by(&self, next: &Self) -> bool {
+        Arc::ptr_eq(&self.memory, &next.memory) && self.range().end == next.offset
+    }
 }
 
 impl<D: Device> Clone for Span<D> {
     fn clone(&self) -> Self {
         Self {
             memory: self.memory.clone(),
+            offset: self.offset,
+            len: self.len,
             ready: self.ready.clone(),
-            ..*self
         }
     }
 }

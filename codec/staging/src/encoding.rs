@@ -1,54 +1,69 @@
-//! Encodes from devices.
+//! Encodes a message whose values are on devices, by feeding an ordinary encoder with the pieces
+//! that arrive in pinned slots.
 
 use std::task::Poll;
 
 use varwire_core::{Bytes, Encoder, ErrorKind, Message, Outline, Pieces, Result};
 
+use crate::device::{BLOCK, POLL};
 use crate::downloads::Downloads;
 use crate::{Device, Staging, Values};
 
-/// The pieces of a message whose values are on devices: see [`Staging::encode`].
+/// Values that have arrived are encoded until there is this much output, so that many small tensors
+/// leave as one piece.
+const GATHERED_LEN: u64 = 64 << 10;
+
+/// An iterator over the encoded pieces of a message whose values are on devices. It is made by
+/// [`Staging::encode`].
 ///
 /// A piece can hold a pinned slot, so drop it once it is sent. If no slot comes free in time, the
-/// iterator yields [`ErrorKind::PoolExhausted`] and can be asked again. Nothing follows another error.
+/// iterator yields [`ErrorKind::PoolExhausted`] and can be asked again. After any other error it
+/// ends.
 #[derive(Debug)]
 pub struct Encoding<D: Device, E> {
     encoder: E,
-    /// Absent once the message has ended or failed.
+    /// This is `None` once the message has ended or failed.
     downloads: Option<Downloads<D>>,
-    out: Pieces,
+    /// Encoded pieces that have not been yielded yet.
+    output: Pieces,
 }
 
 impl<D: Device> Staging<D> {
-    /// Encodes a message to the same bytes as if all its values were on the host. Whatever `encoder`
-    /// refuses is refused here, before anything is copied.
+    /// Encodes a message to the same bytes as if all its values were on the host.
+    ///
+    /// # Errors
+    /// Fails if `encoder` refuses the message, or if some values are on a device that this staging
+    /// does not have. Nothing has been copied by then.
     pub fn encode<E: Encoder>(
         &self,
         message: &Message<Values<D>>,
         mut encoder: E,
     ) -> Result<Encoding<D, E>> {
-        let (variables, mut out) = (message.variables().iter(), Pieces::new());
-        let downloads = Downloads::new(
-            self,
-            variables.clone().map(|(_, variable)| variable.storage()),
-        )?;
-        let described: Vec<_> = variables
+        let variables = message.variables();
+        let values = variables.iter().map(|(_, variable)| variable.storage());
+        let downloads = Downloads::new(self, values)?;
+
+        let descriptions: Vec<_> = variables
+            .iter()
             .map(|(name, variable)| (name.clone(), variable.description().clone()))
             .collect();
-        encoder.start(Outline::new(message.envelope(), &described)?, &mut out)?;
+        let outline = Outline::new(message.envelope(), &descriptions)?;
+        let mut output = Pieces::new();
+        encoder.start(outline, &mut output)?;
+
         Ok(Encoding {
             encoder,
             downloads: Some(downloads),
-            out,
+            output,
         })
     }
 }
 
 impl<D: Device, E: Encoder> Encoding<D, E> {
-    /// [`next`](Iterator::next) without blocking: it is pending while it would wait for a slot or a
-    /// copy. No task is woken, so ask again later.
+    /// Like [`next`](Iterator::next), but pending where that would wait for a slot or a copy. No
+    /// task is woken when the wait is over, so ask again later.
     pub fn try_next(&mut self) -> Poll<Option<Result<Bytes>>> {
-        self.poll(false)
+        self.next_piece(POLL)
     }
 
     /// The encoder, for what it has besides its output, such as a separate header.
@@ -56,30 +71,40 @@ impl<D: Device, E: Encoder> Encoding<D, E> {
         &mut self.encoder
     }
 
-    fn poll(&mut self, block: bool) -> Poll<Option<Result<Bytes>>> {
-        match self.fill(block) {
-            Ok(()) if self.out.byte_len() == 0 && self.downloads.is_some() => Poll::Pending,
-            Ok(()) => Poll::Ready(self.out.next().map(Ok)),
-            Err(error) => {
-                if !matches!(error.kind(), ErrorKind::PoolExhausted { .. }) {
-                    (self.downloads, self.out) = (None, Pieces::new());
-                }
-                Poll::Ready(Some(Err(error)))
-            }
-        }
+    /// Gives the encoder back, to be used for the next message. Pieces that have not been yielded
+    /// are lost, and the encoder may then be left in the middle of this one.
+    pub fn into_inner(self) -> E {
+        self.encoder
     }
 
-    /// Waits only if there is no output, and gathers small values that have arrived into one piece.
-    fn fill(&mut self, block: bool) -> Result<()> {
-        const GATHERED_LEN: u64 = 64 << 10;
-        while self.out.byte_len() < GATHERED_LEN
+    fn next_piece(&mut self, block: bool) -> Poll<Option<Result<Bytes>>> {
+        if let Err(error) = self.encode_more(block) {
+            let can_retry = matches!(error.kind(), ErrorKind::PoolExhausted { .. });
+            if !can_retry {
+                self.downloads = None;
+                self.output = Pieces::new();
+            }
+            return Poll::Ready(Some(Err(error)));
+        }
+
+        if self.output.byte_len() == 0 && self.downloads.is_some() {
+            return Poll::Pending;
+        }
+        Poll::Ready(self.output.next().map(Ok))
+    }
+
+    /// Encodes the values that have arrived. Even if `block` is true, this waits for more only
+    /// while there is no output to yield.
+    fn encode_more(&mut self, block: bool) -> Result<()> {
+        while self.output.byte_len() < GATHERED_LEN
             && let Some(downloads) = &mut self.downloads
         {
-            match downloads.next(block && self.out.byte_len() == 0)? {
+            let has_output = self.output.byte_len() > 0;
+            match downloads.next_piece(block && !has_output)? {
                 Poll::Pending => break,
-                Poll::Ready(Some(values)) => self.encoder.write(&values, &mut self.out)?,
+                Poll::Ready(Some(piece)) => self.encoder.write(&piece, &mut self.output)?,
                 Poll::Ready(None) => {
-                    self.encoder.finish(&mut self.out)?;
+                    self.encoder.finish(&mut self.output)?;
                     self.downloads = None;
                 }
             }
@@ -93,7 +118,7 @@ impl<D: Device, E: Encoder> Iterator for Encoding<D, E> {
 
     fn next(&mut self) -> Option<Result<Bytes>> {
         loop {
-            if let Poll::Ready(next) = self.poll(true) {
+            if let Poll::Ready(next) = self.next_piece(BLOCK) {
                 return next;
             }
         }

@@ -1,4 +1,4 @@
-//! Host memory as a device.
+//! Ordinary memory as a device. It is also the smallest example of how to implement [`Device`].
 
 use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -7,8 +7,11 @@ use varwire_core::{Buffer, Result};
 
 use crate::{Device, Event, Pinned, Span};
 
-/// A [`Device`] in host memory, whose copies finish at once. Code that is written for a GPU runs on
-/// it where there is none.
+/// How many bytes a copy between two allocations moves at a time.
+const COPY_STEP_LEN: usize = 64 << 10;
+
+/// A [`Device`] in host memory, whose copies finish at once. Code that is written for a GPU can run
+/// on it where there is none.
 #[derive(Clone, Copy, Debug)]
 pub struct Host(u32);
 
@@ -18,13 +21,6 @@ impl Host {
         Self(ordinal)
     }
 }
-
-/// A buffer that is never shared, so writing it never moves it.
-#[derive(Debug)]
-pub struct Block(Buffer);
-
-#[derive(Clone, Debug)]
-pub struct Done;
 
 impl Device for Host {
     type Memory = Mutex<Block>;
@@ -40,60 +36,65 @@ impl Device for Host {
     }
 
     fn allocate_pinned(&self, len: usize) -> Result<Block> {
-        Buffer::zeroed(len as u64).map(Block)
+        Ok(Block(Buffer::zeroed(len as u64)?))
     }
 
     fn address(memory: &Self::Memory) -> u64 {
-        lock(memory).0.as_ptr().addr() as u64
+        lock(memory).as_ref().as_ptr().addr() as u64
     }
 
     fn upload(&self, from: &mut Block, to: &[(usize, Span<Self>)]) -> Result<Done> {
-        for (at, span) in to {
-            lock(&span.memory).as_mut()[range(span)]
-                .copy_from_slice(&from.0[*at..][..span.len as usize]);
+        for (offset, span) in to {
+            write(span, &from.as_ref()[*offset..][..span.len as usize]);
         }
         Ok(Done)
     }
 
     fn download(&self, from: &[(usize, Span<Self>)], to: &mut Block) -> Result<()> {
-        for (at, span) in from {
-            to.as_mut()[*at..][..span.len as usize]
-                .copy_from_slice(&lock(&span.memory).0[range(span)]);
+        for (offset, span) in from {
+            read(span, &mut to.as_mut()[*offset..][..span.len as usize]);
         }
         Ok(())
     }
 
     fn copy(&self, pairs: &[[Span<Self>; 2]]) -> Result<Done> {
-        // By way of a small block, since holding two locks could deadlock.
-        const STEP_LEN: u64 = 64 << 10;
-        let mut block = self.allocate_pinned(STEP_LEN as usize)?;
+        // The bytes go by way of a small buffer, since locking both allocations could deadlock.
+        let mut buffer = self.allocate_pinned(COPY_STEP_LEN)?;
         for [from, to] in pairs {
-            for at in (0..from.len).step_by(STEP_LEN as usize) {
-                let part = |span: &Span<Self>| [(0, span.slice(at, STEP_LEN.min(from.len - at)))];
-                self.download(&part(from), &mut block)?;
-                self.upload(&mut block, &part(to))?;
+            for offset in (0..from.len).step_by(COPY_STEP_LEN) {
+                let len = (from.len - offset).min(COPY_STEP_LEN as u64);
+                let piece = &mut buffer.as_mut()[..len as usize];
+                read(&from.slice(offset, len), piece);
+                write(&to.slice(offset, len), piece);
             }
         }
         Ok(Done)
     }
 }
 
+fn read(span: &Span<Host>, to: &mut [u8]) {
+    to.copy_from_slice(&lock(&span.memory).as_ref()[indices(span)]);
+}
+
+fn write(span: &Span<Host>, from: &[u8]) {
+    lock(&span.memory).as_mut()[indices(span)].copy_from_slice(from);
+}
+
 fn lock(memory: &Mutex<Block>) -> MutexGuard<'_, Block> {
     memory.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn range(span: &Span<Host>) -> Range<usize> {
-    span.offset as usize..(span.offset + span.len) as usize
+fn indices(span: &Span<Host>) -> Range<usize> {
+    let range = span.range();
+    range.start as usize..range.end as usize
 }
 
-impl Event for Done {
-    fn is_done(&self, _: bool) -> Result<bool> {
-        Ok(true)
-    }
-}
+/// The memory of a [`Host`]. Its buffer is never shared, so writing to it never moves it.
+#[derive(Debug)]
+pub struct Block(Buffer);
 
 impl Pinned for Block {
-    fn is_idle(&mut self, _: bool) -> Result<bool> {
+    fn is_idle(&mut self, _block: bool) -> Result<bool> {
         Ok(true)
     }
 }
@@ -109,5 +110,15 @@ impl AsMut<[u8]> for Block {
         self.0
             .make_mut()
             .expect("a buffer with one owner is not copied")
+    }
+}
+
+/// The event of a [`Host`], whose work has always finished.
+#[derive(Clone, Debug)]
+pub struct Done;
+
+impl Event for Done {
+    fn is_done(&self, _block: bool) -> Result<bool> {
+        Ok(true)
     }
 }

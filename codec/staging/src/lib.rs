@@ -1,5 +1,9 @@
-//! Streams tensors between a device and the wire through a few pinned buffers that are used again, so
-//! that the device's copies, the checksum or compression, and the network all run at once.
+//! Streams tensors between a device, such as a GPU, and any encoder or decoder.
+//!
+//! A GPU copies at full speed, and in the background, only to and from *pinned* memory: host memory
+//! that the system never moves or swaps out. Pinning is slow, so a [`Staging`] pins a few buffers
+//! once, called *slots*, and passes every tensor through them in pieces. While the device fills one
+//! slot, the host checksums or compresses another and the network sends a third.
 //!
 //! ```
 //! use varwire_core::{Envelope, Message, Variable};
@@ -8,13 +12,15 @@
 //!
 //! // With the `cuda` feature: `Staging::new(Cuda::all()?)`.
 //! let staging = Staging::new(vec![Host::new(0)])?;
-//! let w = Variable::dense(&[2], vec![1f32, 2.0])?;
-//! let message = Message::from(Envelope::new("push")).with("w", staging.upload(&w, Place::Device(0))?)?;
+//! let weights = Variable::dense(&[2], vec![1f32, 2.0])?;
+//! let on_device = staging.upload(&weights, Place::Device(0))?;
+//! let message = Message::from(Envelope::new("push")).with("w", on_device)?;
 //!
-//! let (mut decoder, mut collector) = (Decoder::new(), staging.collector(0)?);
+//! let mut decoder = Decoder::new();
+//! let mut collector = staging.collector(0)?;
 //! for piece in staging.encode(&message, Encoder::new())? {
 //!     if let Some(received) = collector.next_message(&mut decoder, &mut piece?)? {
-//!         assert_eq!(staging.download(received.get("w").unwrap())?, w);
+//!         assert_eq!(staging.download(received.get("w").unwrap())?, weights);
 //!     }
 //! }
 //! # Ok::<(), varwire_core::Error>(())
@@ -29,6 +35,7 @@ mod downloads;
 mod encoding;
 mod fused;
 mod host;
+mod pack;
 mod pool;
 mod staging;
 mod uploads;

@@ -1,4 +1,4 @@
-//! A fixed set of pinned slots.
+//! A fixed set of pinned buffers, called slots, which all transfers share.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
@@ -6,97 +6,117 @@ use std::time::{Duration, Instant};
 
 use varwire_core::{Bytes, ErrorKind, Result};
 
+use crate::device::POLL;
 use crate::{Device, Pinned};
+
+/// How often [`Pool::take`] looks at slots that have come back but are still busy. It cannot wait
+/// for their copies, because such a wait has no timeout.
+const POLL_PERIOD: Duration = Duration::from_micros(50);
 
 /// Pinned slots of one size, allocated once. A clone shares them.
 ///
-/// A slot can come back while a copy is in flight. It is handed out again only once that is over.
+/// A slot can come back while the device is still copying to or from it. It is handed out again
+/// only once that copy has finished.
 #[derive(Clone, Debug)]
 pub struct Pool<D: Device>(Arc<Shared<D>>);
 
 #[derive(Debug)]
 struct Shared<D: Device> {
-    free: Mutex<VecDeque<D::Pinned>>,
-    returned: Condvar,
+    /// The memory that no [`Slot`] holds, idle or not, in the order in which it came back.
+    returned: Mutex<VecDeque<D::Pinned>>,
+    /// Signalled each time that a slot comes back.
+    on_return: Condvar,
     slot_count: usize,
     slot_len: usize,
-}
-
-/// Pinned memory, which goes back to its pool when it is dropped.
-#[derive(Debug)]
-pub struct Slot<D: Device> {
-    /// Absent only while it is dropped.
-    pinned: Option<D::Pinned>,
-    pool: Pool<D>,
 }
 
 impl<D: Device> Pool<D> {
     pub(crate) fn new(device: &D, slot_count: usize, slot_len: usize) -> Result<Self> {
         if slot_count == 0 || slot_len == 0 {
-            return Err(
-                ErrorKind::Misuse("a pool needs at least one slot of at least one byte").into(),
-            );
+            let reason = "a pool needs at least one slot of at least one byte";
+            return Err(ErrorKind::Misuse(reason).into());
         }
-        let free = (0..slot_count)
-            .map(|_| device.allocate_pinned(slot_len))
-            .collect::<Result<_>>()?;
+        let mut slots = VecDeque::new();
+        for _ in 0..slot_count {
+            slots.push_back(device.allocate_pinned(slot_len)?);
+        }
         Ok(Self(Arc::new(Shared {
-            free: Mutex::new(free),
-            returned: Condvar::new(),
+            returned: Mutex::new(slots),
+            on_return: Condvar::new(),
             slot_count,
             slot_len,
         })))
     }
 
-    /// A slot, or `None` if taking one would block.
+    /// Takes a slot, or returns `None` if that would block.
+    ///
+    /// # Errors
+    /// Fails if the device cannot tell whether a slot's last copy has finished.
     pub fn try_take(&self) -> Result<Option<Slot<D>>> {
-        self.idle_slots().next().transpose()
+        let returned_count = self.returned().len();
+        for _ in 0..returned_count {
+            if let Some(slot) = self.take_oldest_if_idle()? {
+                return Ok(Some(slot));
+            }
+        }
+        Ok(None)
     }
 
-    /// A slot. Fails with [`ErrorKind::PoolExhausted`] if none comes free within `timeout`.
+    /// Takes a slot, and waits for one if need be.
+    ///
+    /// # Errors
+    /// Fails with [`ErrorKind::PoolExhausted`] if none comes free within `timeout`, and otherwise
+    /// as [`try_take`](Self::try_take) does.
     pub fn take(&self, timeout: Duration) -> Result<Slot<D>> {
-        /// Waiting on a copy has no timeout, so slots that are back but busy are polled.
-        const POLL_PERIOD: Duration = Duration::from_micros(50);
         let start = Instant::now();
         loop {
             if let Some(slot) = self.try_take()? {
                 return Ok(slot);
             }
-            let left = timeout
-                .checked_sub(start.elapsed())
-                .ok_or(ErrorKind::PoolExhausted {
-                    slot_count: self.0.slot_count,
+            let Some(time_left) = timeout.checked_sub(start.elapsed()) else {
+                let exhausted = ErrorKind::PoolExhausted {
+                    slot_count: self.slot_count(),
                     timeout,
-                })?;
-            let free = self.free();
-            if free.is_empty() {
-                drop(self.0.returned.wait_timeout(free, left));
+                };
+                return Err(exhausted.into());
+            };
+
+            let returned = self.returned();
+            if returned.is_empty() {
+                drop(self.0.on_return.wait_timeout(returned, time_left));
             } else {
-                drop(free);
+                drop(returned);
                 std::thread::sleep(POLL_PERIOD);
             }
         }
     }
 
-    /// Lets go of the memory that finished copies still keep alive.
-    pub(crate) fn sweep(&self) -> Result<()> {
-        self.idle_slots().try_for_each(|slot| slot.map(drop))
+    /// Asks each slot that has come back whether its copy has finished. Until a slot learns that,
+    /// it keeps the device memory of that copy alive.
+    pub(crate) fn release_finished_copies(&self) -> Result<()> {
+        let returned_count = self.returned().len();
+        for _ in 0..returned_count {
+            self.take_oldest_if_idle()?;
+        }
+        Ok(())
     }
 
-    /// Looks at each slot that is back, outside the lock: finding its copy over can free memory.
-    fn idle_slots(&self) -> impl Iterator<Item = Result<Slot<D>>> {
-        let count = self.free().len();
-        (0..count).filter_map(|_| {
-            let pinned = self.free().pop_front()?;
-            let mut slot = Slot {
-                pinned: Some(pinned),
-                pool: self.clone(),
-            };
-            slot.pinned()
-                .is_idle(false)
-                .map(|is_idle| is_idle.then_some(slot))
-                .transpose()
-        })
+    /// Takes the slot that came back first. If that is busy, it goes to the back of the queue.
+    fn take_oldest_if_idle(&self) -> Result<Option<Slot<D>>> {
+        let Some(pinned) = self.returned().pop_front() else {
+            return Ok(None);
+        };
+        let mut slot = Slot {
+            pinned: Some(pinned),
+            pool: self.clone(),
+        };
+
+        // The lock is not held here, because finding that a copy has finished can free memory.
+        if slot.pinned().is_idle(POLL)? {
+            Ok(Some(slot))
+        } else {
+            Ok(None)
+        }
     }
 
     pub(crate) fn slot_count(&self) -> usize {
@@ -107,13 +127,22 @@ impl<D: Device> Pool<D> {
         self.0.slot_len
     }
 
-    fn free(&self) -> MutexGuard<'_, VecDeque<D::Pinned>> {
-        self.0.free.lock().unwrap_or_else(PoisonError::into_inner)
+    fn returned(&self) -> MutexGuard<'_, VecDeque<D::Pinned>> {
+        let locked = self.0.returned.lock();
+        locked.unwrap_or_else(PoisonError::into_inner)
     }
 }
 
+/// One pinned buffer, which goes back to its pool when it is dropped.
+#[derive(Debug)]
+pub struct Slot<D: Device> {
+    /// This is `None` only while the slot is being dropped.
+    pinned: Option<D::Pinned>,
+    pool: Pool<D>,
+}
+
 impl<D: Device> Slot<D> {
-    /// The whole slot as [`Bytes`]. It goes back when their last clone is dropped.
+    /// The whole slot as [`Bytes`]. It goes back to the pool when their last clone is dropped.
     pub fn into_bytes(self) -> Bytes {
         Bytes::from_owner(self)
     }
@@ -127,7 +156,10 @@ impl<D: Device> Slot<D> {
 
 impl<D: Device> AsRef<[u8]> for Slot<D> {
     fn as_ref(&self) -> &[u8] {
-        self.pinned.as_ref().map_or(&[], AsRef::as_ref)
+        match &self.pinned {
+            Some(pinned) => pinned.as_ref(),
+            None => &[],
+        }
     }
 }
 
@@ -139,7 +171,9 @@ impl<D: Device> AsMut<[u8]> for Slot<D> {
 
 impl<D: Device> Drop for Slot<D> {
     fn drop(&mut self) {
-        self.pool.free().extend(self.pinned.take());
-        self.pool.0.returned.notify_one();
+        if let Some(pinned) = self.pinned.take() {
+            self.pool.returned().push_back(pinned);
+            self.pool.0.on_return.notify_one();
+        }
     }
 }

@@ -1,20 +1,27 @@
-//! Takes values to a device, a slot at a time.
-
-use std::sync::Arc;
+//! Takes values to a device. They are gathered in a pinned slot, and the copies of a slot start
+//! when it is full or flushed, so that many small tensors share one.
 
 use varwire_core::copy::copy_values;
 use varwire_core::{ErrorKind, Result};
 
+use crate::device::BLOCK;
 use crate::{Device, Event, Slot, Span, Staging};
 
+/// Values on their way to one device.
+///
+/// A caller that has the bytes calls [`write`](Self::write). One that produces them, as a decoder
+/// does, saves a copy: it fills a [`window`](Self::window) and calls [`advance`](Self::advance).
 #[derive(Debug)]
 pub(crate) struct Uploads<D: Device> {
     pub(crate) staging: Staging<D>,
     pub(crate) device: D,
+    /// The slot that is being filled, if any.
     slot: Option<Slot<D>>,
+    /// How many bytes of that slot are filled.
     filled_len: usize,
-    /// Where each run of the slot goes.
-    parts: Vec<(usize, Span<D>)>,
+    /// The copies that will empty that slot: an offset in it, and where the bytes from there go.
+    copies: Vec<(usize, Span<D>)>,
+    /// The end of the last upload that was started.
     latest: Option<D::Event>,
 }
 
@@ -25,42 +32,48 @@ impl<D: Device> Uploads<D> {
             device: device.clone(),
             slot: None,
             filled_len: 0,
-            parts: Vec::new(),
+            copies: Vec::new(),
             latest: None,
         }
     }
 
-    /// Room for at least one byte and at most `max_len`.
+    /// Room in a slot for at least one byte and at most `max_len`. This may wait for a slot.
     pub(crate) fn window(&mut self, max_len: u64) -> Result<&mut [u8]> {
-        let slot = self
-            .slot
-            .take()
-            .map_or_else(|| self.staging.pool().take(self.staging.timeout), Ok)?;
-        let room = &mut self.slot.insert(slot).as_mut()[self.filled_len..];
+        debug_assert!(max_len > 0);
+        let slot = match self.slot.take() {
+            Some(slot) => slot,
+            None => self.staging.wait_for_slot()?,
+        };
+        let slot = self.slot.insert(slot);
+
+        // A full slot is flushed at once, so only a faulty device can leave no room.
+        let room = &mut slot.as_mut()[self.filled_len..];
         if room.is_empty() {
-            return Err(ErrorKind::Misuse(
-                "the device called pinned memory idle, and then kept it",
-            )
-            .into());
+            let reason = "the device called pinned memory idle, and then kept it";
+            return Err(ErrorKind::Misuse(reason).into());
         }
         let len = max_len.min(room.len() as u64) as usize;
         Ok(&mut room[..len])
     }
 
-    /// Says that the first `len` bytes of the window go to the offset `at` of `to`.
-    pub(crate) fn advance(&mut self, len: usize, to: &Span<D>, at: u64) -> Result<()> {
-        let part = to.slice(at, len as u64);
-        match self.parts.last_mut() {
-            _ if len == 0 => {}
-            Some((_, last))
-                if at > 0
-                    && Arc::ptr_eq(&last.memory, &part.memory)
-                    && last.range().end == part.offset =>
-            {
-                last.len += part.len
-            }
-            _ => self.parts.push((self.filled_len, part)),
+    /// Records that the first `len` bytes of the window are filled, and belong at `offset` in `to`.
+    pub(crate) fn advance(&mut self, len: usize, to: &Span<D>, offset: u64) -> Result<()> {
+        if len == 0 {
+            return Ok(());
         }
+
+        // Bytes that continue the last copy only make it longer. The start of a span is never
+        // joined to its neighbour, since the two may have different events to wait for.
+        let target = to.slice(offset, len as u64);
+        if offset > 0
+            && let Some((_, last)) = self.copies.last_mut()
+            && last.is_followed_by(&target)
+        {
+            last.len += target.len;
+        } else {
+            self.copies.push((self.filled_len, target));
+        }
+
         self.filled_len += len;
         if self.filled_len == self.staging.pool().slot_len() {
             self.flush()?;
@@ -68,45 +81,54 @@ impl<D: Device> Uploads<D> {
         Ok(())
     }
 
-    /// Sends `values` to the offset `at` of `to`.
-    pub(crate) fn write(&mut self, values: &[u8], to: &Span<D>, at: u64) -> Result<()> {
-        let mut done = 0;
-        while done < values.len() {
-            let window = self.window((values.len() - done) as u64)?;
+    /// Sends `values` to `offset` in `to`.
+    pub(crate) fn write(&mut self, values: &[u8], to: &Span<D>, offset: u64) -> Result<()> {
+        let mut written_len = 0;
+        while written_len < values.len() {
+            let rest = &values[written_len..];
+            let window = self.window(rest.len() as u64)?;
             let len = window.len();
-            copy_values(window, &values[done..][..len], values.len() as u64);
-            self.advance(len, to, at + done as u64)?;
-            done += len;
+            copy_values(window, &rest[..len], values.len() as u64);
+            self.advance(len, to, offset + written_len as u64)?;
+            written_len += len;
         }
         Ok(())
     }
 
-    /// Waits for all that has started.
+    /// Starts the copies of the slot that is being filled, and gives that slot back to the pool.
+    pub(crate) fn flush(&mut self) -> Result<()> {
+        let copies = std::mem::take(&mut self.copies);
+        self.filled_len = 0;
+        if let Some(mut slot) = self.slot.take()
+            && !copies.is_empty()
+        {
+            self.latest = Some(self.device.upload(slot.pinned(), &copies)?);
+        }
+        Ok(())
+    }
+
+    /// The end of the last upload that was started. A device finishes its uploads in order, so this
+    /// is the end of them all.
+    pub(crate) fn latest(&self) -> Option<&D::Event> {
+        self.latest.as_ref()
+    }
+
+    /// Waits for every upload that has started.
     pub(crate) fn wait(&mut self) -> Result<()> {
         let Some(latest) = &self.latest else {
             return Ok(());
         };
-        latest.is_done(true)?;
+        latest.is_done(BLOCK)?;
         self.latest = None;
-        self.staging.pool().sweep()
+        self.staging.pool().release_finished_copies()
     }
 
-    /// Drops whatever has not started, and waits for the rest, so that no write comes later.
+    /// Drops what has not started and waits for the rest, so that nothing is written later.
     pub(crate) fn abandon(&mut self) {
-        (self.slot, self.filled_len, self.parts) = (None, 0, Vec::new());
-        // A device that fails to say has stopped, and there is nobody to tell.
-        let _ = self.wait();
-    }
-
-    /// Starts whatever has not started, and returns the end of all uploads so far.
-    pub(crate) fn flush(&mut self) -> Result<Option<&D::Event>> {
-        let parts = std::mem::take(&mut self.parts);
+        self.slot = None;
         self.filled_len = 0;
-        if let Some(mut slot) = self.slot.take()
-            && !parts.is_empty()
-        {
-            self.latest = Some(self.device.upload(slot.pinned(), &parts)?);
-        }
-        Ok(self.latest.as_ref())
+        self.copies.clear();
+        // If the wait fails then the device has stopped, and there is no caller to tell.
+        let _ = self.wait();
     }
 }

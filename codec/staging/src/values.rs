@@ -1,8 +1,23 @@
-//! A variable's values, wherever they are.
+//! The bytes of a variable, whether they are on the host or on a device.
 
 use varwire_core::{Buffer, Result, Storage};
 
+use crate::device::{BLOCK, POLL};
 use crate::{Device, Event, Span};
+
+/// Values on the host or on a device: the storage of a `Variable<Values<D>>`. A clone shares them.
+///
+/// A copy into them can still be in flight. Staging orders its own work after that copy, but any
+/// other user must [`wait`](Self::wait) first.
+#[derive(Clone, Debug)]
+pub struct Values<D: Device>(pub(crate) Repr<D>);
+
+/// The inside of [`Values`], kept apart so that its variants are not public.
+#[derive(Clone, Debug)]
+pub(crate) enum Repr<D: Device> {
+    Host(Buffer),
+    Device { ordinal: u32, span: Span<D> },
+}
 
 /// Where values are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -10,29 +25,16 @@ use crate::{Device, Event, Span};
 pub enum Place {
     /// In ordinary memory.
     Host,
-    /// On the device with this ordinal.
+    /// On the device with this ordinal, which is its number among the machine's devices.
     Device(u32),
 }
 
-/// Values on the host or on a device, as the storage of a `Variable<Values<D>>`. A clone shares them.
-///
-/// A copy to them can still be in flight. Staging orders its own work after that; anything else
-/// must [`wait`](Self::wait) first.
-#[derive(Clone, Debug)]
-pub struct Values<D: Device>(pub(crate) Repr<D>);
-
-#[derive(Clone, Debug)]
-pub(crate) enum Repr<D: Device> {
-    Host(Buffer),
-    Device(u32, Span<D>),
-}
-
 impl<D: Device> Values<D> {
-    /// Where they are.
+    /// Where the values are.
     pub fn place(&self) -> Place {
         match self.0 {
             Repr::Host(_) => Place::Host,
-            Repr::Device(ordinal, _) => Place::Device(ordinal),
+            Repr::Device { ordinal, .. } => Place::Device(ordinal),
         }
     }
 
@@ -40,47 +42,62 @@ impl<D: Device> Values<D> {
     pub fn host(&self) -> Option<&Buffer> {
         match &self.0 {
             Repr::Host(buffer) => Some(buffer),
-            Repr::Device(..) => None,
+            Repr::Device { .. } => None,
         }
     }
 
-    /// Their address in their place. With [`byte_len`](Storage::byte_len), this is what a kernel or
-    /// NCCL needs. It is valid while any clone lives.
+    /// The address of the values in their place. With [`byte_len`](Storage::byte_len), this is what
+    /// a GPU kernel or a library such as NCCL needs.
+    ///
+    /// It is valid while any clone lives. Dropping the last clone does not wait for your kernels,
+    /// so keep one until they have finished.
     pub fn address(&self) -> u64 {
         match &self.0 {
             Repr::Host(buffer) => buffer.as_ptr().expose_provenance() as u64,
-            Repr::Device(_, span) => span.address(),
+            Repr::Device { span, .. } => span.address(),
         }
     }
 
-    /// Whether the work that writes them has finished.
+    /// Whether the work that writes the values has finished.
+    ///
+    /// # Errors
+    /// Fails if that work failed, or if the device cannot tell.
     pub fn is_ready(&self) -> Result<bool> {
-        self.is_done(false)
+        match self.ready_event() {
+            Some(event) => event.is_done(POLL),
+            None => Ok(true),
+        }
     }
 
-    /// Waits until the work that writes them has finished.
+    /// Waits until the work that writes the values has finished.
+    ///
+    /// # Errors
+    /// Fails if that work failed, or if the device cannot tell.
     pub fn wait(&self) -> Result<()> {
-        self.is_done(true).map(drop)
+        if let Some(event) = self.ready_event() {
+            event.is_done(BLOCK)?;
+        }
+        Ok(())
     }
 
+    /// The `len` bytes at `offset`, without a copy.
     pub(crate) fn slice(&self, offset: u64, len: u64) -> Self {
-        Self(match &self.0 {
+        match &self.0 {
             Repr::Host(buffer) => {
-                Repr::Host(buffer.slice(offset as usize..(offset + len) as usize))
+                let range = offset as usize..(offset + len) as usize;
+                Self(Repr::Host(buffer.slice(range)))
             }
-            Repr::Device(ordinal, span) => Repr::Device(*ordinal, span.slice(offset, len)),
-        })
+            Repr::Device { ordinal, span } => Self(Repr::Device {
+                ordinal: *ordinal,
+                span: span.slice(offset, len),
+            }),
+        }
     }
 
-    fn is_done(&self, block: bool) -> Result<bool> {
+    fn ready_event(&self) -> Option<&D::Event> {
         match &self.0 {
-            Repr::Device(
-                _,
-                Span {
-                    ready: Some(event), ..
-                },
-            ) => event.is_done(block),
-            _ => Ok(true),
+            Repr::Host(_) => None,
+            Repr::Device { span, .. } => span.ready(),
         }
     }
 }
@@ -95,14 +112,14 @@ impl<D: Device> Storage for Values<D> {
     fn byte_len(&self) -> u64 {
         match &self.0 {
             Repr::Host(buffer) => buffer.byte_len(),
-            Repr::Device(_, span) => span.len,
+            Repr::Device { span, .. } => span.len,
         }
     }
 
     fn detach(&mut self, max_len: u64) -> Result<()> {
         match &mut self.0 {
             Repr::Host(buffer) => buffer.detach(max_len),
-            Repr::Device(..) => Ok(()),
+            Repr::Device { .. } => Ok(()),
         }
     }
 }

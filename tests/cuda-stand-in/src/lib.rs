@@ -1,19 +1,31 @@
 //! A stand-in for the CUDA driver library, so that the real back end runs without a GPU.
 //!
-//! It has three devices, runs copies late on a thread for each stream, and records every misuse that
-//! a real driver would punish with corruption or slowness. **Its times say nothing of a GPU.**
+//! It has three devices, and runs copies late, on a thread for each stream. It records every misuse
+//! that a real driver would punish with corruption or slowness. **Its times say nothing of a GPU.**
 //!
-//! The crate is built twice: as the shared library, and as [`StandIn`], which loads and steers that.
+//! The crate is built twice. The shared library exports the driver's functions, from `calls`, and
+//! holds the state, in `driver`. The ordinary library gives tests a [`StandIn`], which loads the
+//! shared one and steers it through the functions in `control`.
 #![allow(unsafe_code)]
 
 mod calls;
+mod control;
 mod driver;
+mod memory;
+mod status;
 mod stream;
 
 use std::ffi::{CStr, CString, c_char};
+use std::path::PathBuf;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
+use libloading::{Library, Symbol};
 use serde::{Deserialize, Serialize};
+
+/// The sole use of the stand-in. A process has one driver, so other tests wait while this lives.
+pub struct StandIn {
+    _turn: MutexGuard<'static, ()>,
+}
 
 /// How the stand-in behaves.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -22,107 +34,108 @@ pub struct Settings {
     pub failing_call: Option<u64>,
     /// Whether every later call fails too, as after a fault on a real device.
     pub is_sticky: bool,
-    /// Makes each copy take as long as this rate says. Otherwise each starts late.
+    /// The status with which those calls fail, in place of `CUDA_ERROR_UNKNOWN`.
+    pub failure_status: Option<u32>,
+    /// Makes each copy take as long as this rate says. Otherwise each starts late, and is watched
+    /// for misuse of its pinned memory.
     pub bytes_per_second: Option<f64>,
     /// Has events claim that they are complete, which is as if nobody waited for them.
     pub skips_waits: bool,
+    /// Has the devices say that they cannot allocate in stream order, as some real ones do.
+    pub lacks_memory_pools: bool,
 }
 
-/// What happened since [`StandIn::start`].
+/// What has happened since [`StandIn::start`].
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Report {
-    /// Calls of any function.
+    /// How many calls there were, of any function.
     pub call_count: u64,
-    /// Calls that copy to a device, to the host, and between devices.
+    /// How many calls copied to a device, to the host, and between devices, in that order.
     pub copy_counts: [u64; 3],
     /// The most pinned memory that there was at once.
     pub peak_pinned_len: usize,
     /// The function that was made to fail.
     pub failed_function: Option<String>,
-    /// Each misuse.
+    /// A description of each misuse.
     pub violations: Vec<String>,
-    /// Whatever has not been released.
+    /// One entry for each thing that has not been released.
     pub live: Vec<String>,
 }
 
-/// The sole use of the stand-in, for a while.
-pub struct StandIn {
-    _turn: MutexGuard<'static, ()>,
-}
-
-static LIBRARY: LazyLock<libloading::Library> = LazyLock::new(|| {
-    let program = std::env::current_exe().unwrap();
-    let paths = ["deps/", "", "../deps/"]
-        .map(|folder| program.with_file_name(format!("{folder}libvarwire_cuda_stand_in.so")));
-    let path = paths
-        .iter()
-        .find(|path| path.exists())
-        .expect("cargo builds the stand-in beside its users");
-    // SAFETY: it is this crate, which runs nothing when it is loaded.
-    unsafe { libloading::Library::new(path) }.unwrap()
-});
-
 impl StandIn {
-    /// Loads the library, which must come before the process first looks for a driver, and resets it.
+    /// Loads the library and resets it. The first call must come before the process looks for a
+    /// driver.
+    ///
+    /// # Panics
+    /// Panics if the library cannot be loaded.
     pub fn start(settings: Settings) -> Self {
         static TURN: Mutex<()> = Mutex::new(());
-        let stand_in = Self {
-            _turn: TURN.lock().unwrap_or_else(PoisonError::into_inner),
-        };
-        control(Some(settings));
-        stand_in
+        let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+
+        let json = CString::new(serde_json::to_vec(&settings).unwrap()).unwrap();
+        // SAFETY: this is the type that the function has in `control`, and it is given a C string.
+        unsafe { function::<unsafe extern "C" fn(*const c_char)>("stand_in_reset")(json.as_ptr()) };
+        Self { _turn: turn }
     }
 
     /// Waits for all the work of the streams that still exist.
     pub fn settle(&self) {
-        // SAFETY: this is the type of the function below.
-        unsafe { LIBRARY.get::<extern "C" fn()>(b"stand_in_settle").unwrap()() }
+        // SAFETY: this is the type that the function has in `control`.
+        unsafe { function::<extern "C" fn()>("stand_in_settle")() }
     }
 
     /// What has happened so far.
+    ///
+    /// # Panics
+    /// Panics if the shared library is from another build, and its answer makes no sense.
     pub fn report(&self) -> Report {
-        control(None)
+        // SAFETY: this is the type that the function has in `control`. Its answer is a C string
+        // that lasts until this thread's next call.
+        let json = unsafe {
+            let answer = function::<extern "C" fn() -> *const c_char>("stand_in_report")();
+            CStr::from_ptr(answer)
+        };
+        serde_json::from_slice(json.to_bytes()).unwrap()
     }
 
-    /// The last report. Panics on any misuse or leak.
+    /// The last report.
+    ///
+    /// # Panics
+    /// Panics if there was any misuse or leak.
     #[track_caller]
     pub fn finish(self) -> Report {
         let report = self.report();
-        assert!(
-            report.violations.is_empty() && report.live.is_empty(),
-            "{report:?}"
-        );
+        assert!(report.violations.is_empty(), "{report:?}");
+        assert!(report.live.is_empty(), "{report:?}");
         report
     }
-}
 
-type Control = unsafe extern "C" fn(*const c_char) -> *const c_char;
-
-fn control(settings: Option<Settings>) -> Report {
-    let request = CString::new(serde_json::to_vec(&settings).unwrap()).unwrap();
-    // SAFETY: this is the type of the function below, whose answer lasts until this thread's next call.
-    let answer = unsafe {
-        CStr::from_ptr(LIBRARY.get::<Control>(b"stand_in_control").unwrap()(
-            request.as_ptr(),
-        ))
-    };
-    serde_json::from_slice(answer.to_bytes()).unwrap()
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn stand_in_settle() {
-    driver::settle();
-}
-
-/// Takes JSON of settings to start afresh with, or of null, and gives JSON of the report.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn stand_in_control(request: *const c_char) -> *const c_char {
-    thread_local!(static ANSWER: std::cell::RefCell<CString> = Default::default());
-    // SAFETY: `control` passes a C string.
-    let request = unsafe { CStr::from_ptr(request) };
-    if let Some(settings) = serde_json::from_slice(request.to_bytes()).unwrap() {
-        driver::reset(settings);
+    /// The file of the shared library.
+    ///
+    /// # Panics
+    /// Panics if it is not where cargo puts it, near the running program.
+    pub fn library_path() -> PathBuf {
+        let program = std::env::current_exe().unwrap();
+        for folder in ["deps/", "", "../deps/"] {
+            let path = program.with_file_name(format!("{folder}libvarwire_cuda_stand_in.so"));
+            if path.exists() {
+                return path;
+            }
+        }
+        panic!("cargo builds the stand-in beside its users");
     }
-    ANSWER.set(CString::new(serde_json::to_vec(&driver::lock().report()).unwrap()).unwrap());
-    ANSWER.with_borrow(|answer| answer.as_ptr())
+}
+
+/// A function of the shared library. Calling `control` directly would reach this program's own copy
+/// of the state, which the back end never sees.
+///
+/// # Safety
+/// `F` must be the type of a pointer to the function `name`.
+unsafe fn function<F>(name: &str) -> Symbol<'static, F> {
+    static LIBRARY: LazyLock<Library> = LazyLock::new(|| {
+        // SAFETY: it is this crate, which runs nothing when it is loaded.
+        unsafe { Library::new(StandIn::library_path()) }.unwrap()
+    });
+    // SAFETY: the caller vouches for the type.
+    unsafe { LIBRARY.get(name) }.unwrap()
 }

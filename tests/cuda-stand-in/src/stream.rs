@@ -1,90 +1,72 @@
-//! Streams, and the work that their threads do.
+//! A stream, imitated by a thread that runs jobs in order.
 
 use std::sync::mpsc::{Sender, channel};
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
 
-use crate::driver::{Allocation, lock};
+type Job = Box<dyn FnOnce() + Send>;
 
-/// Set when a stream has come to some point.
+/// Is set when a stream has come to some point.
 pub type Mark = Arc<OnceLock<()>>;
 
+/// A queue of jobs. When it is dropped, its thread finishes them and ends.
 pub struct Stream {
     pub device: usize,
-    queue: Sender<Box<dyn FnOnce() + Send>>,
-    /// Each unfinished job holds a clone.
+    /// The state of the CUDA graph that is being captured from this stream, if any.
+    pub capture: Option<Capture>,
+    queue: Sender<Job>,
+    /// Each unfinished job holds a clone, so the count of references tells whether there are any.
     pending: Arc<()>,
+}
+
+/// Whether a capture will still give a graph.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Capture {
+    Active,
+    Invalidated,
 }
 
 impl Stream {
     pub fn new(device: usize) -> Self {
-        let (queue, jobs) = channel::<Box<dyn FnOnce() + Send>>();
-        std::thread::spawn(move || jobs.into_iter().for_each(|job| job()));
+        let (queue, jobs) = channel::<Job>();
+        std::thread::spawn(move || {
+            for job in jobs {
+                job();
+            }
+        });
         Self {
             device,
+            capture: None,
             queue,
             pending: Arc::default(),
         }
     }
 
+    /// Queues a job.
     pub fn run(&self, job: impl FnOnce() + Send + 'static) {
         let pending = self.pending.clone();
-        self.queue
-            .send(Box::new(move || {
-                job();
-                drop(pending);
-            }))
-            .unwrap();
+        let counted_job = move || {
+            job();
+            drop(pending);
+        };
+        self.queue.send(Box::new(counted_job)).unwrap();
+    }
+
+    /// Holds up all later jobs until `mark` is set.
+    pub fn wait_for(&self, mark: Mark) {
+        self.run(move || {
+            mark.wait();
+        });
+    }
+
+    /// A mark that is set when all the jobs queued so far have finished.
+    pub fn mark(&self) -> Mark {
+        let mark = Mark::default();
+        let to_set = mark.clone();
+        self.run(move || to_set.set(()).unwrap());
+        mark
     }
 
     pub fn is_idle(&self) -> bool {
         Arc::strong_count(&self.pending) == 1
-    }
-
-    pub fn mark(&self) -> Mark {
-        let mark = Mark::default();
-        let reached = mark.clone();
-        self.run(move || _ = reached.set(()));
-        mark
-    }
-
-    /// Each end holds its allocation, which is how a free can tell that a copy is in flight.
-    pub fn copy(&self, to: End, from: End, len: usize, bytes_per_second: Option<f64>) {
-        let is_strict = bytes_per_second.is_none();
-        // SAFETY: both ranges were checked against allocations that these ends keep alive. Racing with
-        // the program is the very fault that this looks for.
-        let snapshot = unsafe {
-            if is_strict && to.0.device.is_none() {
-                to.start().write_bytes(0xCD, len);
-            }
-            (is_strict && from.0.device.is_none())
-                .then(|| std::slice::from_raw_parts(from.start(), len).to_vec())
-        };
-        self.run(move || {
-            let end = Instant::now()
-                + Duration::from_secs_f64(bytes_per_second.map_or(0.0, |rate| len as f64 / rate));
-            if is_strict {
-                std::thread::sleep(Duration::from_micros(100));
-            }
-            // SAFETY: as above.
-            unsafe {
-                if snapshot
-                    .is_some_and(|before| before != std::slice::from_raw_parts(from.start(), len))
-                {
-                    lock().violate("pinned memory was reused while a copy from it was in flight");
-                }
-                to.start().copy_from(from.start(), len);
-            }
-            std::thread::sleep(end.saturating_duration_since(Instant::now()));
-        });
-    }
-}
-
-/// An allocation, and an offset in it.
-pub struct End(pub Arc<Allocation>, pub usize);
-
-impl End {
-    fn start(&self) -> *mut u8 {
-        self.0.start().wrapping_add(self.1)
     }
 }

@@ -1,133 +1,181 @@
-//! The `gpu.*` rows. They mean something only on a real GPU.
+//! The `gpu.*` rows: timings of staging beside a simpler way to move the same bytes. They mean
+//! something only on a real GPU.
 
 use std::hint::black_box;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use varwire::paddle::brpc;
-use varwire::staging::{Cuda, Producer, Staging};
-use varwire::{Bytes, Decoder, Encoder, Envelope, Message, Result, Variable, frame};
+use varwire::staging::{Cuda, Producer, Staging, Values};
+use varwire::{Bytes, Encoder, Message, Result, Variable};
 
-use crate::foreign::borrow;
+use crate::fixtures::{download, tensor};
 use crate::framework::Framework;
-use crate::tensor;
+use crate::wire::Wire;
 
-/// A row's name, what it is set against, and the seconds that varwire and that took.
-pub type Row = (&'static str, &'static str, [f64; 2]);
+/// How many times each side of a row runs. The two take turns, and the best time of each counts.
+const ROUND_COUNT: usize = 10;
 
-/// Times the first device on a tensor of `len` bytes. Paddle's method needs a real driver.
-pub fn measure(device: &Cuda, len: u64, with_pageable: bool) -> Result<Vec<Row>> {
-    let (staging, host) = (
-        Staging::new(vec![device.clone()])?,
-        tensor(&[len / 4096, 1024], 0)?,
-    );
-    let framework = Arc::new(Framework::new(host.bytes()));
-    framework.upload().wait();
-    let values = borrow(
-        device,
-        &framework,
-        framework.address,
-        len,
-        Producer::Finished,
-    )?;
-    let placed = Variable::new(host.description().clone(), values.clone())?;
-    let (sent, message) = (
-        Message::new("m").with("w", host.clone())?,
-        Message::from(Envelope::new("m")).with("w", placed.clone())?,
-    );
+const BARE_COPY: &str = "a bare pinned copy";
 
-    let encode = |encoder: Box<dyn Encoder>| {
-        staging
-            .encode(&message, encoder)?
-            .try_for_each(|piece| piece.map(|piece| drop(black_box(piece))))
-    };
-    let decode = |mut decoder: Box<dyn Decoder>, bytes: &Bytes| {
-        let mut collector = staging.collector(0)?;
-        collector.lend("w", values.clone())?;
-        collector
-            .next_message(&mut decoder, &mut bytes.clone())
-            .map(|message| assert!(message.is_some()))
-    };
-    let (mut rows, bare_download, bare_upload) = (
-        Vec::new(),
-        || framework.download(),
-        || framework.upload().wait(),
-    );
-    let names = [
-        ["gpu.encode", "gpu.decode"],
-        ["gpu.frame_encode", "gpu.frame_decode"],
-        ["gpu.frame_encode_threads", "gpu.frame_decode_threads"],
-    ];
-    for (wire, [encoding, decoding]) in names.into_iter().enumerate() {
-        let bytes = encoder(wire).encode(&sent)?.into_bytes()?;
-        let mut rest = &bytes[..];
-        for piece in staging.encode(&message, encoder(wire))? {
-            rest = rest
-                .strip_prefix(&piece?[..])
-                .expect("the bytes differ from the host's");
+/// A wire that is timed, and the names of its two rows.
+struct TimedWire {
+    wire: Wire,
+    encode_row: &'static str,
+    decode_row: &'static str,
+}
+
+const TIMED_WIRES: [TimedWire; 3] = [
+    TimedWire {
+        wire: Wire::Paddle,
+        encode_row: "gpu.encode",
+        decode_row: "gpu.decode",
+    },
+    TimedWire {
+        wire: Wire::Frame,
+        encode_row: "gpu.frame_encode",
+        decode_row: "gpu.frame_decode",
+    },
+    TimedWire {
+        wire: Wire::ParallelFrame,
+        encode_row: "gpu.frame_encode_threads",
+        decode_row: "gpu.frame_decode_threads",
+    },
+];
+
+/// One comparison.
+pub struct Row {
+    /// What is timed.
+    pub name: &'static str,
+    /// What it is set against.
+    pub peer: &'static str,
+    /// The best time of varwire.
+    pub our_time: Duration,
+    /// The best time of the peer.
+    pub peer_time: Duration,
+}
+
+/// One tensor in another framework's memory, ready to be timed.
+pub struct Workload {
+    staging: Staging<Cuda>,
+    framework: Arc<Framework>,
+    /// The framework's tensor.
+    values: Values<Cuda>,
+    /// A message that holds that tensor, and its twin on the host.
+    on_device: Message<Values<Cuda>>,
+    on_host: Message,
+}
+
+impl Workload {
+    /// A tensor of `len` bytes on `device`, which must be the first. `len` is a multiple of 4096.
+    pub fn new(device: &Cuda, len: u64) -> Result<Self> {
+        let staging = Staging::new(vec![device.clone()])?;
+        let weights = tensor(&[len / 4096, 1024], 0)?;
+        let framework = Arc::new(Framework::new(weights.bytes()));
+        framework.upload();
+        framework.wait();
+
+        let values = framework.lend(device, Producer::Finished)?;
+        let borrowed = Variable::new(weights.description().clone(), values.clone())?;
+        let on_host = Message::new("m").with("w", weights)?;
+        let on_device = Message::from(on_host.envelope().clone()).with("w", borrowed)?;
+        Ok(Self {
+            staging,
+            framework,
+            values,
+            on_device,
+            on_host,
+        })
+    }
+
+    /// Encoding and decoding on each wire, beside one copy between the GPU and pinned memory.
+    pub fn wire_rows(&self) -> Result<Vec<Row>> {
+        let bare_download = || self.framework.download();
+        let bare_upload = || {
+            self.framework.upload();
+            self.framework.wait();
+        };
+
+        let mut rows = Vec::new();
+        for timed in TIMED_WIRES {
+            let wire = timed.wire;
+            let bytes = wire.encoder().encode(&self.on_host)?.into_bytes()?;
+            self.check_is_exact(wire, &bytes)?;
+
+            let encode = || self.encode(wire);
+            rows.push(race(timed.encode_row, encode, BARE_COPY, bare_download)?);
+            let decode = || self.decode_in_place(wire, &bytes);
+            rows.push(race(timed.decode_row, decode, BARE_COPY, bare_upload)?);
         }
-        let mut collector = staging.collector(0)?;
-        let received = collector
-            .next_message(&mut decoder(wire), &mut bytes.clone())?
-            .expect("a message");
-        assert!(
-            rest.is_empty() && staging.download(&received.variables()[0].1)? == host,
-            "the values changed"
-        );
-        drop(received);
-        rows.push((
-            encoding,
-            "a bare pinned copy",
-            race(|| encode(encoder(wire)), bare_download)?,
-        ));
-        rows.push((
-            decoding,
-            "a bare pinned copy",
-            race(|| decode(decoder(wire), &bytes), bare_upload)?,
-        ));
+        Ok(rows)
     }
-    if with_pageable {
-        let paddles_method = || drop(black_box(black_box(framework.download_pageable()).clone()));
-        rows.push((
-            "gpu.pageable",
-            "Paddle's method",
-            race(|| encode(encoder(0)), paddles_method)?,
-        ));
-    }
-    Ok(rows)
-}
 
-/// Paddle's wire, then frames on one thread, then frames on all.
-fn encoder(wire: usize) -> Box<dyn Encoder> {
-    let mut options = frame::EncodeOptions::default();
-    options.parallel = wire == 2;
-    if wire == 0 {
-        Box::new(brpc::Encoder::new())
-    } else {
-        Box::new(frame::Encoder::with_options(options))
+    /// Encoding beside Paddle's method: a copy to new pageable memory, and from there another into
+    /// the message. This needs a real driver, since the stand-in refuses pageable copies.
+    pub fn pageable_row(&self) -> Result<Row> {
+        let encode = || self.encode(Wire::Paddle);
+        let paddles_method = || {
+            let pageable = black_box(self.framework.download_pageable());
+            black_box(pageable.clone());
+        };
+        race("gpu.pageable", encode, "Paddle's method", paddles_method)
     }
-}
 
-fn decoder(wire: usize) -> Box<dyn Decoder> {
-    let mut options = frame::DecodeOptions::default();
-    options.parallel = wire == 2;
-    if wire == 0 {
-        Box::new(brpc::Decoder::new())
-    } else {
-        Box::new(frame::Decoder::with_options(options))
+    /// Checks that the device's tensor encodes to `expected`, and that those bytes decode to it.
+    fn check_is_exact(&self, wire: Wire, expected: &Bytes) -> Result<()> {
+        let mut unmatched = &expected[..];
+        for piece in self.staging.encode(&self.on_device, wire.encoder())? {
+            let rest = unmatched.strip_prefix(&piece?[..]);
+            unmatched = rest.expect("the bytes differ from the host's");
+        }
+        assert!(unmatched.is_empty(), "the bytes end early");
+
+        let mut collector = self.staging.collector(0)?;
+        let received = collector.next_message(&mut wire.decoder(), &mut expected.clone())?;
+        let downloaded = download(&self.staging, &received.expect("a message"))?;
+        let is_unchanged = downloaded.variables() == self.on_host.variables();
+        assert!(is_unchanged, "the values changed");
+        Ok(())
+    }
+
+    /// Encodes the tensor, and drops each piece as if it had been sent at once.
+    fn encode(&self, wire: Wire) -> Result<()> {
+        for piece in self.staging.encode(&self.on_device, wire.encoder())? {
+            black_box(piece?);
+        }
+        Ok(())
+    }
+
+    /// Decodes bytes that are in ordinary memory into the framework's tensor.
+    fn decode_in_place(&self, wire: Wire, bytes: &Bytes) -> Result<()> {
+        let mut collector = self.staging.collector(0)?;
+        collector.lend("w", self.values.clone())?;
+        let received = collector.next_message(&mut wire.decoder(), &mut bytes.clone())?;
+        assert!(received.is_some());
+        Ok(())
     }
 }
 
-/// Each side's best of ten alternations.
-fn race(mut ours: impl FnMut() -> Result<()>, mut theirs: impl FnMut()) -> Result<[f64; 2]> {
-    (0..10).try_fold([f64::INFINITY; 2], |best, _| {
+fn race(
+    name: &'static str,
+    run_ours: impl Fn() -> Result<()>,
+    peer: &'static str,
+    run_peer: impl Fn(),
+) -> Result<Row> {
+    let mut our_time = Duration::MAX;
+    let mut peer_time = Duration::MAX;
+    for _ in 0..ROUND_COUNT {
         let start = Instant::now();
-        ours()?;
-        let middle = Instant::now();
-        theirs();
-        Ok([
-            best[0].min((middle - start).as_secs_f64()),
-            best[1].min(middle.elapsed().as_secs_f64()),
-        ])
+        run_ours()?;
+        our_time = our_time.min(start.elapsed());
+
+        let start = Instant::now();
+        run_peer();
+        peer_time = peer_time.min(start.elapsed());
+    }
+    Ok(Row {
+        name,
+        peer,
+        our_time,
+        peer_time,
     })
 }

@@ -1,90 +1,91 @@
-//! Work in flight, which keeps its memory alive.
+//! Work in flight on a GPU, which keeps its memory alive.
+//!
+//! The driver copies in the background, and does not know who owns the memory. A [`Flight`]
+//! therefore holds all the memory that its copies touch, its *cargo*, until they are known to have
+//! finished. That is what makes it safe to drop a tensor or a slot at any time.
 
-use std::ptr::null_mut;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use cudarc::driver::sys::{self, CUevent_flags, CUresult};
 use varwire_core::Result;
 
 use super::Cuda;
-use super::context::{Stream, call, check};
-use super::memory::Block;
+use super::block::Block;
+use super::driver::Driver;
+use super::stream::{RecordedEvent, Stream};
+use crate::device::BLOCK;
 use crate::{Event, Span};
 
-/// Copies on one stream. Dropping the last clone waits for them.
+/// Some copies on one stream. Dropping the last clone waits for them.
 #[derive(Clone, Debug)]
 pub struct Flight(Arc<State>);
 
 #[derive(Debug)]
 struct State {
     stream: Arc<Stream>,
-    /// Set once it is recorded, since an event that is not reports that it is complete. If queueing
-    /// fails halfway there is none, and the whole stream is waited for.
-    event: OnceLock<RawEvent>,
-    /// Let go once the work is known to be over.
+    /// Marks the end of the copies. If queueing them fails halfway there is no event, and the only
+    /// way to wait for those that were queued is to wait for the whole stream.
+    end: OnceLock<RecordedEvent>,
+    /// This is `None` once the work is known to have finished.
     cargo: Mutex<Option<Cargo>>,
 }
 
-#[derive(Debug)]
-struct Cargo {
-    spans: Vec<Span<Cuda>>,
-    pinned: Option<Arc<Block>>,
+/// The memory that some copies read or write.
+#[derive(Debug, Default)]
+pub(super) struct Cargo {
+    pub(super) spans: Vec<Span<Cuda>>,
+    pub(super) pinned: Option<Arc<Block>>,
 }
 
-#[derive(Debug)]
-struct RawEvent(sys::CUevent);
-
-// SAFETY: the driver's handles can be used from any thread, and from several at once.
-unsafe impl Send for RawEvent {}
-// SAFETY: as above.
-unsafe impl Sync for RawEvent {}
-
 impl Flight {
-    /// Work that will use this memory.
-    pub(super) fn new(
-        stream: &Arc<Stream>,
-        spans: Vec<Span<Cuda>>,
-        pinned: Option<Arc<Block>>,
-    ) -> Self {
+    /// A flight for copies that will use `cargo`. Nothing is queued before `launch`.
+    pub(super) fn new(stream: &Arc<Stream>, cargo: Cargo) -> Self {
         Self(Arc::new(State {
             stream: stream.clone(),
-            event: OnceLock::new(),
-            cargo: Mutex::new(Some(Cargo { spans, pinned })),
+            end: OnceLock::new(),
+            cargo: Mutex::new(Some(cargo)),
         }))
     }
 
-    /// The end of what is queued so far on `theirs`, which is in the context of `ours`.
-    ///
-    /// # Safety
-    /// `theirs` must be a valid stream.
-    pub(super) unsafe fn after(ours: &Arc<Stream>, theirs: sys::CUstream) -> Result<Self> {
-        let flight = Self::new(ours, Vec::new(), None);
-        // SAFETY: the caller vouches for the stream.
-        ours.context
-            .enter(|| unsafe { flight.0.record(theirs) })
-            .map(|()| flight)
+    /// A flight that stands for another framework's work, which ends at `end`. It holds no memory,
+    /// so dropping it does not wait, and it never uses `stream`.
+    pub(super) fn ending_at(end: RecordedEvent, stream: &Arc<Stream>) -> Self {
+        Self(Arc::new(State {
+            stream: stream.clone(),
+            end: OnceLock::from(end),
+            cargo: Mutex::new(Some(Cargo::default())),
+        }))
     }
 
-    /// Has the stream wait for the spans to be ready, runs `queue`, and marks the end of that.
-    pub(super) fn launch(self, queue: impl FnOnce() -> Result<()>) -> Result<Self> {
-        let (state, stream) = (&*self.0, &self.0.stream);
-        let mut before: Vec<_> = state
-            .cargo()
-            .iter()
-            .flat_map(|cargo| &cargo.spans)
-            .filter_map(|span| span.ready.clone())
-            .collect();
-        before.dedup_by(|a, b| Arc::ptr_eq(&a.0, &b.0));
-        stream.context.enter(|| {
-            for event in before.iter().filter_map(|flight| flight.0.event.get()) {
-                // SAFETY: both handles are alive.
-                unsafe { call!(cuStreamWaitEvent(stream.raw, event.0, 0)) }?;
+    /// Has the stream wait until the spans are ready, lets `queue_copies` queue the copies on it,
+    /// and marks their end.
+    pub(super) fn launch(self, queue_copies: impl FnOnce(&Driver) -> Result<()>) -> Result<Self> {
+        debug_assert!(self.0.end.get().is_none(), "a flight is launched once");
+        let stream = &self.0.stream;
+        for earlier in self.predecessors() {
+            if let Some(event) = earlier.0.end.get() {
+                // SAFETY: `earlier` keeps its event alive.
+                unsafe { stream.wait_for(event.handle) }?;
             }
-            queue()?;
-            // SAFETY: the stream is alive.
-            unsafe { state.record(stream.raw) }
-        })?;
+        }
+
+        let driver = stream.context.enter()?;
+        queue_copies(&driver)?;
+        drop(driver);
+
+        let end = stream.record()?;
+        self.0.end.get_or_init(|| end);
         Ok(self)
+    }
+
+    /// The flights that last wrote this one's spans.
+    fn predecessors(&self) -> Vec<Flight> {
+        let mut flights = Vec::new();
+        if let Some(cargo) = &*self.0.cargo() {
+            flights.extend(cargo.spans.iter().filter_map(|span| span.ready.clone()));
+        }
+        // Neighbouring spans are often parts of one tensor, and then one wait is enough.
+        flights.dedup_by(|flight, other| Arc::ptr_eq(&flight.0, &other.0));
+        flights
     }
 }
 
@@ -95,63 +96,51 @@ impl Event for Flight {
 }
 
 impl State {
-    /// # Safety
-    /// The context must be current, and `stream` must be a valid stream in it.
-    unsafe fn record(&self, stream: sys::CUstream) -> Result<()> {
-        let flags = CUevent_flags::CU_EVENT_DISABLE_TIMING as u32
-            | CUevent_flags::CU_EVENT_BLOCKING_SYNC as u32;
-        let mut event = null_mut();
-        // SAFETY: the driver writes only to `event`, which is then either kept or destroyed.
-        unsafe {
-            call!(cuEventCreate(&mut event, flags))?;
-            call!(cuEventRecord(event, stream))
-                .inspect_err(|_| _ = sys::cuEventDestroy_v2(event))?;
-        }
-        self.event.get_or_init(|| RawEvent(event));
-        Ok(())
-    }
-
     fn is_done(&self, block: bool) -> Result<bool> {
         if self.cargo().is_none() {
             return Ok(true);
         }
-        let is_done = self.stream.context.enter(|| {
-            // SAFETY: both handles are alive.
-            let (function, status) = unsafe {
-                match (self.event.get(), block) {
-                    (Some(event), true) => ("cuEventSynchronize", sys::cuEventSynchronize(event.0)),
-                    (Some(event), false) => ("cuEventQuery", sys::cuEventQuery(event.0)),
-                    (None, true) => (
-                        "cuStreamSynchronize",
-                        sys::cuStreamSynchronize(self.stream.raw),
-                    ),
-                    (None, false) => ("cuStreamQuery", sys::cuStreamQuery(self.stream.raw)),
-                }
-            };
-            if status == CUresult::CUDA_ERROR_NOT_READY && !block {
-                Ok(false)
-            } else {
-                check(function, status).map(|()| true)
-            }
-        })?;
+        let is_done = match self.end.get() {
+            Some(event) => event.is_done(block)?,
+            None => self.stream.is_done(block)?,
+        };
         if is_done {
-            self.unload();
+            self.release_cargo();
         }
         Ok(is_done)
     }
 
-    /// Lets go of the memory of this finished work, and of all that it waited for. That happens outside
-    /// the locks, since it can run another framework's code.
-    fn unload(&self) {
-        let mut unloaded = Vec::from_iter(self.cargo().take());
-        while let Some(cargo) = unloaded.pop().filter(|_| self.event.get().is_some()) {
-            unloaded.extend(
-                cargo
-                    .spans
-                    .iter()
-                    .filter_map(|span| span.ready.as_ref()?.0.cargo().take()),
-            );
+    /// Lets go of the memory of this finished flight, and of all the flights that it waited for.
+    /// No lock is held as the memory is dropped, since that can run another framework's code.
+    fn release_cargo(&self) {
+        let Some(own_cargo) = self.take_cargo() else {
+            return;
+        };
+        // A launch that failed may not have waited for its predecessors, which can still be busy.
+        if self.end.get().is_none() {
+            return;
         }
+
+        // This is a loop and not a recursion, since a chain of copies of copies can be long.
+        let mut finished = vec![own_cargo];
+        while let Some(cargo) = finished.pop() {
+            for span in &cargo.spans {
+                if let Some(earlier) = &span.ready {
+                    finished.extend(earlier.0.take_cargo());
+                }
+            }
+        }
+    }
+
+    fn holds_memory(&self) -> bool {
+        match &*self.cargo() {
+            Some(cargo) => !cargo.spans.is_empty() || cargo.pinned.is_some(),
+            None => false,
+        }
+    }
+
+    fn take_cargo(&self) -> Option<Cargo> {
+        self.cargo().take()
     }
 
     fn cargo(&self) -> MutexGuard<'_, Option<Cargo>> {
@@ -161,20 +150,16 @@ impl State {
 
 impl Drop for State {
     fn drop(&mut self) {
-        let has_memory = self
-            .cargo()
-            .as_ref()
-            .is_some_and(|cargo| !cargo.spans.is_empty() || cargo.pinned.is_some());
-        // If the driver twice fails to say that the work is over, its memory is never freed.
-        if has_memory && self.is_done(true).is_err() && self.is_done(true).is_err() {
-            std::mem::forget(self.cargo().take());
+        const ATTEMPT_COUNT: usize = 2;
+        if !self.holds_memory() {
+            return;
         }
-        if let Some(event) = self.event.get() {
-            // SAFETY: this is its last use. The driver lets a pending event complete.
-            let _ = self
-                .stream
-                .context
-                .enter(|| unsafe { call!(cuEventDestroy_v2(event.0)) });
+        for _ in 0..ATTEMPT_COUNT {
+            if self.is_done(BLOCK).is_ok() {
+                return;
+            }
         }
+        // The copies may still be running, so leaking their memory is the only safe choice.
+        std::mem::forget(self.take_cargo());
     }
 }

@@ -1,208 +1,170 @@
-//! Memory on a GPU, and pinned memory on the host.
+//! Memory on a GPU: allocating and freeing our own, and holding another framework's.
+//!
+//! The plain `cuMemFree` can wait for all the work on the GPU, so dropping a tensor would stall the
+//! application. Where the driver allows it, memory is therefore allocated and freed *in stream
+//! order*: each call is queued on a stream, and waits for nothing but that stream.
 
-use std::ptr::null_mut;
-use std::{any::Any, sync::Arc};
+use std::any::Any;
+use std::sync::Arc;
 
-use cudarc::driver::sys::{self, CUpointer_attribute};
 use varwire_core::{ErrorKind, Result};
 
-use super::context::{Context, call};
-use super::flight::Flight;
-use crate::Event;
+use super::context::Context;
+use super::driver::{CUDA_ERROR_OUT_OF_MEMORY, StreamOrderedCalls};
+use super::stream::Stream;
+use crate::device::BLOCK;
 
 /// An allocation on a GPU: ours, or another framework's.
 #[derive(Debug)]
 pub struct Memory {
     pub(super) address: u64,
     pub(super) context: Arc<Context>,
-    owner: Option<Box<dyn Any + Send + Sync>>,
+    owner: Owner,
+}
+
+/// Who frees an allocation.
+#[derive(Debug)]
+enum Owner {
+    /// Nobody does, since it is empty.
+    Nobody,
+    Staging(Arc<Allocator>),
+    /// Another framework does, but not before this value is dropped.
+    Framework {
+        _keep_alive: Box<dyn Any + Send + Sync>,
+    },
 }
 
 impl Memory {
-    pub(super) fn allocate(context: &Arc<Context>, len: u64) -> Result<Self> {
-        let (mut address, size) = (
-            0,
-            usize::try_from(len).map_err(|_| ErrorKind::OutOfMemory { len })?,
-        );
-        if len > 0 {
-            // SAFETY: the driver writes only to `address`.
-            context.enter(|| match unsafe { sys::cuMemAlloc_v2(&mut address, size) } {
-                sys::CUresult::CUDA_ERROR_OUT_OF_MEMORY => {
-                    Err(ErrorKind::OutOfMemory { len }.into())
-                }
-                status => super::context::check("cuMemAlloc_v2", status),
-            })?;
+    /// Allocates `len` bytes, which any stream can use at once.
+    pub(super) fn allocate(allocator: &Arc<Allocator>, len: u64) -> Result<Self> {
+        let context = allocator.context.clone();
+        // The driver refuses to allocate nothing.
+        if len == 0 {
+            return Ok(Self {
+                address: 0,
+                context,
+                owner: Owner::Nobody,
+            });
         }
-        Ok(Self {
-            address,
-            context: context.clone(),
-            owner: None,
-        })
+
+        // From here on, an early return frees the memory.
+        let memory = Self {
+            address: allocator.start_allocation(len)?,
+            context,
+            owner: Owner::Staging(allocator.clone()),
+        };
+        allocator.wait_for_allocations()?;
+        Ok(memory)
     }
 
-    pub(super) fn borrow(
+    /// Another framework's memory, which stays allocated while `owner` lives.
+    pub(super) fn borrowed(
         context: &Arc<Context>,
         address: u64,
-        len: u64,
-        owner: Box<dyn Any + Send + Sync>,
-    ) -> Result<Self> {
-        // An empty tensor often has no address.
-        if len > 0 {
-            context.enter(|| check_range(context.ordinal, address, len))?;
-        }
-        Ok(Self {
+        owner: impl Any + Send + Sync,
+    ) -> Self {
+        Self {
             address,
             context: context.clone(),
-            owner: Some(owner),
-        })
-    }
-}
-
-fn check_range(ordinal: u32, address: u64, len: u64) -> Result<()> {
-    use CUpointer_attribute::*;
-    let attribute = |attribute| {
-        let mut value = 0u64;
-        // SAFETY: each of these attributes takes at most eight bytes, and the target is little-endian.
-        unsafe {
-            call!(cuPointerGetAttribute(
-                (&raw mut value).cast(),
-                attribute,
-                address
-            ))
+            owner: Owner::Framework {
+                _keep_alive: Box::new(owner),
+            },
         }
-        .map(|()| value)
-    };
-    let refuse = |reason: String| {
-        Err(ErrorKind::Device(format!("the address {address:#x} {reason}")).into())
-    };
-    match attribute(CU_POINTER_ATTRIBUTE_MEMORY_TYPE) {
-        Ok(kind) if kind == sys::CUmemorytype::CU_MEMORYTYPE_DEVICE as u64 => {}
-        Ok(_) => return refuse("is not in a GPU's memory".into()),
-        Err(error) => return refuse(format!("is not in a GPU's memory: {error}")),
-    }
-    let holder = attribute(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)?;
-    if holder != u64::from(ordinal) {
-        return refuse(format!("is on device {holder}, not {ordinal}"));
-    }
-    let end = attribute(CU_POINTER_ATTRIBUTE_RANGE_START_ADDR)?
-        + attribute(CU_POINTER_ATTRIBUTE_RANGE_SIZE)?;
-    match end.saturating_sub(address) {
-        found if found < len => Err(ErrorKind::LengthMismatch {
-            expected: len,
-            found,
-        }
-        .into()),
-        _ => Ok(()),
     }
 }
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        if self.owner.is_none() && self.address != 0 {
-            // SAFETY: it is ours, and every copy that used it held an `Arc` of this until it was over.
-            let _ = self
-                .context
-                .enter(|| unsafe { call!(cuMemFree_v2(self.address)) });
+        if let Owner::Staging(allocator) = &self.owner {
+            // SAFETY: this allocator made it, and every copy that used it held an `Arc` of this
+            // until the copy had finished.
+            let _ = unsafe { allocator.free(self.address) };
         }
     }
 }
 
-/// Pinned memory, which reads as empty while a copy may be using it.
+/// Allocates and frees the memory of one GPU, in the best way that its driver has.
 #[derive(Debug)]
-pub struct Pinned {
-    block: Arc<Block>,
-    flight: Option<Flight>,
-}
-
-#[derive(Debug)]
-pub(super) struct Block {
-    start: *mut u8,
-    len: usize,
+pub(super) struct Allocator {
     context: Arc<Context>,
+    method: Method,
 }
 
-// SAFETY: the bytes are reached only through the one `Pinned`, by the usual rules of borrowing.
-unsafe impl Send for Block {}
-// SAFETY: as above.
-unsafe impl Sync for Block {}
+#[derive(Debug)]
+enum Method {
+    /// In stream order, from the GPU's current memory pool. The stream carries nothing else, so it
+    /// is never held up by a copy or by a slow producer.
+    StreamOrdered {
+        calls: &'static StreamOrderedCalls,
+        stream: Stream,
+    },
+    /// With `cuMemAlloc` and `cuMemFree`.
+    Plain,
+}
 
-impl Pinned {
-    pub(super) fn allocate(context: &Arc<Context>, len: usize) -> Result<Self> {
-        let mut start = null_mut();
-        // Portable, so that every GPU can use it. Not write-combined, which the CPU reads very slowly.
-        // SAFETY: the driver writes only to `start`, and gives at least one byte there.
-        unsafe {
-            context.enter(|| {
-                call!(cuMemHostAlloc(
-                    &mut start,
-                    len.max(1),
-                    sys::CU_MEMHOSTALLOC_PORTABLE
-                ))
-            })?;
-            start.cast::<u8>().write_bytes(0, len);
-        }
+impl Allocator {
+    pub(super) fn new(context: &Arc<Context>) -> Result<Self> {
+        let method = if let Some(calls) = StreamOrderedCalls::get()
+            && context.has_memory_pools()?
+        {
+            let stream = Stream::new(context)?;
+            Method::StreamOrdered { calls, stream }
+        } else {
+            Method::Plain
+        };
         Ok(Self {
-            block: Arc::new(Block {
-                start: start.cast(),
-                len,
-                context: context.clone(),
-            }),
-            flight: None,
+            context: context.clone(),
+            method,
         })
     }
 
-    pub(super) fn block(&self) -> Arc<Block> {
-        self.block.clone()
-    }
+    /// Returns the address of `len` new bytes, which may be used after `wait_for_allocations`.
+    fn start_allocation(&self, len: u64) -> Result<u64> {
+        let out_of_memory = ErrorKind::OutOfMemory { len };
+        let Ok(len) = usize::try_from(len) else {
+            return Err(out_of_memory.into());
+        };
 
-    /// Puts the bytes out of reach until `flight` is over.
-    pub(super) fn occupy(&mut self, flight: Flight) -> Flight {
-        self.flight.insert(flight).clone()
-    }
-}
-
-impl crate::Pinned for Pinned {
-    fn is_idle(&mut self, block: bool) -> Result<bool> {
-        if let Some(flight) = &self.flight
-            && flight.is_done(block)?
-        {
-            self.flight = None;
+        let driver = self.context.enter()?;
+        let mut address = 0;
+        // SAFETY: the stream is alive, and the driver writes only to `address`.
+        let result = unsafe {
+            match &self.method {
+                Method::StreamOrdered { calls, stream } => {
+                    calls.cuMemAllocAsync(&mut address, len, stream.handle)
+                }
+                Method::Plain => driver.cuMemAlloc_v2(&mut address, len),
+            }
+        };
+        match result {
+            Ok(()) => Ok(address),
+            Err(failure) if failure.status == CUDA_ERROR_OUT_OF_MEMORY => Err(out_of_memory.into()),
+            Err(failure) => Err(failure.into()),
         }
-        Ok(self.flight.is_none())
     }
-}
 
-impl AsRef<[u8]> for Pinned {
-    fn as_ref(&self) -> &[u8] {
-        if self.flight.is_some() {
-            return &[];
+    /// Other streams may use an allocation only once its own stream has reached it. That takes no
+    /// time to speak of, since nothing else is queued there.
+    fn wait_for_allocations(&self) -> Result<()> {
+        if let Method::StreamOrdered { stream, .. } = &self.method {
+            stream.is_done(BLOCK)?;
         }
-        // SAFETY: the bytes are initialised, no copy is in flight, and starting one takes `&mut self`.
-        unsafe { std::slice::from_raw_parts(self.block.start, self.block.len) }
+        Ok(())
     }
-}
 
-impl AsMut<[u8]> for Pinned {
-    fn as_mut(&mut self) -> &mut [u8] {
-        if self.flight.is_some() {
-            return &mut [];
+    /// # Safety
+    /// `address` must come from this allocator, and all use of its memory must have finished.
+    unsafe fn free(&self, address: u64) -> Result<()> {
+        let driver = self.context.enter()?;
+        // SAFETY: the stream is alive, and the caller vouches for the address.
+        unsafe {
+            match &self.method {
+                Method::StreamOrdered { calls, stream } => {
+                    calls.cuMemFreeAsync(address, stream.handle)?;
+                }
+                Method::Plain => driver.cuMemFree_v2(address)?,
+            }
         }
-        // SAFETY: as in `as_ref`, and `self` is the only way to the bytes.
-        unsafe { std::slice::from_raw_parts_mut(self.block.start, self.block.len) }
-    }
-}
-
-impl Block {
-    pub(super) fn start(&self) -> *mut u8 {
-        self.start
-    }
-}
-
-impl Drop for Block {
-    fn drop(&mut self) {
-        // SAFETY: it is ours, and every copy that used it held an `Arc` of this until it was over.
-        let _ = self
-            .context
-            .enter(|| unsafe { call!(cuMemFreeHost(self.start.cast())) });
+        Ok(())
     }
 }

@@ -1,76 +1,98 @@
-//! The CUDA back end. It calls the driver directly: cudarc's own wrappers track events by
-//! synchronizing the whole context, and defer errors.
+//! NVIDIA GPUs as a [`Device`]. All the unsafe code of this crate is in this module.
+//!
+//! From the bottom up: `driver` is the table of C functions, `context` prepares a thread to call
+//! them, and `stream`, `memory` and `block` own the driver's objects. `flight` keeps memory alive
+//! while it is copied, and `pinned` keeps the CPU away from it meanwhile. `address` and `producer`
+//! deal with the tensors of other frameworks.
 #![allow(unsafe_code)]
 
+mod address;
+mod block;
 mod context;
+mod driver;
 mod flight;
 mod memory;
+mod pinned;
+mod producer;
+mod stream;
 
-use std::{any::Any, sync::Arc};
+use std::any::Any;
+use std::sync::Arc;
 
-use cudarc::driver::sys;
 use varwire_core::{ErrorKind, Result};
 
 use crate::values::Repr;
 use crate::{Device, Span, Values};
-use context::{Context, Stream, call};
-use flight::Flight;
-use memory::{Memory, Pinned};
+use context::Context;
+use flight::{Cargo, Flight};
+use memory::{Allocator, Memory};
+use pinned::Pinned;
+pub use producer::Producer;
+use stream::Stream;
 
-/// An NVIDIA GPU, in the primary context that Paddle and PyTorch also use. A thread's current context
-/// is left as it was.
+/// An NVIDIA GPU. A clone shares it.
+///
+/// It works in the GPU's primary context, which Paddle and PyTorch also use, so tensors pass
+/// between them without a copy. Each call leaves the thread's current context as it was, and does
+/// not disturb a thread that is capturing a CUDA graph.
 #[derive(Clone, Debug)]
 pub struct Cuda {
     context: Arc<Context>,
-    /// One for each direction, so that they overlap.
+    allocator: Arc<Allocator>,
+    // A stream runs its work in order, so each direction has its own, and they overlap.
     uploads: Arc<Stream>,
     downloads: Arc<Stream>,
+    /// For copies within this GPU, and to it from others.
     copies: Arc<Stream>,
 }
 
-/// The work that writes another framework's tensor.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Producer {
-    /// It has finished.
-    Finished,
-    /// All that is queued so far on this `cudaStream_t`, as `stream.cuda_stream` gives it in Paddle and
-    /// PyTorch. 0 is the default stream.
-    Stream(usize),
-    /// What this `cudaEvent_t` last recorded.
-    Event(usize),
-}
-
 impl Cuda {
-    /// The GPU with this ordinal. Fails if there is no driver, or no such GPU.
+    /// The GPU with this ordinal.
+    ///
+    /// # Errors
+    /// Fails with [`ErrorKind::UnknownDevice`] if there is no such GPU, and with
+    /// [`ErrorKind::Device`] if the driver is missing, too old, or fails.
     pub fn new(ordinal: u32) -> Result<Self> {
         let context = Arc::new(Context::new(ordinal)?);
-        let stream = || Stream::new(&context).map(Arc::new);
         Ok(Self {
-            uploads: stream()?,
-            downloads: stream()?,
-            copies: stream()?,
+            uploads: Arc::new(Stream::new(&context)?),
+            downloads: Arc::new(Stream::new(&context)?),
+            copies: Arc::new(Stream::new(&context)?),
+            allocator: Arc::new(Allocator::new(&context)?),
             context,
         })
     }
 
     /// Every GPU that the driver shows. Each gets a context, which takes some of its memory.
-    pub fn all() -> Result<Vec<Self>> {
-        (0..context::device_count()?.max(1))
-            .map(Self::new)
-            .collect()
-    }
-
-    /// The product's name.
-    pub fn name(&self) -> Result<String> {
-        self.context.name()
-    }
-
-    /// Another framework's memory as [`Values`], without a copy. Staging waits for `producer` alone
-    /// before it touches them, and drops `owner` after its last use of them.
     ///
-    /// Fails unless the bytes lie within one allocation on this GPU. `Variable::new` then checks
-    /// their length against a description.
+    /// # Errors
+    /// Fails as [`new`](Self::new) does, and also if there is no GPU at all.
+    pub fn all() -> Result<Vec<Self>> {
+        // With no GPU, asking for the first gives the error.
+        let count = context::device_count()?.max(1);
+        (0..count).map(Self::new).collect()
+    }
+
+    /// The name of the GPU's model.
+    ///
+    /// # Errors
+    /// Fails if the driver does.
+    pub fn name(&self) -> Result<String> {
+        self.context.device_name()
+    }
+
+    /// Wraps `len` bytes of another framework's memory as [`Values`], without a copy.
+    ///
+    /// Before staging touches the bytes it waits for `producer`, and for no other work of that
+    /// framework. It drops `owner` after its last use of them. To get a variable, pass the values
+    /// to `Variable::new`, which checks their length against a description.
+    ///
+    /// # Errors
+    /// Fails with [`ErrorKind::Device`] if the bytes are not in this GPU's memory, and with
+    /// [`ErrorKind::LengthMismatch`] if they run past the end of their allocation. In a range that
+    /// is mapped in parts, as PyTorch's expandable segments are, they may span several parts but
+    /// not run into a hole. It fails with [`ErrorKind::Misuse`] if the producer is a stream that is
+    /// capturing a CUDA graph.
     ///
     /// # Safety
     /// The memory must stay allocated until `owner` is dropped. The producer's handle must be valid
@@ -82,64 +104,20 @@ impl Cuda {
         producer: Producer,
         owner: impl Any + Send + Sync,
     ) -> Result<Values<Self>> {
-        let memory = Arc::new(Memory::borrow(
-            &self.context,
-            address,
-            len,
-            Box::new(owner),
-        )?);
-        let ready = match producer {
-            Producer::Finished => None,
-            Producer::Stream(stream) => {
-                // SAFETY: the caller vouches for the stream.
-                Some(unsafe { Flight::after(&self.copies, stream as sys::CUstream) }?)
-            }
-            // Their event may be recorded again or destroyed, so one of ours follows it. A stream of
-            // its own keeps a slow producer from holding up the others.
-            Producer::Event(event) => {
-                let stream = Stream::new(&self.context)?;
-                // SAFETY: the stream is ours, and the caller vouches for the event.
-                unsafe {
-                    self.context
-                        .enter(|| call!(cuStreamWaitEvent(stream.raw, event as sys::CUevent, 0)))?;
-                    Some(Flight::after(&self.copies, stream.raw)?)
-                }
-            }
-        };
-        Ok(Values(Repr::Device(
-            self.ordinal(),
-            Span {
-                memory,
-                offset: 0,
-                len,
-                ready,
-            },
-        )))
-    }
-
-    /// Queues `copy` for each part, with the address of its place in `pinned`.
-    fn stage(
-        stream: &Arc<Stream>,
-        pinned: &mut Pinned,
-        parts: &[(usize, Span<Self>)],
-        copy: impl Fn(*mut u8, &Span<Self>) -> Result<()>,
-    ) -> Result<Flight> {
-        if parts
-            .iter()
-            .any(|(at, span)| (*at as u64).saturating_add(span.len) > pinned.as_ref().len() as u64)
-        {
-            return Err(ErrorKind::Misuse("the pinned memory is busy or too short").into());
+        // An empty tensor often has no address.
+        if len > 0 {
+            address::check_range(&self.context, address, len)?;
         }
-        let (block, spans) = (
-            pinned.block(),
-            parts.iter().map(|(_, span)| span.clone()).collect(),
-        );
-        let flight = pinned.occupy(Flight::new(stream, spans, Some(block.clone())));
-        flight.launch(|| {
-            parts
-                .iter()
-                .try_for_each(|(at, span)| copy(block.start().wrapping_add(*at), span))
-        })
+        let mut span = Span::whole(Memory::borrowed(&self.context, address, owner), len);
+
+        // SAFETY: the caller vouches for the producer's handle.
+        if let Some(end) = unsafe { producer.record_end(&self.context) }? {
+            span.ready = Some(Flight::ending_at(end, &self.copies));
+        }
+        Ok(Values(Repr::Device {
+            ordinal: self.ordinal(),
+            span,
+        }))
     }
 }
 
@@ -153,7 +131,7 @@ impl Device for Cuda {
     }
 
     fn allocate(&self, len: u64) -> Result<Memory> {
-        Memory::allocate(&self.context, len)
+        Memory::allocate(&self.allocator, len)
     }
 
     fn allocate_pinned(&self, len: usize) -> Result<Pinned> {
@@ -165,56 +143,93 @@ impl Device for Cuda {
     }
 
     fn upload(&self, from: &mut Pinned, to: &[(usize, Span<Self>)]) -> Result<Flight> {
-        // SAFETY: both ranges are within their allocations, which the flight keeps alive. The pinned
-        // bytes cannot be reached until it is over.
-        Self::stage(&self.uploads, from, to, |host, span| unsafe {
-            call!(cuMemcpyHtoDAsync_v2(
-                span.address(),
-                host.cast(),
-                span.len as usize,
-                self.uploads.raw
-            ))
+        let stream = self.uploads.handle;
+        let flight = prepare_flight(&self.uploads, from, to)?;
+        flight.launch(|driver| {
+            for (offset, span) in to {
+                let source = from.block().start().wrapping_add(*offset);
+                let len = span.len as usize;
+                // SAFETY: both ranges are within their allocations, which the flight keeps alive.
+                // The CPU cannot reach the pinned bytes until the flight has finished.
+                unsafe { driver.cuMemcpyHtoDAsync_v2(span.address(), source, len, stream) }?;
+            }
+            Ok(())
         })
     }
 
     fn download(&self, from: &[(usize, Span<Self>)], to: &mut Pinned) -> Result<()> {
-        // SAFETY: as in `upload`.
-        let flight = Self::stage(&self.downloads, to, from, |host, span| unsafe {
-            call!(cuMemcpyDtoHAsync_v2(
-                host.cast(),
-                span.address(),
-                span.len as usize,
-                self.downloads.raw
-            ))
-        });
-        flight.map(drop)
+        let stream = self.downloads.handle;
+        let flight = prepare_flight(&self.downloads, to, from)?;
+        flight.launch(|driver| {
+            for (offset, span) in from {
+                let target = to.block().start().wrapping_add(*offset);
+                let len = span.len as usize;
+                // SAFETY: as in `upload`.
+                unsafe { driver.cuMemcpyDtoHAsync_v2(target, span.address(), len, stream) }?;
+            }
+            Ok(())
+        })?;
+        Ok(())
     }
 
     fn copy(&self, pairs: &[[Span<Self>; 2]]) -> Result<Flight> {
-        let copy = |[from, to]: &[Span<Self>; 2]| {
-            let (source, target) = (from.memory.context.raw, to.memory.context.raw);
-            let (len, stream) = (from.len.min(to.len) as usize, self.copies.raw);
-            // SAFETY: both ranges are within their allocations, which the flight keeps alive.
-            unsafe {
-                match source == target {
-                    true => call!(cuMemcpyDtoDAsync_v2(
-                        to.address(),
-                        from.address(),
-                        len,
-                        stream
-                    )),
-                    false => call!(cuMemcpyPeerAsync(
-                        to.address(),
-                        target,
-                        from.address(),
-                        source,
-                        len,
-                        stream
-                    )),
+        let stream = self.copies.handle;
+        let cargo = Cargo {
+            spans: pairs.as_flattened().to_vec(),
+            pinned: None,
+        };
+        Flight::new(&self.copies, cargo).launch(|driver| {
+            for [source, target] in pairs {
+                let from = source.address();
+                let from_context = source.memory.context.handle;
+                let to = target.address();
+                let to_context = target.memory.context.handle;
+                let len = source.len.min(target.len) as usize;
+                // SAFETY: both ranges are within their allocations, which the flight keeps alive.
+                unsafe {
+                    if from_context == to_context {
+                        driver.cuMemcpyDtoDAsync_v2(to, from, len, stream)?;
+                    } else {
+                        driver.cuMemcpyPeerAsync(
+                            to,
+                            to_context,
+                            from,
+                            from_context,
+                            len,
+                            stream,
+                        )?;
+                    }
                 }
             }
-        };
-        Flight::new(&self.copies, pairs.as_flattened().to_vec(), None)
-            .launch(|| pairs.iter().try_for_each(copy))
+            Ok(())
+        })
     }
+}
+
+/// Checks that each span fits in `pinned` at its offset, and gives `pinned` to a new flight.
+///
+/// That happens before any copy is queued, so the bytes stay out of reach even if queueing fails
+/// halfway.
+fn prepare_flight(
+    stream: &Arc<Stream>,
+    pinned: &mut Pinned,
+    copies: &[(usize, Span<Cuda>)],
+) -> Result<Flight> {
+    // Pinned memory that is busy reads as empty, so this one check covers both faults.
+    let pinned_len = pinned.as_ref().len() as u64;
+    let mut spans = Vec::with_capacity(copies.len());
+    for (offset, span) in copies {
+        if span.len.saturating_add(*offset as u64) > pinned_len {
+            return Err(ErrorKind::Misuse("the pinned memory is busy or too short").into());
+        }
+        spans.push(span.clone());
+    }
+
+    let cargo = Cargo {
+        spans,
+        pinned: Some(pinned.block().clone()),
+    };
+    let flight = Flight::new(stream, cargo);
+    pinned.occupy(&flight);
+    Ok(flight)
 }

@@ -1,0 +1,337 @@
+//! Decodes messages to a device.
+//!
+//! A decoder gives events: the start of a message, the start and end of each variable, and the end
+//! of the message. Between a variable's start and end, the collector has the decoder write the
+//! values into pinned slots, which are then uploaded. The end of a variable means that its checksum
+//! held, but the variable is *ready* only once its uploads have finished too.
+
+mod source;
+
+use std::collections::{HashMap, VecDeque};
+use std::io::Read;
+
+use varwire_core::{
+    Bytes, Decoder, Description, Envelope, Error, ErrorKind, Event, Item, Message, Name, Result,
+    Variable,
+};
+use varwire_io::Reader;
+
+use crate::uploads::Uploads;
+use crate::values::Repr;
+use crate::{Device, Span, Staging, Values};
+use source::{Pushed, Source};
+
+/// Gathers a decoder's events into variables on one device, as [`varwire_core::Collector`] does on
+/// the host. Values are checked or decompressed straight into pinned slots.
+///
+/// A variable is yielded only when it is verified and its copies have finished. Once the collector
+/// has failed or is dropped, it writes nothing more to the device. It holds no slot between two
+/// calls with pushed input, but it does hold one while a reader blocks inside a message.
+///
+/// # Errors
+/// The methods that decode fail if the input is invalid, if lent values have the wrong size, or if
+/// the device is out of memory or fails. Every later call then fails too, with these exceptions:
+///
+/// - A call that ran out of slots, or whose reader timed out, has lost nothing and can be repeated.
+/// - After an error that [is recoverable](Error::is_recoverable), the next message follows.
+#[derive(Debug)]
+pub struct Collector<D: Device> {
+    uploads: Uploads<D>,
+    /// Memory that the caller has lent, by the name of the variable that will overwrite it.
+    lent: HashMap<Name, Span<D>>,
+    /// The variable whose values are being decoded.
+    incoming: Option<Incoming<D>>,
+    /// Items that are verified but have not been yielded.
+    items: VecDeque<Item<Values<D>>>,
+    /// How many of the first `items` have finished their uploads.
+    ready_count: usize,
+    /// The message so far, when the caller asks for whole messages.
+    message: Option<Message<Values<D>>>,
+    has_failed: bool,
+}
+
+/// A variable that has started and not yet ended.
+#[derive(Debug)]
+struct Incoming<D: Device> {
+    name: Name,
+    description: Description,
+    /// Where its values go.
+    span: Span<D>,
+    /// How many bytes of them have been decoded.
+    filled_len: u64,
+}
+
+/// When the collector stops to wait for its uploads, so that it can yield items.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Delivery {
+    /// As soon as it has an item and no more input at hand.
+    Prompt,
+    /// Only at the end of a message, since the caller wants all of it anyway.
+    AtMessageEnd,
+}
+
+impl<D: Device> Staging<D> {
+    /// A collector for the device with this ordinal.
+    ///
+    /// # Errors
+    /// Fails with [`ErrorKind::UnknownDevice`] if this staging has no such device.
+    pub fn collector(&self, ordinal: u32) -> Result<Collector<D>> {
+        Ok(Collector {
+            uploads: Uploads::new(self, self.device(ordinal)?),
+            lent: HashMap::new(),
+            incoming: None,
+            items: VecDeque::new(),
+            ready_count: 0,
+            message: None,
+            has_failed: false,
+        })
+    }
+}
+
+impl<D: Device> Collector<D> {
+    /// Has the next variable of this name overwrite `values`, instead of going to new memory.
+    ///
+    /// The values must have the size of that variable. Nothing may be reading them, and after an
+    /// error they hold unspecified bytes.
+    ///
+    /// # Errors
+    /// Fails if `values` are not on the collector's device.
+    pub fn lend(&mut self, name: impl Into<Name>, values: Values<D>) -> Result<()> {
+        if let Repr::Device { ordinal, span } = values.0
+            && ordinal == self.uploads.device.ordinal()
+        {
+            self.lent.insert(name.into(), span);
+            return Ok(());
+        }
+        Err(ErrorKind::Misuse("lent values must be on the collector's device").into())
+    }
+
+    /// The next item, or `None` when all of `input` is consumed and more is needed.
+    ///
+    /// # Errors
+    /// See [`Collector`](Self#errors).
+    pub fn next_item(
+        &mut self,
+        decoder: &mut impl Decoder,
+        input: &mut Bytes,
+    ) -> Result<Option<Item<Values<D>>>> {
+        self.collect_item(&mut Pushed { decoder, input }, Delivery::Prompt)
+    }
+
+    /// The next message, or `None` when all of `input` is consumed and more is needed.
+    ///
+    /// # Errors
+    /// See [`Collector`](Self#errors).
+    pub fn next_message(
+        &mut self,
+        decoder: &mut impl Decoder,
+        input: &mut Bytes,
+    ) -> Result<Option<Message<Values<D>>>> {
+        self.collect_message(&mut Pushed { decoder, input })
+    }
+
+    /// Says that the input has ended, as [`varwire_core::Collector::finish`] does. In a format
+    /// whose messages end only with the input, this returns the last message.
+    ///
+    /// # Errors
+    /// Fails if the input ended inside a message. See also [`Collector`](Self#errors).
+    pub fn finish(&mut self, decoder: &mut impl Decoder) -> Result<Option<Message<Values<D>>>> {
+        let Some(message_end) = decoder.finish()? else {
+            return Ok(None);
+        };
+        self.guarded(|collector| collector.handle_event(message_end))?;
+
+        // A caller that took items one by one has had the start of the message already.
+        if self.message.is_none() {
+            self.message = Some(Envelope::default().into());
+        }
+        self.next_message(decoder, &mut Bytes::new())
+    }
+
+    /// The next item of a reader, or `None` at the end of its input. Large uncompressed values are
+    /// read straight into pinned slots.
+    ///
+    /// # Errors
+    /// Fails if the reader does. See also [`Collector`](Self#errors).
+    pub fn read_item(
+        &mut self,
+        reader: &mut Reader<impl Read, impl Decoder>,
+    ) -> Result<Option<Item<Values<D>>>> {
+        self.collect_item(reader, Delivery::Prompt)
+    }
+
+    /// The next message of a reader, or `None` at the end of its input.
+    ///
+    /// # Errors
+    /// Fails if the reader does. See also [`Collector`](Self#errors).
+    pub fn read_message(
+        &mut self,
+        reader: &mut Reader<impl Read, impl Decoder>,
+    ) -> Result<Option<Message<Values<D>>>> {
+        self.collect_message(reader)
+    }
+
+    fn collect_message(&mut self, source: &mut impl Source) -> Result<Option<Message<Values<D>>>> {
+        while let Some(item) = self.collect_item(source, Delivery::AtMessageEnd)? {
+            match item {
+                Item::MessageStart(envelope) => self.message = Some(envelope.into()),
+                Item::Variable(name, variable) => {
+                    let message = self.message.as_mut().ok_or_else(missed_an_event)?;
+                    message.push(name, variable)?;
+                }
+                // The only other item that is ever queued is the end of the message.
+                _ => {
+                    let message = self.message.take().ok_or_else(missed_an_event)?;
+                    return Ok(Some(message));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn collect_item<S: Source>(
+        &mut self,
+        source: &mut S,
+        delivery: Delivery,
+    ) -> Result<Option<Item<Values<D>>>> {
+        while self.ready_count == 0 {
+            let has_progressed = self.guarded(|collector| collector.step(source))?;
+            let may_have_more_at_hand = has_progressed && !S::CAN_BLOCK;
+            let is_item_due = delivery == Delivery::Prompt && !self.items.is_empty();
+
+            if is_item_due && !may_have_more_at_hand {
+                self.guarded(Self::wait_for_uploads)?;
+            } else if !has_progressed {
+                // Give the slot back, so that a peer that pauses does not hold one.
+                self.guarded(|collector| collector.uploads.flush())?;
+                return Ok(None);
+            }
+        }
+        self.ready_count -= 1;
+        Ok(self.items.pop_front())
+    }
+
+    /// Takes some values or one event from `source`. Returns false if its input has run out.
+    fn step(&mut self, source: &mut impl Source) -> Result<bool> {
+        if let Some(incoming) = &mut self.incoming
+            && incoming.filled_len < incoming.span.len
+        {
+            let offset = incoming.filled_len;
+            let window = self.uploads.window(incoming.span.len - offset)?;
+            let len = source.fill(window)?;
+            self.uploads.advance(len, &incoming.span, offset)?;
+            incoming.filled_len += len as u64;
+            return Ok(len > 0);
+        }
+
+        let Some(event) = source.next_event()? else {
+            return Ok(false);
+        };
+        self.handle_event(event)?;
+        Ok(true)
+    }
+
+    fn handle_event(&mut self, event: Event) -> Result<()> {
+        match (event, self.incoming.take()) {
+            (Event::MessageStart(envelope), None) => {
+                self.items.push_back(Item::MessageStart(envelope));
+                Ok(())
+            }
+            (Event::VariableStart(name, description), None) => {
+                self.start_variable(name, description)
+            }
+            (Event::VariableEnd, Some(incoming)) => self.end_variable(incoming),
+            (Event::MessageEnd, None) => {
+                self.items.push_back(Item::MessageEnd);
+                self.wait_for_uploads()
+            }
+            _ => Err(missed_an_event()),
+        }
+    }
+
+    fn start_variable(&mut self, name: Name, description: Description) -> Result<()> {
+        let span = self
+            .memory_for(&name, description.byte_len())
+            .map_err(|error| error.in_variable(&name))?;
+        self.incoming = Some(Incoming {
+            name,
+            description,
+            span,
+            filled_len: 0,
+        });
+        Ok(())
+    }
+
+    fn end_variable(&mut self, incoming: Incoming<D>) -> Result<()> {
+        let values = Values(Repr::Device {
+            ordinal: self.uploads.device.ordinal(),
+            span: incoming.span,
+        });
+        let variable = Variable::new(incoming.description, values)?;
+        self.items
+            .push_back(Item::Variable(incoming.name, variable));
+        Ok(())
+    }
+
+    /// The memory that was lent for the variable `name`, or else `len` new bytes.
+    fn memory_for(&mut self, name: &str, len: u64) -> Result<Span<D>> {
+        let Some(span) = self.lent.remove(name) else {
+            return self.uploads.staging.allocate(&self.uploads.device, len);
+        };
+        if span.len != len {
+            let mismatch = ErrorKind::LengthMismatch {
+                expected: len,
+                found: span.len,
+            };
+            return Err(mismatch.into());
+        }
+        Ok(span)
+    }
+
+    /// Waits until every verified item is on the device, and so can be yielded.
+    fn wait_for_uploads(&mut self) -> Result<()> {
+        self.uploads.flush()?;
+        self.uploads.wait()?;
+        self.ready_count = self.items.len();
+        Ok(())
+    }
+
+    /// Runs `work` unless the collector has failed, and cleans up after an error in it.
+    fn guarded<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        if self.has_failed {
+            return Err(Error::already_failed());
+        }
+        let result = work(self);
+        if let Err(error) = &result {
+            self.clean_up_after(error);
+        }
+        result
+    }
+
+    fn clean_up_after(&mut self, error: &Error) {
+        let has_lost_nothing = matches!(
+            error.kind(),
+            ErrorKind::Io(_) | ErrorKind::PoolExhausted { .. }
+        );
+        if error.is_recoverable() {
+            // The decoder passes over the rest of this message, so drop what there is of it.
+            self.uploads.abandon();
+            self.incoming = None;
+            self.items.clear();
+            self.message = None;
+        } else if !has_lost_nothing {
+            self.has_failed = true;
+            self.uploads.abandon();
+        }
+    }
+}
+
+impl<D: Device> Drop for Collector<D> {
+    fn drop(&mut self) {
+        self.uploads.abandon();
+    }
+}
+
+fn missed_an_event() -> Error {
+    ErrorKind::Misuse("the collector was not given every event of its message").into()
+}

@@ -1,0 +1,51 @@
+//! The two kinds of input that a collector takes, behind one trait: bytes that the caller pushes,
+//! and a reader that the collector pulls from.
+
+use std::io::Read;
+
+use varwire_core::{Bytes, Decoder, Event, Result};
+use varwire_io::Reader;
+
+/// A decoder together with its input.
+pub(super) trait Source {
+    /// Whether asking for more can block. If it cannot, the collector decodes all that there is
+    /// before it yields a variable, so that small variables share a slot.
+    const CAN_BLOCK: bool;
+
+    /// The next event, or `None` if the input has run out.
+    fn next_event(&mut self) -> Result<Option<Event>>;
+
+    /// Decodes values into the start of `window`, and returns how many bytes that filled. Zero
+    /// means that the input has run out.
+    fn fill(&mut self, window: &mut [u8]) -> Result<usize>;
+}
+
+/// Input that is already in memory.
+pub(super) struct Pushed<'a, T> {
+    pub(super) decoder: &'a mut T,
+    pub(super) input: &'a mut Bytes,
+}
+
+impl<T: Decoder> Source for Pushed<'_, T> {
+    const CAN_BLOCK: bool = false;
+
+    fn next_event(&mut self) -> Result<Option<Event>> {
+        self.decoder.next_event(self.input)
+    }
+
+    fn fill(&mut self, window: &mut [u8]) -> Result<usize> {
+        self.decoder.fill(self.input, window)
+    }
+}
+
+impl<R: Read, T: Decoder> Source for Reader<R, T> {
+    const CAN_BLOCK: bool = true;
+
+    fn next_event(&mut self) -> Result<Option<Event>> {
+        self.read_event()
+    }
+
+    fn fill(&mut self, window: &mut [u8]) -> Result<usize> {
+        self.read_values(window)
+    }
+}
