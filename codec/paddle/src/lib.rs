@@ -1,8 +1,12 @@
 //! PaddlePaddle's wire format, byte for byte.
 //!
+//! Paddle sends a message in two parts. The *header* is a protobuf message that describes the
+//! variables, and the *attachment* holds their raw values. Over TCP both travel in a frame of brpc,
+//! the RPC framework that Paddle is built on.
+//!
 //! - [`brpc`] is what a Paddle process sends over TCP.
 //! - [`pipeline`] makes requests that a stock Paddle server survives. Start there to call one.
-//! - [`parts`] is the header and attachment inside that, for a transport with its own framing.
+//! - [`parts`] is the header and the attachment alone, for a transport with its own framing.
 //! - [`saved`] is what Paddle writes to parameter files.
 //!
 //! ```
@@ -24,6 +28,8 @@ mod dtype;
 mod header;
 mod options;
 mod proto;
+mod rules;
+mod tensor_desc;
 
 pub mod brpc;
 pub mod parts;

@@ -1,9 +1,13 @@
 //! Requests that a stage of a stock Paddle pipeline survives.
 //!
+//! A pipeline splits a model into *stages*, each in a process of its own, and passes small batches
+//! of data, the *microbatches*, from stage to stage.
+//!
 //! Paddle's own server, `heter_listen_and_serv`, never reports a fault: the process dies. Make each
-//! request to it with [`request`], and send that with [`brpc::Encoder::new`](crate::brpc::Encoder::new).
-//! Its reply only acknowledges the call. Results come later, as a call to the stage before or after
-//! it, and **an error reply to such a call aborts the stage**.
+//! request to it with [`request`], and send that with
+//! [`brpc::Encoder::new`](crate::brpc::Encoder::new). Its reply only acknowledges the call. Results
+//! come later, as a call to the stage before or after it, and **an error reply to such a call
+//! aborts the stage**.
 //!
 //! ```
 //! use varwire_core::{Message, Variable};
@@ -34,15 +38,15 @@ const MAX_MICROBATCH_ID: u32 = 1 << 24;
 /// is above 2^24.
 pub fn request(message: Message, microbatch_id: u32) -> Result<Message> {
     if message.envelope().name.is_empty() {
-        return Err(Error::unrepresentable(
-            "a Paddle stage aborts on a message without a name",
-        ));
+        let reason = "a Paddle stage aborts on a message without a name";
+        return Err(Error::unrepresentable(reason));
     }
     if microbatch_id > MAX_MICROBATCH_ID {
         return Err(Error::unrepresentable(format_args!(
             "a microbatch id is at most {MAX_MICROBATCH_ID}, since it travels as an f32"
         )));
     }
+
     let (envelope, variables) = message.into_parts();
     let mut request = Message::from(envelope);
     for (name, variable) in variables {
@@ -50,16 +54,14 @@ pub fn request(message: Message, microbatch_id: u32) -> Result<Message> {
             request.push(name, variable)?;
         }
     }
-    request.push(
-        MICROBATCH_ID,
-        Variable::dense(&[1], vec![microbatch_id as f32])?,
-    )?;
+    let id_variable = Variable::dense(&[1], vec![microbatch_id as f32])?;
+    request.push(MICROBATCH_ID, id_variable)?;
 
-    for name in &request.envelope().recv {
-        if request.get(name).is_none() {
+    for asked_name in &request.envelope().recv {
+        if request.get(asked_name).is_none() {
             let reason =
                 "a Paddle stage crashes when asked for a variable that the message does not carry";
-            return Err(Error::unrepresentable(reason).in_variable(name));
+            return Err(Error::unrepresentable(reason).in_variable(asked_name));
         }
     }
     Ok(request)

@@ -1,4 +1,9 @@
-//! The fields that varwire adds for dist tensors, which stock Paddle passes over.
+//! The fields that varwire adds to a header for dist tensors. Stock Paddle passes over them.
+//!
+//! A dist tensor is the shard that one process holds of a global tensor. The processes form a grid,
+//! the *mesh*, and a *placement* for each axis of the mesh says how the tensor is spread along it.
+//! A header lists each mesh once, and a variable's `Dist` message refers to one by its position.
+//! `format-spec/dist.md` specifies both.
 
 use varwire_core::codes::WireCode;
 use varwire_core::dist::{DistFields, Meshes, PlacementFields};
@@ -6,133 +11,140 @@ use varwire_core::format::non_negative;
 use varwire_core::memory::try_reserve;
 use varwire_core::{Description, Dist, Layout, Limits, Mesh, Placement, Result, check_limit};
 
-use super::read::name;
-use crate::proto::{Field, Sink};
+use super::schema;
+use crate::proto::{Field, Fields, Sink};
 
-/// Field numbers of `Mesh`.
-mod mesh {
-    pub(super) const SHAPE: u32 = 1;
-    pub(super) const PROCESS_IDS: u32 = 2;
-    pub(super) const AXIS_NAMES: u32 = 3;
-}
-
-const MESH: u32 = 1;
-const PLACEMENTS: u32 = 2;
-const SPLIT_RULE: u32 = 3;
-const GLOBAL_SHAPE: u32 = 4;
-const RANK: u32 = 5;
-const LAYOUT: u32 = 6;
-
-pub(super) fn read_mesh(message: &Field<'_>, meshes: &mut Meshes, limits: &Limits) -> Result<()> {
-    let (mut fields, mut shape, mut ids, mut names) =
-        (message.message()?, Vec::new(), Vec::new(), Vec::new());
-    while let Some(field) = fields.next()? {
-        match field.number {
-            mesh::SHAPE => read_dims(&field, &mut shape, limits)?,
-            mesh::PROCESS_IDS => field.each_integer(|id| {
-                meshes.check_room(ids.len() + 1, limits)?;
-                try_reserve(&mut ids, 1)?;
-                ids.push(id as u64);
-                Ok(())
-            })?,
-            mesh::AXIS_NAMES => {
-                check_limit!(limits, max_rank, names.len() + 1)?;
-                names.push(name(&field, limits)?);
-            }
-            _ => {}
-        }
-    }
-    meshes.push(Mesh::new(&shape, ids, names)?, limits)
-}
-
-pub(super) fn mesh_fields(found: &Mesh, sink: &mut impl Sink) -> Result<()> {
-    sink.integers(mesh::SHAPE, found.shape());
-    sink.integers(mesh::PROCESS_IDS, found.process_ids());
-    found
-        .axis_names()
-        .iter()
-        .for_each(|name| sink.bytes(mesh::AXIS_NAMES, name.as_bytes()));
-    Ok(())
-}
-
+/// Reads a variable's `Dist` message, and returns the variable as that dist tensor. `shard` has its
+/// dtype and its local shape.
 pub(super) fn read(
-    message: &Field<'_>,
-    local: Description,
+    dist_field: &Field<'_>,
+    shard: Description,
     meshes: &Meshes,
     limits: &Limits,
 ) -> Result<Description> {
-    let (mut fields, mut dist, mut layout) =
-        (message.message()?, DistFields::default(), Layout::default());
-    while let Some(field) = fields.next()? {
+    let mut dist = DistFields::default();
+    let mut layout = Layout::default();
+
+    let mut message = dist_field.message()?;
+    while let Some(field) = message.next()? {
         match field.number {
-            MESH => dist.mesh = field.int64()? as u64,
-            PLACEMENTS => {
+            schema::dist::MESH => dist.mesh = field.uint64()?,
+            schema::dist::PLACEMENTS => {
                 check_limit!(limits, max_rank, dist.placements.len() + 1)?;
-                dist.placements.push(read_placement(&field)?);
+                dist.placements.push(read_placement(field.message()?)?);
             }
-            SPLIT_RULE => dist.split_rule = field.int64()? as u64,
-            GLOBAL_SHAPE => read_dims(&field, &mut dist.global_shape, limits)?,
-            RANK => dist.rank = non_negative("rank", field.int64()?)?,
-            LAYOUT => layout = Layout::from_code(field.int64()? as u64)?,
+            schema::dist::SPLIT_RULE => dist.split_rule = field.uint64()?,
+            schema::dist::GLOBAL_SHAPE => read_dims(&field, &mut dist.global_shape, limits)?,
+            schema::dist::RANK => dist.rank = non_negative("rank", field.int64()?)?,
+            schema::dist::LAYOUT => layout = Layout::from_code(field.uint64()?)?,
             _ => {}
         }
     }
-    meshes.describe(local.with_layout(layout), &dist)
+    meshes.describe(shard.with_layout(layout), &dist)
 }
 
-pub(super) fn fields(
+/// Writes the fields of a variable's `Dist` message. Its mesh must be one of `meshes`.
+pub(super) fn write(
     dist: &Dist,
     layout: Layout,
     meshes: &Meshes,
     sink: &mut impl Sink,
 ) -> Result<()> {
     let sharding = dist.sharding();
-    sink.integer(MESH, meshes.position(sharding.mesh()));
+    sink.integer(schema::dist::MESH, meshes.position(sharding.mesh()));
     for &placement in sharding.placements() {
-        sink.message(PLACEMENTS, |sink| {
-            let fields = PlacementFields::of(placement);
-            let default = PlacementFields::default();
-            for (number, value, default) in [
-                (1, fields.kind, default.kind),
-                (2, fields.dim, default.dim),
-                (3, fields.order, default.order),
-                (4, fields.split_factor, default.split_factor),
-                (5, fields.reduction, default.reduction),
-            ] {
-                if value != default {
-                    sink.integer(number, value);
-                }
-            }
+        sink.message(schema::dist::PLACEMENTS, |sink| {
+            write_placement(placement, sink);
             Ok(())
         })?;
     }
-    sink.integer(SPLIT_RULE, sharding.split_rule().code().into());
-    sink.integers(GLOBAL_SHAPE, dist.global_shape());
-    sink.integer(RANK, dist.rank());
-    sink.integer(LAYOUT, layout.code().into());
+
+    let split_rule_code = sharding.split_rule().code();
+    sink.integer(schema::dist::SPLIT_RULE, split_rule_code.into());
+    sink.integers(schema::dist::GLOBAL_SHAPE, dist.global_shape());
+    sink.integer(schema::dist::RANK, dist.rank());
+    sink.integer(schema::dist::LAYOUT, layout.code().into());
     Ok(())
 }
 
-fn read_placement(message: &Field<'_>) -> Result<Placement> {
-    let mut fields = message.message()?;
+/// Reads a `Mesh` message, and appends it to `meshes`.
+pub(super) fn read_mesh(
+    mut message: Fields<'_>,
+    meshes: &mut Meshes,
+    limits: &Limits,
+) -> Result<()> {
+    let mut shape = Vec::new();
+    let mut process_ids = Vec::new();
+    let mut axis_names = Vec::new();
+
+    while let Some(field) = message.next()? {
+        match field.number {
+            schema::mesh::SHAPE => read_dims(&field, &mut shape, limits)?,
+            schema::mesh::PROCESS_IDS => field.each_integer(|id| {
+                meshes.check_room(process_ids.len() + 1, limits)?;
+                try_reserve(&mut process_ids, 1)?;
+                process_ids.push(id as u64);
+                Ok(())
+            })?,
+            schema::mesh::AXIS_NAMES => {
+                check_limit!(limits, max_rank, axis_names.len() + 1)?;
+                axis_names.push(field.name(limits)?);
+            }
+            _ => {}
+        }
+    }
+
+    let mesh = Mesh::new(&shape, process_ids, axis_names)?;
+    meshes.push(mesh, limits)
+}
+
+/// Writes the fields of a `Mesh` message.
+pub(super) fn write_mesh(mesh: &Mesh, sink: &mut impl Sink) {
+    sink.integers(schema::mesh::SHAPE, mesh.shape());
+    sink.integers(schema::mesh::PROCESS_IDS, mesh.process_ids());
+    for name in mesh.axis_names() {
+        sink.bytes(schema::mesh::AXIS_NAMES, name.as_bytes());
+    }
+}
+
+fn read_placement(mut message: Fields<'_>) -> Result<Placement> {
     let mut placement = PlacementFields::default();
-    while let Some(field) = fields.next()? {
-        let value = match field.number {
-            1 => &mut placement.kind,
-            2 => &mut placement.dim,
-            3 => &mut placement.order,
-            4 => &mut placement.split_factor,
-            5 => &mut placement.reduction,
-            _ => continue,
-        };
-        *value = field.int64()? as u64;
+    while let Some(field) = message.next()? {
+        match field.number {
+            schema::placement::KIND => placement.kind = field.uint64()?,
+            schema::placement::DIM => placement.dim = field.uint64()?,
+            schema::placement::ORDER => placement.order = field.uint64()?,
+            schema::placement::SPLIT_FACTOR => placement.split_factor = field.uint64()?,
+            schema::placement::REDUCTION => placement.reduction = field.uint64()?,
+            _ => {}
+        }
     }
     placement.to_placement()
 }
 
+/// Writes the fields of a `Placement` message that do not have their default value.
+fn write_placement(placement: Placement, sink: &mut impl Sink) {
+    use schema::placement::{DIM, KIND, ORDER, REDUCTION, SPLIT_FACTOR};
+
+    let mut write_unless_default = |number: u32, value: u64, default: u64| {
+        if value != default {
+            sink.integer(number, value);
+        }
+    };
+    let fields = PlacementFields::of(placement);
+    let default = PlacementFields::default();
+    write_unless_default(KIND, fields.kind, default.kind);
+    write_unless_default(DIM, fields.dim, default.dim);
+    write_unless_default(ORDER, fields.order, default.order);
+    write_unless_default(SPLIT_FACTOR, fields.split_factor, default.split_factor);
+    write_unless_default(REDUCTION, fields.reduction, default.reduction);
+}
+
+/// Appends the dims in one occurrence of a repeated field.
 fn read_dims(field: &Field<'_>, dims: &mut Vec<u64>, limits: &Limits) -> Result<()> {
     field.each_integer(|dim| {
         check_limit!(limits, max_rank, dims.len() + 1)?;
-        non_negative("dim", dim).map(|dim| dims.push(dim))
+        dims.push(non_negative("dim", dim)?);
+        Ok(())
     })
 }

@@ -1,21 +1,27 @@
-//! Parses and validates a header.
+//! Parses and validates a header, a protobuf `MultiVariableMessage`.
+//!
+//! A small message is decoded in a few hundred nanoseconds, so each move of a description counts.
+//! That is why the reader is inlined into its caller, and fills the caller's envelope.
 
 use bytes::Bytes;
 use smallvec::SmallVec;
 use varwire_core::dist::Meshes;
-use varwire_core::format::{check_count, check_distinct, non_negative};
+use varwire_core::format::{check_count, check_distinct};
 use varwire_core::memory::{ITEM_LEN, check_headroom, try_reserve, try_with_capacity};
-use varwire_core::throttle::{PARSED_TEXT_LEN, PARSED_VARIABLE_LEN};
-use varwire_core::{
-    Description, Envelope, Error, ErrorKind, Limits, Lod, Name, Result, check_limit,
-};
+use varwire_core::{Description, Envelope, Error, ErrorKind, Limits, Name, Result, check_limit};
 
-use super::{LOD_TENSOR, SELECTED_ROWS, dist, multi, variable};
+use super::dist;
+use super::schema::multi_variable_message;
+use super::variable::{Index, VariableFields};
+use crate::DecodeOptions;
 use crate::proto::{Field, Fields};
-use crate::{DecodeOptions, dtype};
+use crate::rules::attach_lod;
 
-/// Reads the header that starts at `offset` into `envelope`, and returns its variables.
-/// Row ids are slices of `header`.
+/// An error quotes at most this much of a name whose length has not been checked.
+const MAX_QUOTED_LEN: usize = 256;
+
+/// Reads the header that starts at `offset` of the input into `envelope`, and returns its
+/// variables. Their row ids are slices of `header`.
 #[inline(always)]
 pub(crate) fn read(
     header: &Bytes,
@@ -23,147 +29,84 @@ pub(crate) fn read(
     options: &DecodeOptions,
     envelope: &mut Envelope,
 ) -> Result<Vec<(Name, Description)>> {
-    check_limit!(options.limits, max_header_len, header.len()).map_err(|error| error.at(offset))?;
+    let at_header = |error: Error| error.at(offset);
+    check_limit!(options.limits, max_header_len, header.len()).map_err(at_header)?;
+
     let mut reader = Reader {
         header,
         options,
         envelope,
-        named: false,
-        listed: SmallVec::new(),
+        has_message_name: false,
+        listed_names: SmallVec::new(),
         variables: Vec::new(),
         values_len: 0,
         indexes_len: 0,
-        dists: None,
+        pending_dists: None,
     };
     let mut fields = Fields::new(header, offset);
     while let Some(field) = fields.next()? {
-        reader
-            .field(&field)
-            .map_err(|error| error.at(field.offset))?;
+        let at_field = |error: Error| error.at(field.offset);
+        reader.read_field(&field).map_err(at_field)?;
     }
-    reader.check().map_err(|error| error.at(offset))?;
-    if let Some(dists) = reader.dists {
-        dists.resolve(&mut reader.variables, &options.limits)?;
+
+    reader.check_names().map_err(at_header)?;
+    if let Some(pending_dists) = reader.pending_dists {
+        pending_dists.resolve(&mut reader.variables, &options.limits)?;
     }
     Ok(reader.variables)
 }
 
-/// The most memory that [`read`] takes for a header, found without allocating.
-pub(crate) fn parsed_len(header: &[u8]) -> u64 {
-    let mut len = 0;
-    // Whatever is invalid fails in `read` before it has taken anything.
-    let mut fields = Fields::new(header, 0);
-    while let Ok(Some(field)) = fields.next() {
-        let field_len = field.bytes().map_or(0, |bytes| bytes.len() as u64);
-        len += match field.number {
-            multi::VAR_MESSAGES => PARSED_VARIABLE_LEN + parsed_variable_len(&field),
-            // A process id of one byte becomes eight, and eight more in the mesh's index.
-            multi::MESHES => PARSED_VARIABLE_LEN + 16 * field_len,
-            _ => PARSED_TEXT_LEN + field_len,
-        };
-    }
-    len
-}
-
-fn parsed_variable_len(message: &Field<'_>) -> u64 {
-    let Ok(mut fields) = message.message() else {
-        return 0;
-    };
-    let mut len = 0;
-    while let Ok(Some(field)) = fields.next() {
-        let field_len = field.bytes().map_or(1, |bytes| bytes.len() as u64);
-        len += match field.number {
-            // Row ids stay where they are.
-            variable::DATA => 0,
-            variable::VARNAME => field_len,
-            // A number of one byte becomes eight, and a placement of two takes sixteen.
-            variable::LOD | variable::DIST => ITEM_LEN + 8 * field_len,
-            _ => 8 * field_len,
-        };
-    }
-    len
-}
-
-/// Meshes can come after the variables that refer to them, so those wait for the header's end.
-#[derive(Default)]
-struct Dists<'a> {
-    meshes: Meshes,
-    /// The position of each variable that has a `dist` field, and that field.
-    fields: Vec<(usize, Field<'a>)>,
-}
-
-impl Dists<'_> {
-    fn resolve(&self, variables: &mut [(Name, Description)], limits: &Limits) -> Result<()> {
-        for (position, field) in &self.fields {
-            let (name, description) = &mut variables[*position];
-            check_headroom(ITEM_LEN)?;
-            *description = dist::read(field, description.clone(), &self.meshes, limits)
-                .map_err(|error| error.in_variable(name).at(field.offset))?;
-        }
-        Ok(())
-    }
-}
-
+/// What has been read of a header so far. Its fields can come in any order.
 struct Reader<'a> {
     header: &'a Bytes,
     options: &'a DecodeOptions,
     envelope: &'a mut Envelope,
-    named: bool,
-    /// `send_var_names`, with their offsets.
-    listed: SmallVec<[(&'a [u8], u64); 4]>,
+    has_message_name: bool,
+    /// The field `send_var_names`, which must repeat the names of the variables.
+    listed_names: SmallVec<[ListedName<'a>; 4]>,
     variables: Vec<(Name, Description)>,
+    /// The length of the values of all `variables`.
     values_len: u64,
+    /// The length of their LoD offsets and row ids.
     indexes_len: u64,
-    dists: Option<Box<Dists<'a>>>,
+    /// It is boxed, so that a message without dist tensors pays nothing for it.
+    pending_dists: Option<Box<PendingDists<'a>>>,
+}
+
+/// One entry of `send_var_names`.
+struct ListedName<'a> {
+    bytes: &'a [u8],
+    /// Where its field starts in the input.
+    offset: u64,
 }
 
 impl<'a> Reader<'a> {
     #[inline(always)]
-    fn field(&mut self, field: &Field<'a>) -> Result<()> {
+    fn read_field(&mut self, field: &Field<'a>) -> Result<()> {
         let limits = &self.options.limits;
         match field.number {
-            multi::MESSAGE_NAME => {
-                (self.envelope.name, self.named) = (name(field, limits)?.into(), true)
+            multi_variable_message::MESSAGE_NAME => {
+                self.envelope.name = field.name(limits)?.into();
+                self.has_message_name = true;
             }
-            multi::SEND_VAR_NAMES => {
-                check_limit!(limits, max_variables, self.listed.len() + 1)?;
-                if self.listed.len() == self.listed.capacity() {
-                    check_headroom(2 * size_of_val(&self.listed[..]) as u64)?;
-                }
-                self.listed.push((field.bytes()?, field.offset));
-            }
-            multi::RECV_VAR_NAMES => {
+            multi_variable_message::SEND_VAR_NAMES => self.read_listed_name(field)?,
+            multi_variable_message::RECV_VAR_NAMES => {
                 check_limit!(limits, max_variables, self.envelope.recv.len() + 1)?;
                 try_reserve(&mut self.envelope.recv, 1)?;
-                self.envelope.recv.push(name(field, limits)?.into());
+                self.envelope.recv.push(field.name(limits)?.into());
             }
-            multi::VAR_MESSAGES => {
-                check_limit!(limits, max_variables, self.variables.len() + 1)?;
-                if self.variables.is_empty() {
-                    self.variables = try_with_capacity(self.listed.len())?;
-                }
-                try_reserve(&mut self.variables, 1)?;
-                let mut name = None;
-                self.variable(field, &mut name)
-                    .map_err(|error| match name {
-                        Some(name) => error.in_variable(name),
-                        None => error,
-                    })?;
+            multi_variable_message::VAR_MESSAGES => self.read_variable(field)?,
+            multi_variable_message::MESHES => {
+                let pending_dists = self.pending_dists.get_or_insert_default();
+                dist::read_mesh(field.message()?, &mut pending_dists.meshes, limits)?;
             }
-            multi::DATA if !field.bytes()?.is_empty() => {
-                return Err(Error::unsupported(
-                    "a MultiVariableMessage with untyped bytes in `data`",
-                ));
+            multi_variable_message::DATA if !field.bytes()?.is_empty() => {
+                let what = "a MultiVariableMessage with untyped bytes in `data`";
+                return Err(Error::unsupported(what));
             }
-            multi::MESHES => dist::read_mesh(
-                field,
-                &mut self.dists.get_or_insert_default().meshes,
-                limits,
-            )?,
-            multi::VARS_LEN | multi::GROUP_ID => {
-                return Err(Error::unsupported(
-                    "Paddle's untyped protocol of vars_len and group_id",
-                ));
+            multi_variable_message::VARS_LEN | multi_variable_message::GROUP_ID => {
+                let what = "Paddle's untyped protocol of vars_len and group_id";
+                return Err(Error::unsupported(what));
             }
             _ => {}
         }
@@ -171,116 +114,157 @@ impl<'a> Reader<'a> {
     }
 
     #[inline(always)]
-    fn variable(&mut self, message: &Field<'a>, varname: &mut Option<&'a str>) -> Result<()> {
-        let limits = &self.options.limits;
-        let (mut kind, mut dtype, mut lod_level, mut height) = (LOD_TENSOR, 0, 0, 0);
-        let (mut shape, mut levels, mut ids) = (SmallVec::<[u64; 8]>::new(), Vec::new(), &[][..]);
-        let (mut fields, mut is_dist) = (message.message()?, false);
-        while let Some(field) = fields.next()? {
-            match field.number {
-                variable::VARNAME => *varname = Some(name(&field, limits)?),
-                variable::TYPE => kind = field.int64()?,
-                variable::DATA_TYPE => dtype = field.int64()?,
-                variable::DIMS => field.each_integer(|dim| {
-                    check_limit!(limits, max_rank, shape.len() + 1)?;
-                    shape.push(non_negative("dim", dim)?);
-                    Ok(())
-                })?,
-                variable::LOD_LEVEL => lod_level = non_negative("lod_level", field.int64()?)?,
-                variable::LOD => {
-                    check_limit!(limits, max_lod_levels, levels.len() + 1)?;
-                    levels.push(field.message()?.into_integers()?);
-                }
-                variable::SLR_HEIGHT => height = non_negative("height", field.int64()?)?,
-                variable::DATA => ids = field.bytes()?,
-                variable::DIST => {
-                    let (dists, position) = (
-                        &mut self.dists.get_or_insert_default().fields,
-                        self.variables.len(),
-                    );
-                    if std::mem::replace(&mut is_dist, true) {
-                        return Err(
-                            Error::malformed("the field dist is given twice").at(field.offset)
-                        );
-                    }
-                    try_reserve(dists, 1)?;
-                    dists.push((position, field));
-                }
-                _ => {}
-            }
+    fn read_listed_name(&mut self, field: &Field<'a>) -> Result<()> {
+        let names = &mut self.listed_names;
+        check_limit!(self.options.limits, max_variables, names.len() + 1)?;
+
+        // A full `SmallVec` doubles, and would abort if there were no memory for that.
+        if names.len() == names.capacity() {
+            check_headroom(2 * size_of_val(names.as_slice()) as u64)?;
         }
-        let name = varname.ok_or_else(|| Error::from(ErrorKind::MissingField("varname")))?;
-        check_count("LoD levels", levels.len() as u64, "lod_level", lod_level)?;
-        let plain = Description::new(dtype::from_code(dtype)?, &shape)?;
+        names.push(ListedName {
+            bytes: field.bytes()?,
+            offset: field.offset,
+        });
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn read_variable(&mut self, field: &Field<'a>) -> Result<()> {
+        check_limit!(self.options.limits, max_variables, self.variables.len() + 1)?;
+
+        // Paddle writes the list of names first, so that says how many variables will come.
+        if self.variables.is_empty() {
+            self.variables = try_with_capacity(self.listed_names.len())?;
+        }
+        try_reserve(&mut self.variables, 1)?;
+
+        let mut variable = VariableFields::default();
+        let outcome = self.push_variable(field, &mut variable);
+        outcome.map_err(|error| match variable.name {
+            Some(name) => error.in_variable(name),
+            None => error,
+        })
+    }
+
+    /// Reads `field` into `variable`, checks it, and appends its description. The caller owns
+    /// `variable`, so that it can put the name into an error.
+    #[inline(always)]
+    fn push_variable(
+        &mut self,
+        field: &Field<'a>,
+        variable: &mut VariableFields<'a>,
+    ) -> Result<()> {
+        let limits = &self.options.limits;
+        variable.read(field.message()?, limits)?;
+        let Some(name) = variable.name else {
+            return Err(ErrorKind::MissingField("varname").into());
+        };
+        variable.check_lod_level_count()?;
+
+        let plain = variable.plain_description()?;
         self.values_len = self.values_len.saturating_add(plain.byte_len());
         check_limit!(limits, max_values_len, self.values_len)?;
-        let description = match kind {
-            _ if is_dist && (kind != LOD_TENSOR || lod_level > 0) => {
-                return Err(Error::malformed("a dist tensor has LoD or row ids"));
+
+        let description = match variable.index()? {
+            Index::None => plain,
+            Index::Lod => {
+                let levels = std::mem::take(&mut variable.lod_levels);
+                attach_lod(plain, levels, self.options)?
             }
-            LOD_TENSOR if height != 0 || !ids.is_empty() => {
-                return Err(Error::malformed("a LoD tensor has a height or row ids"));
-            }
-            LOD_TENSOR if levels.is_empty() => plain,
-            LOD_TENSOR => lod_of(plain, levels, self.options)?,
-            SELECTED_ROWS if !levels.is_empty() => {
-                return Err(Error::malformed("selected rows have LoD"));
-            }
-            SELECTED_ROWS => plain.with_rows(height, self.header.slice_ref(ids).into())?,
-            code => {
-                return Err(ErrorKind::UnknownCode {
-                    what: "variable type",
-                    code,
-                }
-                .into());
+            Index::RowIds => {
+                let row_ids = self.header.slice_ref(variable.row_ids);
+                plain.with_rows(variable.height, row_ids.into())?
             }
         };
         self.indexes_len += description.index_len();
         check_limit!(limits, max_index_len, self.indexes_len)?;
+
+        if let Some(dist_field) = variable.dist {
+            let pending_dists = self.pending_dists.get_or_insert_default();
+            pending_dists.push(self.variables.len(), dist_field)?;
+        }
         self.variables.push((name.into(), description));
         Ok(())
     }
 
-    fn check(&self) -> Result<()> {
-        if !self.named {
+    /// Fails unless the message has a name, and its variables have the listed names, each once.
+    fn check_names(&self) -> Result<()> {
+        if !self.has_message_name {
             return Err(ErrorKind::MissingField("message_name").into());
         }
-        for ((name, _), &(listed, offset)) in self.variables.iter().zip(&self.listed) {
-            if name.as_bytes() != listed {
-                let listed = String::from_utf8_lossy(&listed[..listed.len().min(256)]).into();
-                return Err(Error::from(ErrorKind::NameMismatch { listed })
-                    .in_variable(name)
-                    .at(offset));
+
+        for ((name, _), listed) in self.variables.iter().zip(&self.listed_names) {
+            if name.as_bytes() != listed.bytes {
+                return Err(listed.mismatch().in_variable(name));
             }
         }
-        let (found, expected) = (self.variables.len(), self.listed.len());
-        check_count("variables", found as u64, "send_var_names", expected as u64).map_err(
-            |error| match self.listed.get(found) {
-                Some(&(absent, at)) => error.in_variable(&String::from_utf8_lossy(absent)).at(at),
-                None => error.in_variable(&self.variables[expected].0),
-            },
-        )?;
-        check_distinct(&self.variables, |index| Some(self.listed[index].1))
+
+        let variable_count = self.variables.len() as u64;
+        let listed_count = self.listed_names.len() as u64;
+        check_count("variables", variable_count, "send_var_names", listed_count)
+            .map_err(|error| self.blame_first_unpaired(error))?;
+
+        check_distinct(&self.variables, |index| {
+            Some(self.listed_names[index].offset)
+        })
+    }
+
+    /// Points `error` at the first listed name without a variable, or the first variable that is
+    /// not listed.
+    #[cold]
+    fn blame_first_unpaired(&self, error: Error) -> Error {
+        debug_assert_ne!(self.variables.len(), self.listed_names.len());
+        if let Some(listed) = self.listed_names.get(self.variables.len()) {
+            let name = String::from_utf8_lossy(listed.bytes);
+            return error.in_variable(&name).at(listed.offset);
+        }
+        let (name, _) = &self.variables[self.listed_names.len()];
+        error.in_variable(name)
     }
 }
 
-/// Lays `levels` over a tensor, or drops them if they are invalid and the options say so.
-pub(crate) fn lod_of(
-    plain: Description,
-    levels: Vec<Vec<u64>>,
-    options: &DecodeOptions,
-) -> Result<Description> {
-    match Lod::new(levels).and_then(|lod| plain.clone().with_lod(lod)) {
-        Err(_) if options.drop_invalid_lod => Ok(plain),
-        result => result,
+impl ListedName<'_> {
+    /// The error for a variable that has another name than this.
+    #[cold]
+    fn mismatch(&self) -> Error {
+        let quoted_len = self.bytes.len().min(MAX_QUOTED_LEN);
+        let listed = String::from_utf8_lossy(&self.bytes[..quoted_len]).into_owned();
+        Error::from(ErrorKind::NameMismatch { listed }).at(self.offset)
     }
 }
 
-/// Checks a name, and that there is memory for it and for what it names.
-#[inline]
-pub(crate) fn name<'a>(field: &Field<'a>, limits: &Limits) -> Result<&'a str> {
-    let len = field.bytes()?.len() as u64;
-    check_limit!(limits, max_name_len, len)?;
-    check_headroom(ITEM_LEN + len)?;
-    field.string()
+/// The dist tensors of a header. A mesh can come after the variables that refer to it, so their
+/// `dist` fields are read only at the header's end.
+#[derive(Default)]
+struct PendingDists<'a> {
+    meshes: Meshes,
+    dists: Vec<PendingDist<'a>>,
+}
+
+struct PendingDist<'a> {
+    variable_index: usize,
+    field: Field<'a>,
+}
+
+impl<'a> PendingDists<'a> {
+    fn push(&mut self, variable_index: usize, field: Field<'a>) -> Result<()> {
+        try_reserve(&mut self.dists, 1)?;
+        self.dists.push(PendingDist {
+            variable_index,
+            field,
+        });
+        Ok(())
+    }
+
+    /// Turns the descriptions of these variables, which are plain so far, into dist tensors.
+    fn resolve(&self, variables: &mut [(Name, Description)], limits: &Limits) -> Result<()> {
+        for pending in &self.dists {
+            let (name, description) = &mut variables[pending.variable_index];
+            check_headroom(ITEM_LEN)?;
+            *description = dist::read(&pending.field, description.clone(), &self.meshes, limits)
+                .map_err(|error| error.in_variable(name).at(pending.field.offset))?;
+        }
+        Ok(())
+    }
 }

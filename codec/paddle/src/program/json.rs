@@ -1,10 +1,28 @@
-//! The JSON program of Paddle 3. Only the ops whose values can be saved are parsed beyond their syntax.
+//! Finds the parameters in the JSON program of Paddle 3.
+//!
+//! A program has regions, a region has blocks, and a block has operations, or *ops*. Paddle saves
+//! the results of two kinds of op, where those are marked as persistable. Only such ops are parsed
+//! beyond their syntax: everything else stays a [`RawValue`], an unparsed slice of the text.
+//!
+//! Paddle shortens its keys to a letter or two. The structs below give them their full names.
+
+use std::fmt;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use varwire_core::{DType, Error, Result};
 
-use super::List;
+use super::list::ParameterList;
+
+// The tags of the two kinds of op whose results can be saved.
+const PARAMETER_OP: &str = "p";
+const DATA_OP: &str = "1.data";
+
+// Positions in the lists whose items have no names.
+const PARAMETER_NAME_INDEX: usize = 3;
+const PERSISTABLE_INDEX: usize = 0;
+const DTYPE_INDEX: usize = 0;
+const DIMS_INDEX: usize = 1;
 
 #[derive(Deserialize)]
 struct File<'a> {
@@ -30,136 +48,152 @@ struct Block<'a> {
     ops: Vec<&'a RawValue>,
 }
 
+/// An op or a type, of which only the tag is read that says what kind it is.
 #[derive(Deserialize)]
 struct Tagged {
     #[serde(rename = "#")]
     tag: String,
 }
 
-/// A `"p"` op, which lists its attributes by position.
+/// An op that yields a parameter. It lists its attributes by position.
 #[derive(Deserialize)]
-#[serde(rename_all = "UPPERCASE")]
 struct ParameterOp<'a> {
-    /// The fourth is its name.
-    #[serde(borrow)]
-    a: Vec<&'a RawValue>,
-    #[serde(borrow)]
-    o: Output<'a>,
-    /// Whether it is persistable, then other flags. A program can be saved without them.
-    #[serde(borrow, default)]
-    oa: Vec<&'a RawValue>,
+    #[serde(rename = "A", borrow)]
+    attributes: Vec<&'a RawValue>,
+    #[serde(rename = "O", borrow)]
+    output: Output<'a>,
+    /// Flags of the result. A program can be saved without them.
+    #[serde(rename = "OA", borrow, default)]
+    output_attributes: Vec<&'a RawValue>,
 }
 
-/// A `"1.data"` op, which names its attributes.
+/// An op that yields an input of the program, or a saved value. It names its attributes.
 #[derive(Deserialize)]
-#[serde(rename_all = "UPPERCASE")]
 struct DataOp<'a> {
-    #[serde(borrow, default)]
-    a: Vec<Attribute<'a>>,
-    #[serde(borrow, default)]
-    o: Vec<Output<'a>>,
-    #[serde(borrow, default)]
-    oa: Vec<Attribute<'a>>,
+    #[serde(rename = "A", borrow, default)]
+    attributes: Vec<Attribute<'a>>,
+    #[serde(rename = "O", borrow, default)]
+    outputs: Vec<Output<'a>>,
+    #[serde(rename = "OA", borrow, default)]
+    output_attributes: Vec<Attribute<'a>>,
 }
 
 #[derive(Deserialize)]
-#[serde(rename_all = "UPPERCASE")]
 struct Attribute<'a> {
-    n: String,
-    #[serde(borrow)]
-    at: &'a RawValue,
+    #[serde(rename = "N")]
+    name: String,
+    /// A [`Typed`] value.
+    #[serde(rename = "AT", borrow)]
+    value: &'a RawValue,
 }
 
-/// An attribute's value, beside its type.
+/// An attribute's value. The tag of its type stands beside it, and is not read.
 #[derive(Deserialize)]
-#[serde(rename_all = "UPPERCASE")]
 struct Typed<T> {
-    d: T,
+    #[serde(rename = "D")]
+    data: T,
 }
 
+/// A result of an op.
 #[derive(Deserialize)]
-#[serde(rename_all = "UPPERCASE")]
 struct Output<'a> {
-    #[serde(borrow)]
-    tt: TensorType<'a>,
+    #[serde(rename = "TT", borrow)]
+    tensor_type: TensorType<'a>,
 }
 
 #[derive(Deserialize)]
-#[serde(rename_all = "UPPERCASE")]
 struct TensorType<'a> {
-    #[serde(borrow, default)]
-    d: Vec<&'a RawValue>,
+    /// For a dense tensor, this starts with the dtype and the dims.
+    #[serde(rename = "D", borrow, default)]
+    data: Vec<&'a RawValue>,
 }
 
-pub(super) fn read(program: &[u8], list: &mut List<'_>) -> Result<()> {
+/// Appends the parameters of `program` to `list`.
+pub(super) fn read(program: &[u8], list: &mut ParameterList<'_>) -> Result<()> {
     let file: File<'_> = serde_json::from_slice(program).map_err(invalid)?;
-    let blocks = file
-        .program
-        .regions
-        .iter()
-        .flat_map(|region| &region.blocks);
-    // Paddle saves the results of these two kinds of op, where they are persistable.
-    for op in blocks.flat_map(|block| &block.ops) {
-        match parse::<Tagged>(op)?.tag.as_str() {
-            "p" => read_parameter(&parse(op)?, list)?,
-            "1.data" => read_data(&parse(op)?, list)?,
-            _ => {}
+    for region in &file.program.regions {
+        for block in &region.blocks {
+            for op in &block.ops {
+                read_op(op, list)?;
+            }
         }
     }
     Ok(())
 }
 
-fn read_parameter(op: &ParameterOp<'_>, list: &mut List<'_>) -> Result<()> {
-    if op
-        .oa
-        .first()
-        .is_some_and(|is_persistable| matches!(is_persistable.get(), "0" | "false"))
+fn read_op(op: &RawValue, list: &mut ParameterList<'_>) -> Result<()> {
+    let Tagged { tag } = parse(op)?;
+    match tag.as_str() {
+        PARAMETER_OP => read_parameter_op(&parse(op)?, list),
+        DATA_OP => read_data_op(&parse(op)?, list),
+        _ => Ok(()),
+    }
+}
+
+/// Appends the op's result, unless the op says that it is not persistable.
+fn read_parameter_op(op: &ParameterOp<'_>, list: &mut ParameterList<'_>) -> Result<()> {
+    if let Some(persistable) = op.output_attributes.get(PERSISTABLE_INDEX)
+        && matches!(persistable.get(), "0" | "false")
     {
         return Ok(());
     }
-    let name: String = parse(
-        op.a.get(3)
-            .ok_or_else(|| invalid("a parameter has no name"))?,
-    )?;
-    push(&name, Some(&op.o), list)
+
+    let Some(name) = op.attributes.get(PARAMETER_NAME_INDEX) else {
+        return Err(invalid("a parameter has no name"));
+    };
+    let name: String = parse(name)?;
+    list.push(&name, op.output.dtype(), op.output.dims())
 }
 
-fn read_data(op: &DataOp<'_>, list: &mut List<'_>) -> Result<()> {
-    let Some(flags) = op.oa.iter().find(|attribute| attribute.n == "persistable") else {
+/// Appends the op's result, if the op says that it is persistable.
+fn read_data_op(op: &DataOp<'_>, list: &mut ParameterList<'_>) -> Result<()> {
+    let Some(flags) = find_attribute(&op.output_attributes, "persistable") else {
         return Ok(());
     };
     // There is a flag for each result, and this op has one result.
-    let flags: Typed<Vec<Typed<bool>>> = parse(flags.at)?;
-    if !flags
-        .d
-        .first()
-        .is_some_and(|is_persistable| is_persistable.d)
-    {
+    let flags: Typed<Vec<Typed<bool>>> = parse(flags)?;
+    let is_persistable = flags.data.first().is_some_and(|flag| flag.data);
+    if !is_persistable {
         return Ok(());
     }
-    let name = op.a.iter().find(|attribute| attribute.n == "name");
-    let name: Typed<String> = parse(name.ok_or_else(|| invalid("a saved value has no name"))?.at)?;
-    push(&name.d, op.o.first(), list)
+
+    let Some(name) = find_attribute(&op.attributes, "name") else {
+        return Err(invalid("a saved value has no name"));
+    };
+    let name: Typed<String> = parse(name)?;
+    match op.outputs.first() {
+        Some(output) => list.push(&name.data, output.dtype(), output.dims()),
+        None => list.push(&name.data, None, None),
+    }
 }
 
-fn push(name: &str, output: Option<&Output<'_>>, list: &mut List<'_>) -> Result<()> {
-    // Other types than dense tensors are laid out differently, and go unchecked.
-    let fields = output.map_or(&[][..], |output| &output.tt.d);
-    let dtype = fields
-        .first()
-        .and_then(|dtype| dtype_of(&parse::<Tagged>(dtype).ok()?.tag));
-    let dims = fields.get(1).and_then(|dims| parse(dims).ok());
-    list.push(name, dtype, dims)
+/// The value of the attribute that has this `name`.
+fn find_attribute<'a>(attributes: &[Attribute<'a>], name: &str) -> Option<&'a RawValue> {
+    let attribute = attributes.iter().find(|attribute| attribute.name == name)?;
+    Some(attribute.value)
 }
 
-fn dtype_of(tag: &str) -> Option<DType> {
-    match tag.strip_prefix("0.t_")? {
-        "ui8" => Some(DType::U8),
-        "f8e4m3fn" => Some(DType::F8E4M3),
-        name => DType::ALL
-            .iter()
-            .copied()
-            .find(|dtype| dtype.name() == name),
+// Other types than dense tensors are laid out differently. For those these give `None`, and the
+// record goes unchecked.
+impl Output<'_> {
+    fn dtype(&self) -> Option<DType> {
+        let element_type = self.tensor_type.data.get(DTYPE_INDEX)?;
+        let Tagged { tag } = parse(element_type).ok()?;
+
+        // Paddle's names for dtypes are ours, but for two.
+        match tag.strip_prefix("0.t_")? {
+            "ui8" => Some(DType::U8),
+            "f8e4m3fn" => Some(DType::F8E4M3),
+            name => DType::ALL
+                .iter()
+                .copied()
+                .find(|dtype| dtype.name() == name),
+        }
+    }
+
+    fn dims(&self) -> Option<Vec<i64>> {
+        let dims = self.tensor_type.data.get(DIMS_INDEX)?;
+        parse(dims).ok()
     }
 }
 
@@ -167,9 +201,8 @@ fn parse<'a, T: Deserialize<'a>>(json: &'a RawValue) -> Result<T> {
     serde_json::from_str(json.get()).map_err(invalid)
 }
 
-fn invalid(reason: impl std::fmt::Display) -> varwire_core::Error {
-    Error::malformed(format_args!(
-        "invalid JSON program: {:.200}",
-        reason.to_string()
-    ))
+fn invalid(reason: impl fmt::Display) -> Error {
+    // serde can quote a string of the input, however long, so the reason is cut to 200 characters.
+    let reason = reason.to_string();
+    Error::malformed(format_args!("invalid JSON program: {reason:.200}"))
 }
