@@ -4,49 +4,69 @@ use std::io;
 use std::net::{Ipv6Addr, SocketAddr, ToSocketAddrs};
 
 /// The addresses of `host:port`, where the host is a name, an IPv4 address, or an IPv6 address in
-/// brackets. There is at least one. IPv4 comes first, since that is what Paddle listens on.
+/// brackets.
+///
+/// There is at least one address. IPv4 comes first, since that is what Paddle listens on.
+///
+/// # Errors
+/// Fails if `endpoint` is not of that form, or if the name has no address. The error's text says
+/// which.
 pub fn resolve(endpoint: &str) -> io::Result<Vec<SocketAddr>> {
     if let Ok(address) = endpoint.parse() {
         return Ok(vec![address]);
     }
-    let fault =
+
+    let failure =
         |kind, reason: &str| io::Error::new(kind, format!("cannot resolve {endpoint:?}: {reason}"));
-    let (host, port) = split(endpoint).map_err(|why| fault(io::ErrorKind::InvalidInput, why))?;
-    let found = (host, port).to_socket_addrs();
-    let mut addresses: Vec<_> = found
-        .map_err(|e| fault(e.kind(), &e.to_string()))?
-        .collect();
+    let host_and_port =
+        split_host_and_port(endpoint).map_err(|why| failure(io::ErrorKind::InvalidInput, why))?;
+    let mut addresses: Vec<SocketAddr> = match host_and_port.to_socket_addrs() {
+        Ok(addresses) => addresses.collect(),
+        Err(error) => return Err(failure(error.kind(), &error.to_string())),
+    };
     if addresses.is_empty() {
-        return Err(fault(io::ErrorKind::NotFound, "the name has no address"));
+        return Err(failure(io::ErrorKind::NotFound, "the name has no address"));
     }
+
+    // The sort is stable, so each family keeps the resolver's order.
     addresses.sort_by_key(SocketAddr::is_ipv6);
     Ok(addresses)
 }
 
-fn split(endpoint: &str) -> Result<(&str, u16), &'static str> {
-    const BRACKETS: &str = "write an IPv6 address in brackets before the port, as in [::1]:8000";
+/// Returns the host without brackets and the port, or else advice on how to write the endpoint.
+fn split_host_and_port(endpoint: &str) -> Result<(&str, u16), &'static str> {
+    const NO_BRACKETS: &str = "write an IPv6 address in brackets before the port, as in [::1]:8000";
+    const NO_PORT: &str = "the port is missing; write HOST:PORT";
+
     if endpoint.contains("://") {
         return Err("write HOST:PORT, without a scheme");
     }
     if endpoint.parse::<Ipv6Addr>().is_ok() {
-        return Err(BRACKETS);
+        return Err(NO_BRACKETS);
     }
-    let parts = endpoint
-        .rsplit_once(':')
-        .filter(|_| !endpoint.ends_with(']'));
-    let (host, port) = parts.ok_or("the port is missing; write HOST:PORT")?;
-    let port = port
-        .parse()
-        .map_err(|_| "the port is not a number from 0 to 65535")?;
-    match host
-        .strip_prefix('[')
-        .and_then(|host| host.strip_suffix(']'))
+    // In `[::1]` the last colon belongs to the address.
+    if endpoint.ends_with(']') {
+        return Err(NO_PORT);
+    }
+
+    let (host, port) = endpoint.rsplit_once(':').ok_or(NO_PORT)?;
+    let Ok(port) = port.parse() else {
+        return Err("the port is not a number from 0 to 65535");
+    };
+
+    if let Some(after_bracket) = host.strip_prefix('[')
+        && let Some(ipv6_address) = after_bracket.strip_suffix(']')
+        && ipv6_address.contains(':')
     {
-        Some(bracketed) if bracketed.contains(':') => Ok((bracketed, port)),
-        _ if host.is_empty() => Err("the host is missing; write HOST:PORT"),
-        _ if host.contains([':', '[', ']']) => Err(BRACKETS),
-        _ => Ok((host, port)),
+        return Ok((ipv6_address, port));
     }
+    if host.is_empty() {
+        return Err("the host is missing; write HOST:PORT");
+    }
+    if host.contains([':', '[', ']']) {
+        return Err(NO_BRACKETS);
+    }
+    Ok((host, port))
 }
 
 #[cfg(test)]
@@ -58,10 +78,9 @@ mod tests {
         for literal in ["127.0.0.1:80", "[::1]:65535"] {
             assert_eq!(resolve(literal).unwrap(), [literal.parse().unwrap()]);
         }
-        assert_eq!(
-            resolve("localhost:9").unwrap()[0],
-            "127.0.0.1:9".parse().unwrap()
-        );
+
+        let addresses = resolve("localhost:9").unwrap();
+        assert_eq!(addresses[0], "127.0.0.1:9".parse().unwrap());
     }
 
     #[test]
@@ -78,10 +97,8 @@ mod tests {
             ("nul\0:80", "NUL"),
         ] {
             let text = resolve(endpoint).unwrap_err().to_string();
-            assert!(
-                text.contains(reason) && text.contains(&format!("{endpoint:?}")),
-                "{text}"
-            );
+            assert!(text.contains(reason), "{text}");
+            assert!(text.contains(&format!("{endpoint:?}")), "{text}");
         }
     }
 }

@@ -1,106 +1,107 @@
-//! The part of a reader that does no I/O: where the next read goes, and what it yields.
+//! The logic of a reader, blocking or not: where each read goes, and what is decoded from it.
+//!
+//! Bytes take one of two paths. Most reads go into the inbox's own buffer, and are decoded from
+//! there. But when the decoder expects a long stretch of *raw* values, which are the same bytes on
+//! the wire as in memory, a *direct* read puts them straight into their tensor and saves a copy.
+//!
+//! All progress is stored in the inbox and none in local variables. So a call that is pending, times
+//! out or is dropped can be made again, and loses no bytes.
 
-use std::io;
 use std::task::{Context, Poll, ready};
 
 use bytes::{Bytes, BytesMut};
 use varwire_core::memory::check_headroom;
 use varwire_core::{Collector, Decoder, Error, Event, Item, Message, Result};
 
-use crate::budget::Claim;
+use crate::budget::{Budget, Claim, Growth, Share};
+use crate::link::{Link, Source};
+use crate::parts::ReaderParts;
 use crate::turn::{CALL_LEN, Turn};
-use crate::{Budget, Share, uninterrupted};
 
-/// The size of one buffered read.
+/// The size of the read buffer.
 pub(crate) const BUFFER_LEN: usize = 128 << 10;
 
-/// A fresh buffer is taken once less than this is left of the last.
-const MIN_READ_LEN: usize = 16 << 10;
+/// A shorter read is not worth its system call. The buffer is renewed when less than this is left
+/// of it, and fewer raw values than this are not read directly.
+pub(crate) const MIN_READ_LEN: usize = 16 << 10;
 
-/// A read straight into a tensor is this long at most, so that a checksum finds it in the cache.
+/// The longest direct read. It is short enough that the checksum finds the bytes in the cache.
 const MAX_DIRECT_LEN: usize = 512 << 10;
 
-/// One read from the source. Whenever it is pending or fails, all progress is in the inbox.
-pub(crate) trait Source {
-    fn read(&mut self, task: &mut Context<'_>, window: &mut [u8]) -> Poll<io::Result<usize>>;
-}
-
+/// The state of a reader.
 #[derive(Debug)]
 pub(crate) struct Inbox<R, D> {
-    pub(crate) source: R,
+    pub(crate) link: Link<R>,
     pub(crate) collector: Collector<D>,
-    /// Read but not yet decoded.
+    /// The part of the read buffer that has been read but not yet decoded.
     input: Bytes,
-    /// Initialised memory for the next reads.
+    /// The part of the read buffer that the next read goes into. It is already initialised.
     spare: BytesMut,
-    turn: Turn,
-    /// The memory of the current message, if that is read within a budget.
+    /// The memory of the current message, if that is being read within a budget.
     claim: Option<Claim>,
 }
 
 impl<R: Source, D: Decoder> Inbox<R, D> {
     pub(crate) fn new(source: R, decoder: D, turn: Turn) -> Self {
-        let collector = Collector::new(decoder);
         Self {
-            source,
-            collector,
+            link: Link::new(source, turn),
+            collector: Collector::new(decoder),
             input: Bytes::new(),
             spare: BytesMut::new(),
-            turn,
             claim: None,
         }
     }
 
-    pub(crate) fn message(&mut self, task: &mut Context<'_>) -> Poll<Result<Option<Message>>> {
+    pub(crate) fn poll_message(&mut self, task: &mut Context<'_>) -> Poll<Result<Option<Message>>> {
         self.end_claim();
-        self.next(task, Collector::next_message, Collector::finish)
+        self.poll_next(task, Collector::next_message, Collector::finish)
     }
 
-    pub(crate) fn message_within(
+    pub(crate) fn poll_message_within(
         &mut self,
         task: &mut Context<'_>,
         budget: &Budget,
     ) -> Poll<Result<Option<(Message, Share)>>> {
         if self.claim.is_none() {
-            let throttle = self.collector.decoder_mut().throttle();
-            throttle
-                .ok_or_else(|| Error::unsupported("a budget for this format"))?
-                .start_metering();
-            self.claim = Some(Claim::new(budget));
+            self.start_claim(budget)?;
         }
-        let message = match ready!(self.next(task, Collector::next_message, Collector::finish)) {
-            Ok(message) => message,
-            Err(error) if error.is_recoverable() => {
-                self.end_claim();
-                return Poll::Ready(Err(error));
+        match ready!(self.poll_next(task, Collector::next_message, Collector::finish)) {
+            Ok(message) => {
+                let share = self.end_claim();
+                Poll::Ready(Ok(message.zip(share)))
             }
-            // What has arrived stays in the collector, and so stays claimed.
-            Err(error) => return Poll::Ready(Err(error)),
-        };
-        Poll::Ready(Ok(message.zip(self.end_claim())))
+            Err(error) => {
+                // A recoverable error has freed what had arrived of the message. After any other
+                // error that stays in the collector, so its memory stays claimed.
+                if error.is_recoverable() {
+                    self.end_claim();
+                }
+                Poll::Ready(Err(error))
+            }
+        }
     }
 
-    pub(crate) fn claimed_len(&self) -> u64 {
-        self.claim.as_ref().map_or(0, Claim::byte_len)
-    }
-
-    pub(crate) fn item(&mut self, task: &mut Context<'_>) -> Poll<Result<Option<Item>>> {
+    pub(crate) fn poll_item(&mut self, task: &mut Context<'_>) -> Poll<Result<Option<Item>>> {
         self.end_claim();
-        self.next(task, Collector::next_item, |all| {
-            Ok(all.finish()?.map(|_| Item::MessageEnd))
+        self.poll_next(task, Collector::next_item, |collector| {
+            // In some formats it is the end of the input that ends the last message.
+            let last_message = collector.finish()?;
+            Ok(last_message.map(|_| Item::MessageEnd))
         })
     }
 
-    pub(crate) fn event(&mut self, task: &mut Context<'_>) -> Poll<Result<Option<Event>>> {
+    pub(crate) fn poll_event(&mut self, task: &mut Context<'_>) -> Poll<Result<Option<Event>>> {
         self.end_claim();
-        self.next(
+        self.poll_next(
             task,
-            |all, input| all.decoder_mut().next_event(input),
-            |all| all.decoder_mut().finish(),
+            |collector, input| collector.decoder_mut().next_event(input),
+            |collector| collector.decoder_mut().finish(),
         )
     }
 
-    pub(crate) fn values(
+    /// Writes the current variable's next values to the start of `window`, and returns how many
+    /// bytes that is.
+    pub(crate) fn poll_values(
         &mut self,
         task: &mut Context<'_>,
         window: &mut [u8],
@@ -109,81 +110,125 @@ impl<R: Source, D: Decoder> Inbox<R, D> {
             if window.is_empty() || self.collector.decoder().missing_len() == 0 {
                 return Poll::Ready(Ok(0));
             }
-            ready!(self.turn.poll(task));
-            let direct = self.input.is_empty() && self.wants_direct_read();
-            let len = if direct {
-                let decoder = self.collector.decoder_mut();
-                let len = decoder
-                    .raw_len()
-                    .min(window.len().min(MAX_DIRECT_LEN) as u64)
-                    as usize;
-                let len = ready!(uninterrupted(|| self.source.read(task, &mut window[..len])))?;
-                self.turn.spend(len as u64);
-                decoder.accept_raw(&window[..len])?;
-                len
+            ready!(self.link.turn.yield_if_over(task));
+
+            let is_direct = self.input.is_empty() && self.wants_direct_read();
+            let len = if is_direct {
+                ready!(self.read_raw_values(task, window))?
             } else {
-                self.decode(|all, input| all.decoder_mut().fill(input, window))?
+                self.decode(|collector, input| collector.decoder_mut().fill(input, window))?
             };
             if len > 0 {
                 return Poll::Ready(Ok(len));
             }
-            if direct || !ready!(self.refill(task))? {
-                return Poll::Ready(self.collector.finish().map(|_| 0));
+
+            // A direct read that gives nothing has met the end of the source.
+            if is_direct || ready!(self.read_more(task))? == 0 {
+                // This fails, since values are still missing.
+                self.collector.finish()?;
+                return Poll::Ready(Ok(0));
             }
         }
     }
 
-    fn next<T>(
+    /// How much of a budget the unfinished message holds.
+    pub(crate) fn claimed_len(&self) -> u64 {
+        self.claim.as_ref().map_or(0, Claim::byte_len)
+    }
+
+    /// Takes the inbox apart. `unwrap_source` removes the adapter from around the user's source.
+    pub(crate) fn into_parts<S>(mut self, unwrap_source: fn(R) -> S) -> ReaderParts<S, D> {
+        // Nobody will grant the decoder memory or start its next turn, so it must not wait for
+        // either.
+        self.end_claim();
+        if let Some(throttle) = self.collector.decoder_mut().throttle() {
+            throttle.work_len = u64::MAX;
+        }
+        ReaderParts {
+            source: unwrap_source(self.link.io),
+            read_ahead: self.input,
+            collector: self.collector,
+        }
+    }
+
+    /// Reads until `decode_next` gives a message, an item or an event. If the source ends first,
+    /// `finish` decides what that means.
+    fn poll_next<T>(
         &mut self,
         task: &mut Context<'_>,
-        next: impl Fn(&mut Collector<D>, &mut Bytes) -> Result<Option<T>>,
+        decode_next: impl Fn(&mut Collector<D>, &mut Bytes) -> Result<Option<T>>,
         finish: impl Fn(&mut Collector<D>) -> Result<Option<T>>,
     ) -> Poll<Result<Option<T>>> {
         loop {
-            ready!(self.turn.poll(task));
-            if let Some(found) = self.decode(&next).transpose() {
-                self.turn.spend(CALL_LEN);
-                return Poll::Ready(found.map(Some));
+            ready!(self.link.turn.yield_if_over(task));
+            match self.decode(&decode_next) {
+                Ok(None) => {}
+                outcome => {
+                    self.link.turn.spend(CALL_LEN);
+                    return Poll::Ready(outcome);
+                }
             }
-            // The decoder has stopped for the end of the turn, for memory, or for more input.
-            if self.turn.left_len == 0 || ready!(self.grant_memory(task))? {
+
+            // The decoder has stopped at the end of the turn, or for memory, or for more input.
+            if self.link.turn.is_over() {
                 continue;
             }
-            if !ready!(self.refill(task))? {
+            let was_waiting_for_memory = ready!(self.grant_memory(task))?;
+            if was_waiting_for_memory {
+                continue;
+            }
+            if ready!(self.read_more(task))? == 0 {
                 return Poll::Ready(finish(&mut self.collector));
             }
         }
     }
 
-    /// Decodes some input, and counts what that decompresses against the turn.
+    /// Runs `work` on the buffered input. A few bytes can decompress to gigabytes, so the decoder's
+    /// throttle, which can pause it, is told how much is left of the turn.
     fn decode<T>(&mut self, work: impl FnOnce(&mut Collector<D>, &mut Bytes) -> T) -> T {
         if let Some(throttle) = self.collector.decoder_mut().throttle() {
-            throttle.work_len = self.turn.left_len;
+            throttle.work_len = self.link.turn.left_len;
         }
         let outcome = work(&mut self.collector, &mut self.input);
         if let Some(throttle) = self.collector.decoder_mut().throttle() {
-            self.turn.left_len = throttle.work_len;
+            self.link.turn.left_len = throttle.work_len;
         }
         outcome
     }
 
-    /// Gets the memory that the decoder waits for, and returns whether it was waiting.
+    /// Makes the decoder pause whenever the next message needs memory, until `budget` grants it.
+    fn start_claim(&mut self, budget: &Budget) -> Result<()> {
+        let Some(throttle) = self.collector.decoder_mut().throttle() else {
+            return Err(Error::unsupported("a budget for this format"));
+        };
+        throttle.start_metering();
+        self.claim = Some(Claim::new(budget));
+        Ok(())
+    }
+
+    /// Gets the memory that the decoder is waiting for, and returns whether it was waiting.
     fn grant_memory(&mut self, task: &Context<'_>) -> Poll<Result<bool>> {
-        let throttle = self.collector.decoder_mut().throttle();
-        let throttle = throttle.filter(|throttle| throttle.wants_memory());
-        let Some((claim, throttle)) = self.claim.as_mut().zip(throttle) else {
+        let Some(claim) = &mut self.claim else {
             return Poll::Ready(Ok(false));
         };
-        if let Err(error) =
-            ready!(claim.poll_grow(task, throttle.needed_len(), throttle.is_final()))
-        {
+        let throttle = match self.collector.decoder_mut().throttle() {
+            Some(throttle) if throttle.wants_memory() => throttle,
+            _ => return Poll::Ready(Ok(false)),
+        };
+
+        let growth = if throttle.is_final() {
+            Growth::Final
+        } else {
+            Growth::MoreToCome
+        };
+        if let Err(error) = ready!(claim.poll_grow(task, throttle.needed_len(), growth)) {
             return Poll::Ready(Err(self.collector.refuse(error)));
         }
         throttle.grant();
         Poll::Ready(Ok(true))
     }
 
-    /// Stops reading within a budget, and returns the memory that the message had.
+    /// Stops reading within a budget, if it was, and returns the memory that the message had.
     fn end_claim(&mut self) -> Option<Share> {
         let claim = self.claim.take()?;
         self.collector.decoder_mut().throttle()?.stop_metering();
@@ -195,31 +240,53 @@ impl<R: Source, D: Decoder> Inbox<R, D> {
         self.collector.decoder().raw_len() >= MIN_READ_LEN as u64
     }
 
-    /// Reads once, into the collector's window if that is large and into the buffer if not. Returns
-    /// whether that gave any bytes. The input must be empty.
-    fn refill(&mut self, task: &mut Context<'_>) -> Poll<Result<bool>> {
-        debug_assert!(self.input.is_empty());
+    /// Reads once, directly into a tensor or else into the buffer. Returns how many bytes that
+    /// gave, which is 0 only at the end of the source.
+    fn read_more(&mut self, task: &mut Context<'_>) -> Poll<Result<usize>> {
+        debug_assert!(self.input.is_empty(), "the earlier input comes first");
         if self.wants_direct_read() {
+            // The window is empty if the caller reads by events, since there is no tensor then.
             let window = self.collector.window()?;
             if !window.is_empty() {
-                let len = window.len().min(MAX_DIRECT_LEN);
-                let len = ready!(uninterrupted(|| self.source.read(task, &mut window[..len])))?;
-                self.turn.spend(len as u64);
-                return Poll::Ready(self.collector.advance(len).map(|()| len > 0));
+                let max_len = window.len().min(MAX_DIRECT_LEN);
+                let len = ready!(self.link.read(task, &mut window[..max_len]))?;
+                self.collector.advance(len)?;
+                return Poll::Ready(Ok(len));
             }
         }
+
         if self.spare.len() < MIN_READ_LEN {
-            // Letting go of the last slice allows the memory to be used again.
-            self.input = Bytes::new();
-            self.spare.clear();
-            if !self.spare.try_reclaim(BUFFER_LEN) {
-                check_headroom(BUFFER_LEN as u64)?;
-            }
-            self.spare.resize(BUFFER_LEN, 0);
+            self.renew_buffer()?;
         }
-        let len = ready!(uninterrupted(|| self.source.read(task, &mut self.spare)))?;
-        self.turn.spend(len as u64);
+        let len = ready!(self.link.read(task, &mut self.spare))?;
         self.input = self.spare.split_to(len).freeze();
-        Poll::Ready(Ok(len > 0))
+        Poll::Ready(Ok(len))
+    }
+
+    /// Reads once, directly into memory of the caller's, and shows the decoder what arrived.
+    fn read_raw_values(
+        &mut self,
+        task: &mut Context<'_>,
+        window: &mut [u8],
+    ) -> Poll<Result<usize>> {
+        let decoder = self.collector.decoder_mut();
+        let room_len = window.len().min(MAX_DIRECT_LEN);
+        let max_len = decoder.raw_len().min(room_len as u64) as usize;
+        let len = ready!(self.link.read(task, &mut window[..max_len]))?;
+        decoder.accept_raw(&window[..len])?;
+        Poll::Ready(Ok(len))
+    }
+
+    /// Makes a whole buffer spare. The old memory is used again, unless a decoded tensor is still a
+    /// slice of it.
+    fn renew_buffer(&mut self) -> Result<()> {
+        // The input is empty, but even an empty slice can keep the memory from being reclaimed.
+        self.input = Bytes::new();
+        self.spare.clear();
+        if !self.spare.try_reclaim(BUFFER_LEN) {
+            check_headroom(BUFFER_LEN as u64)?;
+        }
+        self.spare.resize(BUFFER_LEN, 0);
+        Ok(())
     }
 }

@@ -1,5 +1,11 @@
-//! Reads and writes messages of any varwire format over [`std::io`], over tokio with the feature of that
-//! name, and through a [`Splitter`] over any transport that carries messages.
+//! Reads and writes the messages of any varwire format.
+//!
+//! The formats' encoders and decoders do no I/O. This crate connects them to a transport:
+//!
+//! - [`Reader`] and [`Writer`] block on a [`std::io`] file, pipe or socket.
+//! - The module `tokio`, behind the feature of that name, has their asynchronous twins.
+//! - [`Splitter`] cuts the encoded bytes to size for a transport that caps what it carries at once.
+//! - [`Budget`] bounds the memory that all the connections of a server use together.
 //!
 //! ```
 //! use varwire_core::{Message, Variable};
@@ -16,11 +22,16 @@
 //! # Ok::<(), varwire_core::Error>(())
 //! ```
 
+// The blocking and the tokio types are thin shells around the same logic, which is in `inbox` for
+// reading and in `outbox` for writing. That logic is written with `Poll`, and `blocking` drives it
+// without a runtime.
 mod blocking;
 mod budget;
 mod endpoint;
 mod inbox;
+mod link;
 mod outbox;
+mod parts;
 mod reader;
 mod splitter;
 #[cfg(feature = "tokio")]
@@ -30,18 +41,7 @@ mod writer;
 
 pub use budget::{Budget, Share};
 pub use endpoint::resolve;
+pub use parts::ReaderParts;
 pub use reader::Reader;
 pub use splitter::Splitter;
 pub use writer::Writer;
-
-use std::{io, task::Poll};
-
-/// Calls again for as long as a signal interrupts the call.
-fn uninterrupted<T>(mut call: impl FnMut() -> Poll<io::Result<T>>) -> Poll<io::Result<T>> {
-    loop {
-        match call() {
-            Poll::Ready(Err(error)) if error.kind() == io::ErrorKind::Interrupted => {}
-            outcome => return outcome,
-        }
-    }
-}

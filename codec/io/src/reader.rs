@@ -1,20 +1,30 @@
-//! Decodes from a [`Read`].
+//! Decodes messages from a blocking [`Read`].
 
-use std::io::{self, Read};
-use std::task::{Context, Poll};
+use std::io::Read;
 
 use varwire_core::{Buffer, Decoder, Event, Item, Message, Result};
 
-use crate::blocking::{block_on, now};
-use crate::inbox::{Inbox, Source};
+use crate::blocking::{Blocking, block_on, poll_once};
+use crate::budget::{Budget, Share};
+use crate::inbox::Inbox;
+use crate::parts::ReaderParts;
 use crate::turn::Turn;
-use crate::{Budget, Share};
 
-/// Decodes messages from a [`Read`], which needs no buffering of its own. Large raw values are
-/// read straight into their tensor.
+/// Decodes messages from a [`Read`].
 ///
-/// Each method returns `None` when the source ends between messages, and an error when it ends
-/// inside one. An I/O error loses nothing, so a call that timed out can be made again.
+/// The source needs no `BufReader`. The reader has a buffer of its own, and reads large
+/// uncompressed values straight into their tensor.
+///
+/// Choose a method by how much you can hold in memory:
+///
+/// | To hold | Call |
+/// |---|---|
+/// | a whole message | [`read_message`](Self::read_message) |
+/// | one variable | [`read_item`](Self::read_item) |
+/// | a piece of one variable | [`read_event`](Self::read_event) |
+///
+/// Each returns `None` when the source ends between messages, and an error when it ends inside
+/// one. An I/O error loses no bytes, so a call that has timed out can be made again.
 #[derive(Debug)]
 pub struct Reader<R, D> {
     inbox: Inbox<Blocking<R>, D>,
@@ -28,70 +38,98 @@ impl<R: Read, D: Decoder> Reader<R, D> {
         }
     }
 
-    /// The next whole message.
-    pub fn read_message(&mut self) -> Result<Option<Message>> {
-        now(|task| self.inbox.message(task))
-    }
-
-    /// The next whole message, with the share of `budget` that covers its memory. While the budget
-    /// is short this waits, and reads nothing. Between messages, the reader keeps only its buffer of
-    /// 128 KiB. After a timeout, go on with this method and the same budget.
+    /// Reads the next whole message.
     ///
     /// # Errors
-    /// Also fails if the message needs more than [`Budget::max_share_len`], or if the format is
-    /// neither the frame nor brpc.
-    pub fn read_message_within(&mut self, budget: &Budget) -> Result<Option<(Message, Share)>> {
-        block_on(|task| self.inbox.message_within(task, budget))
+    /// Fails if the source fails or ends inside a message, if the message is invalid or over the
+    /// decoder's limits, or if memory runs out.
+    pub fn read_message(&mut self) -> Result<Option<Message>> {
+        poll_once(|task| self.inbox.poll_message(task))
     }
 
-    /// How much of a budget the unfinished message holds. Dropping the reader gives it back.
+    /// Reads the next whole message, and returns it with the share of `budget` that covers its
+    /// memory.
+    ///
+    /// While the budget is short of memory, this waits and reads nothing. Between messages, the
+    /// reader keeps only its buffer of 128 KiB. After a timeout, go on with this method and the
+    /// same budget.
+    ///
+    /// # Errors
+    /// Fails as [`read_message`](Self::read_message) does. It also fails if the message needs more
+    /// than [`Budget::max_share_len`], or if the format is neither the frame nor brpc.
+    pub fn read_message_within(&mut self, budget: &Budget) -> Result<Option<(Message, Share)>> {
+        block_on(|task| self.inbox.poll_message_within(task, budget))
+    }
+
+    /// How many bytes of a budget the unfinished message holds. Dropping the reader gives them
+    /// back.
     pub fn claimed_len(&self) -> u64 {
         self.inbox.claimed_len()
     }
 
-    /// The next message start, whole verified variable or message end.
+    /// Reads the next item: the start of a message, a whole verified variable, or the end of a
+    /// message.
+    ///
+    /// # Errors
+    /// Fails as [`read_message`](Self::read_message) does.
     pub fn read_item(&mut self) -> Result<Option<Item>> {
-        now(|task| self.inbox.item(task))
+        poll_once(|task| self.inbox.poll_item(task))
     }
 
-    /// The next event. Reading by events takes little memory, whatever the size of a tensor.
+    /// Reads the next event. Reading by events takes little memory, whatever the size of a tensor.
+    ///
+    /// # Errors
+    /// Fails as [`read_message`](Self::read_message) does.
     pub fn read_event(&mut self) -> Result<Option<Event>> {
-        now(|task| self.inbox.event(task))
+        poll_once(|task| self.inbox.poll_event(task))
     }
 
-    /// After [`Event::VariableStart`], writes the variable's next values to the start of `window`
-    /// and returns how many bytes that is. As with [`Read::read`] that may be fewer than fit; it
-    /// is 0 only if the window is empty or the values have ended.
+    /// After [`Event::VariableStart`], writes the variable's next values to the start of `window`,
+    /// and returns how many bytes that is.
+    ///
+    /// As with [`Read::read`], that may be fewer than fit. It is 0 only if the window is empty or
+    /// the values have ended.
+    ///
+    /// # Errors
+    /// Fails if the source fails or ends before the values do, or if they cannot be decoded.
     pub fn read_values(&mut self, window: &mut [u8]) -> Result<usize> {
-        now(|task| self.inbox.values(task, window))
+        poll_once(|task| self.inbox.poll_values(task, window))
     }
 
-    /// After [`Event::VariableStart`], drops the rest of the variable's values unchecked.
+    /// After [`Event::VariableStart`], drops the rest of the variable's values without checking
+    /// them.
     pub fn skip_values(&mut self) {
         self.inbox.collector.decoder_mut().skip_values();
     }
 
-    /// Offers a buffer for later values: see [`Collector::recycle`](varwire_core::Collector::recycle).
+    /// Offers a buffer that you no longer need, for later values to be read into. See
+    /// [`Collector::recycle`](varwire_core::Collector::recycle).
     pub fn recycle(&mut self, buffer: Buffer) {
         self.inbox.collector.recycle(buffer);
     }
 
-    /// The decoder. After a timeout, its `is_idle` tells a quiet peer from a stalled one.
+    /// How many bytes have been read from the source.
+    ///
+    /// This includes the bytes that were read ahead. The decoder's [`position`](Decoder::position)
+    /// counts only those that have been decoded.
+    pub fn read_len(&self) -> u64 {
+        self.inbox.link.moved_len()
+    }
+
+    /// The decoder. After a timeout, its [`is_idle`](Decoder::is_idle) tells a peer that is quiet
+    /// between messages from one that has stalled inside a message.
     pub fn decoder(&self) -> &D {
         self.inbox.collector.decoder()
     }
 
-    /// The source.
+    /// The source. Reading from it would take bytes away from the decoder.
     pub fn get_mut(&mut self) -> &mut R {
-        &mut self.inbox.source.0
+        &mut self.inbox.link.io.0
     }
-}
 
-#[derive(Debug)]
-struct Blocking<R>(R);
-
-impl<R: Read> Source for Blocking<R> {
-    fn read(&mut self, _: &mut Context<'_>, window: &mut [u8]) -> Poll<io::Result<usize>> {
-        Poll::Ready(self.0.read(window))
+    /// Gives the source back, with the bytes that were read ahead and any unfinished message. That
+    /// message no longer counts against a budget.
+    pub fn into_inner(self) -> ReaderParts<R, D> {
+        self.inbox.into_parts(|Blocking(source)| source)
     }
 }

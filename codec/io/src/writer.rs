@@ -1,79 +1,98 @@
-//! Encodes into a [`Write`].
+//! Encodes messages into a blocking [`Write`].
 
 use std::io::Write;
-use std::task::Poll;
 
 use varwire_core::{Buffer, Encoder, Message, Outline, Result};
 
-use crate::blocking::now;
-use crate::outbox::{BATCH_LEN, drain};
+use crate::blocking::{Blocking, poll_once};
+use crate::outbox::{Drain, Outbox};
 use crate::turn::Turn;
-use crate::{Splitter, uninterrupted};
 
-/// Encodes messages into a [`Write`] with vectored writes, so it needs no buffering of its own.
+/// Encodes messages into a [`Write`].
 ///
-/// A message that the encoder refuses writes nothing. After an I/O error the unwritten bytes are
-/// kept, and [`flush`](Self::flush) goes on from there.
+/// The sink needs no `BufWriter`. The writer gathers small things itself, and hands large values to
+/// a vectored write without copying them.
+///
+/// [`write_message`](Self::write_message) takes a whole message. For one that does not fit in
+/// memory, call [`start`](Self::start), then [`write_values`](Self::write_values) as often as
+/// needed, then [`finish`](Self::finish).
+///
+/// If the encoder refuses a message, nothing of it is written. After an I/O error the writer keeps
+/// the unwritten bytes, and [`flush`](Self::flush) goes on from there.
 #[derive(Debug)]
 pub struct Writer<W, E> {
-    sink: W,
-    queue: Splitter<E>,
+    outbox: Outbox<Blocking<W>, E>,
 }
 
 impl<W: Write, E: Encoder> Writer<W, E> {
     /// Writes to `sink` in the format of `encoder`.
     pub fn new(sink: W, encoder: E) -> Self {
         Self {
-            sink,
-            queue: Splitter::unbounded(encoder),
+            outbox: Outbox::new(Blocking(sink), encoder, Turn::ENDLESS),
         }
     }
 
     /// Writes and flushes a whole message.
+    ///
+    /// # Errors
+    /// Fails as [`start`](Self::start) and [`flush`](Self::flush) do.
     pub fn write_message(&mut self, message: &Message) -> Result<()> {
-        self.queue.push(message)?;
+        self.outbox.queue.push(message)?;
         self.flush()
     }
 
-    /// Begins a message whose values come piece by piece: see [`Encoder::start`].
+    /// Begins a message whose values will come piece by piece. See [`Encoder::start`].
+    ///
+    /// # Errors
+    /// Fails if the format or the encoder's limits cannot hold the message, or if an earlier
+    /// message is unfinished.
     pub fn start(&mut self, outline: Outline<'_>) -> Result<()> {
-        self.queue.start(outline)
+        self.outbox.queue.start(outline)
     }
 
-    /// Writes the next values: see [`Encoder::write`].
+    /// Writes the next values of the message that was started. See [`Encoder::write`]. Some bytes
+    /// may stay in the writer until the next call.
+    ///
+    /// # Errors
+    /// Fails if no message has been started, if the values go past the end of the current
+    /// variable, or if the sink fails.
     pub fn write_values(&mut self, values: &Buffer) -> Result<()> {
-        self.queue.push_values(values)?;
-        self.drain(BATCH_LEN)
+        self.outbox.queue.push_values(values)?;
+        poll_once(|task| self.outbox.poll_drain(task, Drain::WholeBatches))
     }
 
     /// Ends and flushes the message that was started.
+    ///
+    /// # Errors
+    /// Fails if no message has been started, if values are missing, or if the sink fails.
     pub fn finish(&mut self) -> Result<()> {
-        self.queue.finish()?;
+        self.outbox.queue.finish()?;
         self.flush()
     }
 
-    /// Writes whatever is encoded but unwritten, and flushes the sink.
+    /// Writes whatever is still queued, and flushes the sink.
+    ///
+    /// # Errors
+    /// Fails if the sink fails, or if the queued values cannot be encoded.
     pub fn flush(&mut self) -> Result<()> {
-        self.drain(1)?;
-        Ok(now(|_| uninterrupted(|| Poll::Ready(self.sink.flush())))?)
+        poll_once(|task| self.outbox.poll_drain(task, Drain::Everything))?;
+        poll_once(|task| self.outbox.link.flush(task))?;
+        Ok(())
+    }
+
+    /// How many bytes the sink has taken. Those that are still queued do not count.
+    pub fn written_len(&self) -> u64 {
+        self.outbox.link.moved_len()
     }
 
     /// The sink.
     pub fn get_mut(&mut self) -> &mut W {
-        &mut self.sink
+        &mut self.outbox.link.io.0
     }
 
-    /// Gives the sink back. Bytes that an error left unwritten are dropped.
+    /// Gives the sink back. Bytes that are still queued, as they can be after an error or inside a
+    /// message, are dropped.
     pub fn into_inner(self) -> W {
-        self.sink
-    }
-
-    fn drain(&mut self, min_len: u64) -> Result<()> {
-        let mut turn = Turn::ENDLESS;
-        now(|task| {
-            drain(&mut self.queue, min_len, &mut turn, task, |_, slices| {
-                Poll::Ready(self.sink.write_vectored(slices))
-            })
-        })
+        self.outbox.link.io.0
     }
 }

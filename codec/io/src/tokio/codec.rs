@@ -1,21 +1,22 @@
-//! A `tokio_util` codec.
+//! Adapts a varwire encoder and decoder to the codec traits of `tokio_util`.
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use tokio_util::codec;
 use varwire_core::{Collector, Decoder, Encoder, Error, Message, Result};
 
-use crate::inbox::BUFFER_LEN;
+use crate::inbox::{BUFFER_LEN, MIN_READ_LEN};
 
-/// Whole messages of any format, for `Framed`. Input that ends inside a message is an error.
+/// Lets `tokio_util`'s `Framed` send and receive whole messages of any format. Input that ends
+/// inside a message is an error.
 ///
-/// A codec cannot yield to other tasks: it encodes a whole message in one step, and decodes all that
-/// one read brought, however far that expands. For large messages or compressed frames, use
-/// [`Reader`](super::Reader) and [`Writer`](super::Writer).
+/// A codec cannot yield to other tasks. It encodes a whole message in one step, and it decodes all
+/// that one read has brought, however large that is once decompressed. For large messages or
+/// compressed frames, use [`Reader`](super::Reader) and [`Writer`](super::Writer).
 #[derive(Debug)]
 pub struct Codec<E, D> {
     encoder: E,
     collector: Collector<D>,
-    /// Taken from the read buffer, but not yet decoded.
+    /// The bytes that have been taken from `Framed`'s read buffer, but not yet decoded.
     input: Bytes,
 }
 
@@ -39,10 +40,12 @@ impl<E, D: Decoder> codec::Decoder for Codec<E, D> {
             if let Some(message) = self.collector.next_message(&mut self.input)? {
                 return Ok(Some(message));
             }
+
+            // The input is used up. Letting go of it allows the buffer to use its memory again.
             self.input = Bytes::new();
             if buffer.is_empty() {
-                // `Framed` would read only 8 KiB at a time.
-                if buffer.capacity() < BUFFER_LEN / 8 {
+                // Left to itself, `Framed` would read only 8 KiB at a time.
+                if buffer.capacity() < MIN_READ_LEN {
                     buffer.reserve(BUFFER_LEN);
                 }
                 return Ok(None);
@@ -51,10 +54,13 @@ impl<E, D: Decoder> codec::Decoder for Codec<E, D> {
         }
     }
 
-    /// The default looks only at the buffer, which is empty even in the middle of a message.
+    /// The default method would miss a truncated message. It looks only at the buffer, which
+    /// `decode` empties even in the middle of a message.
     fn decode_eof(&mut self, buffer: &mut BytesMut) -> Result<Option<Message>> {
-        self.decode(buffer)?
-            .map_or_else(|| self.collector.finish(), |message| Ok(Some(message)))
+        match self.decode(buffer)? {
+            Some(message) => Ok(Some(message)),
+            None => self.collector.finish(),
+        }
     }
 }
 

@@ -1,5 +1,7 @@
-//! Any varwire format over tokio. [`Reader`] and [`Writer`] keep the copy-free paths; [`Codec`] fits
-//! `tokio_util`'s `Framed`, at the price of its buffers.
+//! Reads and writes the messages of any varwire format over tokio.
+//!
+//! Prefer [`Reader`] and [`Writer`], which do not copy large values. [`Codec`] is for programs that
+//! are built on `tokio_util`'s `Framed`, and copies everything through `Framed`'s buffers.
 //!
 //! ```
 //! use varwire_core::{Message, Variable};
@@ -9,8 +11,11 @@
 //! # tokio::runtime::Builder::new_current_thread().build()?.block_on(async {
 //! let message = Message::new("push").with("w", Variable::dense(&[2], vec![1f32, 2.0])?)?;
 //! let mut file = Vec::new();
-//! Writer::new(&mut file, brpc::Encoder::new()).write_message(&message).await?;
-//! assert_eq!(Reader::new(&file[..], brpc::Decoder::new()).read_message().await?, Some(message));
+//! let mut writer = Writer::new(&mut file, brpc::Encoder::new());
+//! writer.write_message(&message).await?;
+//!
+//! let mut reader = Reader::new(&file[..], brpc::Decoder::new());
+//! assert_eq!(reader.read_message().await?, Some(message));
 //! # Ok::<(), varwire_core::Error>(()) })?;
 //! # Ok::<(), varwire_core::Error>(())
 //! ```

@@ -1,88 +1,113 @@
-//! Encodes into an [`AsyncWrite`].
+//! Encodes messages into an [`AsyncWrite`].
 
 use std::future::poll_fn;
+use std::io::{self, IoSlice};
 use std::pin::Pin;
+use std::task::{Context, Poll};
 
 use tokio::io::AsyncWrite;
 use varwire_core::{Buffer, Encoder, Message, Outline, Result};
 
-use crate::outbox::{BATCH_LEN, drain};
+use crate::link::Sink;
+use crate::outbox::{Drain, Outbox};
 use crate::turn::Turn;
-use crate::{Splitter, uninterrupted};
 
-/// [`Writer`](crate::Writer) for an [`AsyncWrite`], with the same methods.
+/// Encodes messages into an [`AsyncWrite`]. It has the methods of the blocking
+/// [`Writer`](crate::Writer).
 ///
-/// A future that is dropped after its first poll has queued all that it was given. The next call
-/// sends the rest first, so messages never interleave.
+/// A future queues all that it was given when it is first polled. If it is dropped after that, the
+/// next call sends the rest first, so messages never interleave.
 ///
-/// It lets other tasks run after every 2 MiB that it has encoded or written. After a dropped future,
-/// [`flush`](Self::flush) before you write more, or the rest is encoded in one step.
+/// The writer lets other tasks run after every 2 MiB that it has encoded or written. To keep that
+/// so after a dropped future, call [`flush`](Self::flush) before you write more. Otherwise the rest
+/// of the earlier message is encoded in one step.
 #[derive(Debug)]
 pub struct Writer<W, E> {
-    sink: W,
-    queue: Splitter<E>,
-    turn: Turn,
+    outbox: Outbox<AsyncSink<W>, E>,
 }
 
 impl<W: AsyncWrite + Unpin, E: Encoder> Writer<W, E> {
     /// Writes to `sink` in the format of `encoder`.
     pub fn new(sink: W, encoder: E) -> Self {
         Self {
-            sink,
-            queue: Splitter::unbounded(encoder),
-            turn: Turn::BOUNDED,
+            outbox: Outbox::new(AsyncSink(sink), encoder, Turn::BOUNDED),
         }
     }
 
     /// Writes and flushes a whole message.
+    ///
+    /// # Errors
+    /// Fails as [`start`](Self::start) and [`flush`](Self::flush) do.
     pub async fn write_message(&mut self, message: &Message) -> Result<()> {
-        self.queue.push(message)?;
+        self.outbox.queue.push(message)?;
         self.flush().await
     }
 
-    /// Begins a message whose values come piece by piece: see [`Encoder::start`].
+    /// Begins a message whose values will come piece by piece. See [`Encoder::start`].
+    ///
+    /// # Errors
+    /// Fails if the format or the encoder's limits cannot hold the message, or if an earlier
+    /// message is unfinished.
     pub fn start(&mut self, outline: Outline<'_>) -> Result<()> {
-        self.queue.start(outline)
+        self.outbox.queue.start(outline)
     }
 
-    /// Writes the next values: see [`Encoder::write`].
+    /// Writes the next values of the message that was started. See [`Encoder::write`]. Some bytes
+    /// may stay in the writer until the next call.
+    ///
+    /// # Errors
+    /// Fails if no message has been started, if the values go past the end of the current
+    /// variable, or if the sink fails.
     pub async fn write_values(&mut self, values: &Buffer) -> Result<()> {
-        self.queue.push_values(values)?;
-        self.drain(BATCH_LEN).await
+        self.outbox.queue.push_values(values)?;
+        poll_fn(|task| self.outbox.poll_drain(task, Drain::WholeBatches)).await
     }
 
     /// Ends and flushes the message that was started.
+    ///
+    /// # Errors
+    /// Fails if no message has been started, if values are missing, or if the sink fails.
     pub async fn finish(&mut self) -> Result<()> {
-        self.queue.finish()?;
+        self.outbox.queue.finish()?;
         self.flush().await
     }
 
-    /// Writes whatever is queued, and flushes the sink.
+    /// Writes whatever is still queued, and flushes the sink.
+    ///
+    /// # Errors
+    /// Fails if the sink fails, or if the queued values cannot be encoded.
     pub async fn flush(&mut self) -> Result<()> {
-        self.drain(1).await?;
-        Ok(poll_fn(|task| uninterrupted(|| Pin::new(&mut self.sink).poll_flush(task))).await?)
+        poll_fn(|task| self.outbox.poll_drain(task, Drain::Everything)).await?;
+        poll_fn(|task| self.outbox.link.flush(task)).await?;
+        Ok(())
+    }
+
+    /// How many bytes the sink has taken. Those that are still queued do not count.
+    pub fn written_len(&self) -> u64 {
+        self.outbox.link.moved_len()
     }
 
     /// The sink.
     pub fn get_mut(&mut self) -> &mut W {
-        &mut self.sink
+        &mut self.outbox.link.io.0
     }
 
     /// Gives the sink back. Bytes that are still queued are dropped.
     pub fn into_inner(self) -> W {
-        self.sink
+        self.outbox.link.io.0
+    }
+}
+
+/// Makes a [`Sink`] of an [`AsyncWrite`].
+#[derive(Debug)]
+struct AsyncSink<W>(W);
+
+impl<W: AsyncWrite + Unpin> Sink for AsyncSink<W> {
+    fn write(&mut self, task: &mut Context<'_>, slices: &[IoSlice<'_>]) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.0).poll_write_vectored(task, slices)
     }
 
-    async fn drain(&mut self, min_len: u64) -> Result<()> {
-        poll_fn(|task| {
-            drain(
-                &mut self.queue,
-                min_len,
-                &mut self.turn,
-                task,
-                |task, slices| Pin::new(&mut self.sink).poll_write_vectored(task, slices),
-            )
-        })
-        .await
+    fn flush(&mut self, task: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_flush(task)
     }
 }
