@@ -1,71 +1,86 @@
-//! One rank's part in going from one sharding to another.
+//! One rank's part in *resharding*: moving a tensor from one sharding to another.
 
-use std::ops::Range;
+use varwire_core::{Description, ErrorKind, Result, Sharding, Variable};
 
-use varwire_core::{Buffer, Description, ErrorKind, Result, Sharding, Variable};
-
-use crate::Receiver;
-use crate::region::{Region, Side};
-use crate::route::{Grid, Route};
-use crate::shard::{check_plain, filler};
+use crate::checks::{check_plain, invalid_dist};
+use crate::grid::Grid;
+use crate::partial::filler_of;
+use crate::route::Route;
+use crate::transfer::Transfer;
 
 /// One rank's part in moving a tensor from one sharding to another.
 ///
-/// Each rank makes its own plan, in time that grows with the ranks whose pieces meet its own, and the
-/// plans of one release agree.
+/// Where one rank's old shard overlaps another rank's new shard, the first sends that *region* to
+/// the second. The plan only says which regions those are. A rank [`cut`](Self::cut)s the ones that
+/// it [`sends`](Self::sends), carries them by any transport, and gives the ones that reach it to
+/// its [`receiver`](Self::receiver).
 ///
-/// Each element reaches each target that needs it exactly once, or once for each term
-/// if the source is partial. What a rank holds already stays there, and replicas take turns to send.
-/// A process id that is in both meshes is one rank.
+/// Each rank makes its own plan, without talking to the others. The plans agree as long as all
+/// ranks run the same release. Planning takes time in proportion to the ranks whose shards overlap
+/// this rank's.
+///
+/// Each element reaches each rank that needs it exactly once, or once for each term if the source
+/// is a partial sum. What a rank holds already stays there, and replicas take turns to send. A
+/// process id that is in both meshes is one rank.
 ///
 /// ```
 /// use varwire_core::{Mesh, Placement, Sharding, Variable};
-/// use varwire_shard::{Plan, shard, shard_all};
+/// use varwire_shard::{Plan, shard_all};
 ///
 /// let tensor = Variable::dense(&[2, 2], vec![1f32, 2.0, 3.0, 4.0])?;
-/// let [rows, columns] = [0, 1].map(|dim| Sharding::new(Mesh::of_shape(&[2])?, &[Placement::shard(dim)]));
-/// let (rows, columns) = (rows?, columns?);
-/// let pieces = shard_all(&tensor, &rows)?;
+/// let by_rows = Sharding::new(Mesh::of_shape(&[2])?, &[Placement::shard(0)])?;
+/// let by_columns = Sharding::new(Mesh::of_shape(&[2])?, &[Placement::shard(1)])?;
+/// let rows = shard_all(&tensor, &by_rows)?;
 ///
-/// // On rank 1. The region is an ordinary tensor, for any message to carry.
-/// let region = Plan::new(&tensor, &rows, &columns, 1)?.cut(&pieces[1], 0)?;
+/// // Rank 1 holds the row [3, 4], of which rank 0 needs the 3 for its column.
+/// let plan = Plan::new(&tensor, &by_rows, &by_columns, 1)?;
+/// let region = plan.cut(&rows[1], 0)?;
+/// assert_eq!(*region.values::<f32>()?, [3.0]);
 ///
-/// // On rank 0.
-/// let mut receiver = Plan::new(&tensor, &rows, &columns, 0)?.receiver(Some(&pieces[0]), None)?;
+/// // Rank 0 keeps the 1 of its own row, and receives the 3.
+/// let plan = Plan::new(&tensor, &by_rows, &by_columns, 0)?;
+/// let mut receiver = plan.receiver(Some(&rows[0]), None)?;
 /// receiver.accept(1, &region)?;
-/// assert_eq!(receiver.finish()?, shard(&tensor, &columns, 0)?);
+/// assert_eq!(*receiver.finish()?.values::<f32>()?, [1.0, 3.0]);
 /// # Ok::<(), varwire_core::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct Plan {
-    /// This rank's piece before and after, if it has one.
-    pub(crate) source: Option<Description>,
-    pub(crate) target: Option<Description>,
-    pub(crate) route: Route,
+    /// The rank whose plan this is.
     rank: u64,
-    /// Other ranks, sorted.
+    /// This rank's shard before the move, if it is in the source mesh.
+    old_shard: Option<Description>,
+    /// This rank's shard after the move, if it is in the target mesh.
+    pub(crate) new_shard: Option<Description>,
+    pub(crate) route: Route,
+    /// The other ranks that this one sends to, sorted.
     targets: Vec<u64>,
+    /// The other ranks that this one receives from, sorted.
     pub(crate) sources: Vec<u64>,
-    keeps: bool,
-}
-
-/// The elements that one rank gives another. Two ranks have at most one transfer each way.
-#[derive(Clone, Copy, Debug)]
-pub struct Transfer<'a> {
-    route: &'a Route,
-    source: u64,
-    target: u64,
+    /// Whether a region of the new shard comes from this rank's own old shard.
+    keeps_a_region: bool,
 }
 
 impl Plan {
-    /// The plan of `rank` for the global tensor that `tensor` describes. The rank must be in at
-    /// least one of the meshes.
+    /// The plan of `rank` for the global tensor that `tensor` describes.
+    ///
+    /// # Errors
+    /// Fails if memory runs out, or if:
+    /// - the tensor has LoD or row ids, or is a shard itself;
+    /// - `rank` is in neither mesh;
+    /// - a sharding cuts a dim that the tensor lacks, or has a reduction that its dtype lacks.
     pub fn new(tensor: &Description, from: &Sharding, to: &Sharding, rank: u64) -> Result<Self> {
         Self::in_turn(tensor, from, to, rank, 0)
     }
 
-    /// The plan in which the replica `turn` sends first. Where there are more replicas than targets,
-    /// give each tensor of a model its index as the turn, on every rank, so that all of them send.
+    /// Like [`new`](Self::new), but the replica with the index `turn` is the first to send.
+    ///
+    /// If there are more replicas than targets, the same few replicas would send every tensor of a
+    /// model. To let all of them send, give each tensor its index in the model as the turn. Every
+    /// rank must use the same turn for a tensor.
+    ///
+    /// # Errors
+    /// Fails as [`new`](Self::new) does.
     pub fn in_turn(
         tensor: &Description,
         from: &Sharding,
@@ -75,139 +90,104 @@ impl Plan {
     ) -> Result<Self> {
         check_plain(tensor)?;
         let route = Route::new(Grid::new(tensor, from)?, Grid::new(tensor, to)?, turn);
-        let piece = |sharding: &Sharding| {
-            sharding
-                .mesh()
-                .position(rank)
-                .map(|_| tensor.piece(sharding, rank))
-                .transpose()
-        };
-        let (source, target) = (piece(from)?, piece(to)?);
-        if source.is_none() && target.is_none() {
-            return Err(ErrorKind::InvalidDist(format!("rank {rank} is in neither mesh")).into());
+        let old_shard = describe_shard(tensor, from, rank)?;
+        let new_shard = describe_shard(tensor, to, rank)?;
+        if old_shard.is_none() && new_shard.is_none() {
+            return Err(invalid_dist(format!("rank {rank} is in neither mesh")));
         }
-        let targets = match &source {
-            Some(piece) if piece.byte_len() > 0 => route.targets(rank)?,
-            _ => Vec::new(),
-        };
-        let mut sources = match &target {
-            Some(piece) if piece.byte_len() > 0 && filler(piece)?.is_none() => {
-                route.sources(rank)?
-            }
-            _ => Vec::new(),
-        };
-        let keeps = sources
-            .binary_search(&rank)
-            .map(|at| sources.remove(at))
-            .is_ok();
+
+        let mut targets = Vec::new();
+        if let Some(shard) = &old_shard
+            && shard.byte_len() > 0
+        {
+            targets = route.targets(rank)?;
+        }
+
+        // A term that is only filled with zeros or ones needs nothing from anyone.
+        let mut sources = Vec::new();
+        if let Some(shard) = &new_shard
+            && shard.byte_len() > 0
+            && filler_of(shard)?.is_none()
+        {
+            sources = route.sources(rank)?;
+        }
+
+        let mut keeps_a_region = false;
+        if let Ok(own_index) = sources.binary_search(&rank) {
+            sources.remove(own_index);
+            keeps_a_region = true;
+        }
+
         Ok(Self {
-            source,
-            target,
-            route,
             rank,
+            old_shard,
+            new_shard,
+            route,
             targets,
             sources,
-            keeps,
+            keeps_a_region,
         })
     }
 
     /// What this rank sends to others, in the order of their ids.
     pub fn sends(&self) -> impl ExactSizeIterator<Item = Transfer<'_>> {
-        self.targets.iter().map(|&target| Transfer {
-            route: &self.route,
-            source: self.rank,
-            target,
-        })
+        self.targets.iter().map(|&rank| self.transfer_to(rank))
     }
 
     /// What this rank receives from others, in the order of their ids.
     pub fn receives(&self) -> impl ExactSizeIterator<Item = Transfer<'_>> {
-        self.sources.iter().map(|&source| self.receive(source))
+        self.sources.iter().map(|&rank| self.transfer_from(rank))
     }
 
-    /// What this rank takes from its own piece.
+    /// What this rank takes from its own old shard, if anything.
     pub fn kept(&self) -> Option<Transfer<'_>> {
-        self.keeps.then(|| self.receive(self.rank))
-    }
-
-    /// The region of this rank's piece that goes to `target`, as a plain dense tensor. If it is
-    /// contiguous in the piece, it shares the piece's memory.
-    pub fn cut(&self, piece: &Variable, target: u64) -> Result<Variable> {
-        self.check_source(piece)?;
-        self.targets
-            .binary_search(&target)
-            .map_err(|_| ErrorKind::UnexpectedRank(target))?;
-        Transfer {
-            route: &self.route,
-            source: self.rank,
-            target,
-        }
-        .cut(piece)
-    }
-
-    /// Begins this rank's new piece. `own` is its old piece, which is needed if anything is
-    /// [`kept`](Self::kept). `buffer` is memory of the new piece's size to fill, if there is some.
-    pub fn receiver(&self, own: Option<&Variable>, buffer: Option<Buffer>) -> Result<Receiver> {
-        Receiver::new(self.clone(), own, buffer)
-    }
-
-    pub(crate) fn receive(&self, source: u64) -> Transfer<'_> {
-        Transfer {
-            route: &self.route,
-            source,
-            target: self.rank,
+        if self.keeps_a_region {
+            Some(self.transfer_from(self.rank))
+        } else {
+            None
         }
     }
 
-    pub(crate) fn check_source(&self, piece: &Description) -> Result<()> {
-        if self.source.as_ref() != Some(piece) {
-            return Err(ErrorKind::InvalidDist(
-                "this is not the piece that the plan starts from".into(),
-            )
-            .into());
+    /// The region of this rank's old shard that goes to `target`, as a plain dense tensor. If the
+    /// region is contiguous in the shard, it shares the shard's memory.
+    ///
+    /// # Errors
+    /// Fails if `shard` is not this rank's old shard, if this rank sends nothing to `target`, or if
+    /// memory runs out.
+    pub fn cut(&self, shard: &Variable, target: u64) -> Result<Variable> {
+        self.check_old_shard(shard)?;
+        if self.targets.binary_search(&target).is_err() {
+            return Err(ErrorKind::UnexpectedRank(target).into());
+        }
+        self.transfer_to(target).cut(shard)
+    }
+
+    fn transfer_to(&self, target: u64) -> Transfer<'_> {
+        Transfer::new(&self.route, self.rank, target)
+    }
+
+    pub(crate) fn transfer_from(&self, source: u64) -> Transfer<'_> {
+        Transfer::new(&self.route, source, self.rank)
+    }
+
+    /// Fails unless `shard` describes what this rank holds before the move.
+    pub(crate) fn check_old_shard(&self, shard: &Description) -> Result<()> {
+        if self.old_shard.as_ref() != Some(shard) {
+            let reason = "this is not the shard that the plan starts from";
+            return Err(invalid_dist(reason));
         }
         Ok(())
     }
 }
 
-impl<'a> Transfer<'a> {
-    /// The rank that sends.
-    pub fn source(self) -> u64 {
-        self.source
+/// The description of the shard that `rank` holds, or `None` if the rank is not in the mesh.
+fn describe_shard(
+    tensor: &Description,
+    sharding: &Sharding,
+    rank: u64,
+) -> Result<Option<Description>> {
+    if sharding.mesh().position(rank).is_none() {
+        return Ok(None);
     }
-
-    /// The rank that receives.
-    pub fn target(self) -> u64 {
-        self.target
-    }
-
-    /// The shape of the tensor that is sent.
-    pub fn shape(self) -> Vec<u64> {
-        self.route
-            .runs(self.source, self.target)
-            .map(|runs| runs.map(|run| run.len).sum())
-            .collect()
-    }
-
-    /// For each dim, the runs of indices that are sent: where each lies in the source's piece, and
-    /// where it goes in the target's.
-    pub fn ranges(
-        self,
-    ) -> impl ExactSizeIterator<Item = impl Iterator<Item = (Range<u64>, Range<u64>)> + use<>> + use<'a>
-    {
-        let dims = self.route.runs(self.source, self.target);
-        dims.map(|runs| runs.map(|run| (run.from..run.from + run.len, run.to..run.to + run.len)))
-    }
-
-    pub(crate) fn region(self) -> Result<Region> {
-        Region::new(self.route.runs(self.source, self.target))
-    }
-
-    pub(crate) fn cut(self, piece: &Variable) -> Result<Variable> {
-        let packed = Description::new(piece.dtype(), &self.shape())?;
-        let values = self
-            .region()?
-            .pack(piece.storage(), (piece.shape(), Side::From), &packed)?;
-        Variable::new(packed, values)
-    }
+    Ok(Some(tensor.piece(sharding, rank)?))
 }

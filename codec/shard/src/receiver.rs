@@ -1,151 +1,190 @@
-//! Fills a rank's new piece from the regions that reach it.
+//! Fills a rank's new shard from the regions that reach it when a tensor is resharded.
 
 use std::collections::HashMap;
 
 use varwire_core::{Buffer, ErrorKind, Result, Variable};
 
-use crate::reduce::fill;
-use crate::region::Side;
-use crate::shard::{check_plain, filler};
-use crate::{Plan, Transfer};
+use crate::checks::check_plain;
+use crate::partial::{fill, filler_of};
+use crate::plan::Plan;
+use crate::reduce::reduce;
+use crate::region::Place;
+use crate::transfer::Transfer;
 
-/// A rank's new piece while its regions arrive, in any order: see [`Plan::receiver`].
+/// A rank's new shard while it is being filled. [`Plan::receiver`] makes one.
 ///
-/// The terms of a partial source are held until their last has come, so that the result does not
-/// depend on that order.
+/// Each other rank whose old shard overlaps the new one sends that overlap, which is called a
+/// *region*. The regions may arrive in any order.
+///
+/// When the source is a partial sum, several ranks send a term of the same region. The receiver
+/// buffers those until the last has come, and then adds them in the order of the mesh. So the
+/// result does not depend on the order of arrival.
 #[derive(Debug)]
 pub struct Receiver {
     plan: Plan,
-    piece: Piece,
+    shard: Variable,
+    /// For each of the plan's sources, whether its region has come.
     has_arrived: Vec<bool>,
+    /// The buffered terms of each region that still lacks some. The key is the source's cell, which
+    /// is the same for all the ranks that hold a term of the same elements.
+    waiting_terms: HashMap<u64, Vec<Term>>,
 }
 
+/// One rank's contribution to a region.
 #[derive(Debug)]
-struct Piece {
-    variable: Variable,
-    /// For each cell of the source that lacks some, the terms that have come.
-    terms: HashMap<u64, Vec<(usize, Buffer)>>,
+struct Term {
+    /// Its place in the order in which the terms are reduced.
+    index: usize,
+    values: Buffer,
+}
+
+impl Plan {
+    /// Begins to fill this rank's new shard.
+    ///
+    /// `old_shard` is needed if anything is [`kept`](Self::kept). `buffer` is memory of the new
+    /// shard's size to fill; without it, memory is allocated.
+    ///
+    /// # Errors
+    /// Fails if memory runs out, or if:
+    /// - this rank is not in the target mesh;
+    /// - `buffer` has the wrong size;
+    /// - something is kept, and `old_shard` is missing or is not the one that the plan starts from.
+    pub fn receiver(
+        &self,
+        old_shard: Option<&Variable>,
+        buffer: Option<Buffer>,
+    ) -> Result<Receiver> {
+        let mut receiver = Receiver::new(self, buffer)?;
+        if let Some(kept) = self.kept() {
+            let Some(old_shard) = old_shard else {
+                return Err(ErrorKind::MissingRanks(vec![kept.source()]).into());
+            };
+            self.check_old_shard(old_shard)?;
+            receiver.keep(kept, old_shard)?;
+        }
+        Ok(receiver)
+    }
 }
 
 impl Receiver {
-    pub(crate) fn new(plan: Plan, own: Option<&Variable>, buffer: Option<Buffer>) -> Result<Self> {
-        let description = plan
-            .target
-            .clone()
-            .ok_or(ErrorKind::Misuse("this rank is not in the target mesh"))?;
-        let mut variable = match buffer {
+    /// A receiver that has no region yet, not even its own.
+    fn new(plan: &Plan, buffer: Option<Buffer>) -> Result<Self> {
+        let Some(description) = &plan.new_shard else {
+            return Err(ErrorKind::Misuse("this rank is not in the target mesh").into());
+        };
+        let mut shard = match buffer {
             Some(buffer) => Variable::new(description.clone(), buffer)?,
             None => Variable::zeroed(description.clone())?,
         };
-        if let Some(element) = filler(&description)? {
-            fill(variable.bytes_mut()?, &element);
-        }
-        let mut piece = Piece {
-            variable,
-            terms: HashMap::new(),
-        };
-        if let Some(kept) = plan.kept() {
-            let own = own.ok_or_else(|| ErrorKind::MissingRanks(vec![kept.source()]))?;
-            plan.check_source(own)?;
-            if plan.route.from.terms.count() == 1 {
-                piece.write(kept, own.bytes(), own.shape(), Side::From)?;
-            } else {
-                piece.take(&plan, kept, &kept.cut(own)?)?;
-            }
+
+        // A later term of a partial sum or product holds only zeros or ones, and receives nothing.
+        if let Some(filler) = filler_of(description)? {
+            fill(shard.bytes_mut()?, &filler);
         }
         Ok(Self {
+            plan: plan.clone(),
+            shard,
             has_arrived: vec![false; plan.sources.len()],
-            plan,
-            piece,
+            waiting_terms: HashMap::new(),
         })
     }
 
-    /// Takes the region that `source` cut for this rank. An error changes nothing.
+    /// Takes the region that the rank `source` has [`cut`](Plan::cut) for this rank.
     ///
-    /// A region carries only its dtype and shape, so the transport must get its name and source right.
+    /// A region carries only its dtype and shape. So it is up to the transport to tell which tensor
+    /// it belongs to, and which rank sent it.
+    ///
+    /// # Errors
+    /// Fails if no region is due from `source`, if `region` is not a plain tensor of the planned
+    /// dtype and shape, or if memory runs out. An error changes nothing.
     pub fn accept(&mut self, source: u64, region: &Variable) -> Result<()> {
-        let at = self.plan.sources.binary_search(&source).ok();
-        let at = at
-            .filter(|&at| !self.has_arrived[at])
-            .ok_or(ErrorKind::UnexpectedRank(source))?;
-        let transfer = self.plan.receive(source);
+        let source_index = match self.plan.sources.binary_search(&source) {
+            Ok(index) if !self.has_arrived[index] => index,
+            _ => return Err(ErrorKind::UnexpectedRank(source).into()),
+        };
         check_plain(region)?;
-        region.check_dtype(self.piece.variable.dtype())?;
-        region.check_shape(&transfer.shape())?;
-        self.piece.take(&self.plan, transfer, region)?;
-        self.has_arrived[at] = true;
+        region.check_dtype(self.shard.dtype())?;
+        region.check_shape(&self.plan.transfer_from(source).shape())?;
+
+        self.add_term(source, region)?;
+        self.has_arrived[source_index] = true;
         Ok(())
     }
 
     /// The ranks whose regions have yet to come.
     pub fn missing(&self) -> impl Iterator<Item = u64> {
-        self.plan
-            .sources
-            .iter()
-            .zip(&self.has_arrived)
-            .filter(|(_, has)| !**has)
+        let sources = self.plan.sources.iter().zip(&self.has_arrived);
+        sources
+            .filter(|&(_, &has_arrived)| !has_arrived)
             .map(|(&source, _)| source)
     }
 
-    /// The new piece. Fails if regions are missing.
+    /// The new shard.
+    ///
+    /// # Errors
+    /// Fails if regions are [`missing`](Self::missing).
     pub fn finish(self) -> Result<Variable> {
-        let missing: Vec<_> = self.missing().collect();
-        if missing.is_empty() {
-            Ok(self.piece.variable)
-        } else {
-            Err(ErrorKind::MissingRanks(missing).into())
+        let missing_ranks: Vec<u64> = self.missing().collect();
+        if !missing_ranks.is_empty() {
+            return Err(ErrorKind::MissingRanks(missing_ranks).into());
         }
+        debug_assert!(self.waiting_terms.is_empty());
+        Ok(self.shard)
     }
-}
 
-impl Piece {
-    fn take(&mut self, plan: &Plan, transfer: Transfer<'_>, region: &Variable) -> Result<()> {
-        let (grid, values) = (&plan.route.from, region.storage());
-        let (position, term_count) = (
-            grid.position(transfer.source()),
-            grid.terms.count() as usize,
-        );
+    /// Takes the region that comes from this rank's own old shard.
+    fn keep(&mut self, kept: Transfer<'_>, old_shard: &Variable) -> Result<()> {
+        let is_partial = self.plan.route.from.terms.count() > 1;
+        if is_partial {
+            return self.add_term(kept.source(), &kept.cut(old_shard)?);
+        }
+        // With nothing to add to it, the region goes from shard to shard in a single copy.
+        let place = Place::source(old_shard.shape());
+        self.write_region(kept.source(), old_shard.bytes(), place)
+    }
+
+    /// Buffers one term of a region or, if it is the last, reduces them all into the new shard. A
+    /// source that is not partial has just one term, which is therefore written at once.
+    fn add_term(&mut self, source: u64, region: &Variable) -> Result<()> {
+        let grid = &self.plan.route.from;
+        let position = grid.position(source);
         let cell = grid.cell(position);
-        let earlier = self.terms.get(&cell).map_or(&[][..], Vec::as_slice);
-        if earlier.len() + 1 < term_count {
-            self.terms
-                .entry(cell)
-                .or_default()
-                .push((grid.terms.index(position) as usize, values.clone()));
+        let term_count = grid.terms.count() as usize;
+
+        let earlier_terms: &[Term] = match self.waiting_terms.get(&cell) {
+            Some(terms) => terms,
+            None => &[],
+        };
+        let is_last = earlier_terms.len() + 1 == term_count;
+        if !is_last {
+            let term = Term {
+                index: grid.terms.index(position) as usize,
+                values: region.storage().clone(),
+            };
+            self.waiting_terms.entry(cell).or_default().push(term);
             return Ok(());
         }
-        let mut terms = vec![values; term_count];
-        earlier
-            .iter()
-            .for_each(|(term, values)| terms[*term] = values);
-        self.write(
-            transfer,
-            &grid.reducer.reduce(&terms)?,
-            region.shape(),
-            Side::Packed,
-        )?;
-        self.terms.remove(&cell);
+
+        // The earlier terms take their slots, and the one slot that is left keeps the new term.
+        let mut terms = vec![region.storage(); term_count];
+        for term in earlier_terms {
+            terms[term.index] = &term.values;
+        }
+        let values = reduce(&grid.partials, &terms)?;
+        self.write_region(source, &values, Place::packed(region.shape()))?;
+
+        // The earlier terms are dropped only now, so that the caller can try again after an error.
+        self.waiting_terms.remove(&cell);
         Ok(())
     }
 
-    fn write(
-        &mut self,
-        transfer: Transfer<'_>,
-        values: &[u8],
-        shape: &[u64],
-        side: Side,
-    ) -> Result<()> {
-        let (own_shape, element_len) = (
-            self.variable.shape().to_vec(),
-            self.variable.dtype().element_len(),
-        );
-        transfer.region()?.copy(
-            element_len,
-            values,
-            (shape, side),
-            self.variable.bytes_mut()?,
-            (&own_shape, Side::To),
-        );
+    /// Copies the region that comes from `source` into the new shard, from its place in `values`.
+    fn write_region(&mut self, source: u64, values: &[u8], place: Place<'_>) -> Result<()> {
+        let region = self.plan.transfer_from(source).region()?;
+        let element_len = self.shard.dtype().element_len();
+        let shape = self.shard.shape().to_vec();
+        let output = self.shard.bytes_mut()?;
+        region.copy(element_len, values, place, output, Place::target(&shape));
         Ok(())
     }
 }

@@ -1,173 +1,143 @@
-//! The terms of partial placements: what sharding gives each, and how they are reduced.
+//! Reduces the terms of a partial sum, or of another reduction, to the values that they stand for.
+//!
+//! The terms are combined element by element, and always in the order of their ranks in the mesh.
+//! Floating-point addition depends on the order, so this makes the result the same on every run.
 
-use std::cmp::Ordering;
+use varwire_core::{Buffer, Result};
 
-use varwire_core::{Buffer, DType, Reduction, Result, Sharding};
+use crate::accumulator::Accumulator;
+use crate::number::{Encoding, Job, run_job};
+use crate::partial::{Operation, PartialAxis, Partials};
 
-use crate::axes::reductions;
-use crate::term::{ForTerm, Term, Wide, arithmetic, for_dtype};
+/// Elements are reduced in blocks of this many, so that their running results stay in the cache.
+const BLOCK_ELEMENT_COUNT: usize = 1024;
 
-/// Elements are reduced this many at a time, so that the sums stay in the cache.
-const BLOCK_COUNT: usize = 1024;
+/// Reduces `terms`, which has an equally long buffer for each term, in the order of the mesh.
+pub(crate) fn reduce(partials: &Partials, terms: &[&Buffer]) -> Result<Buffer> {
+    debug_assert!(terms.iter().all(|term| term.len() == terms[0].len()));
+    if let &[only_term] = terms {
+        return Ok(only_term.clone());
+    }
 
-/// The partial axes of a sharding, for one dtype.
-#[derive(Clone, Debug)]
-pub(crate) struct Reducer {
-    dtype: DType,
-    /// Each axis's reduction, the arithmetic of that, and its size.
-    axes: Vec<(Reduction, Reduction, usize)>,
-    one: [u8; 16],
+    let mut result = Buffer::zeroed(terms[0].len() as u64)?;
+    let job = Reduce {
+        partials,
+        terms,
+        result: result.make_mut()?,
+    };
+    run_job(partials.dtype, job)?;
+    Ok(result)
 }
 
-impl Reducer {
-    /// Fails if the dtype lacks one of the reductions.
-    pub(crate) fn new(sharding: &Sharding, dtype: DType) -> Result<Self> {
-        struct One;
-        impl ForTerm for One {
-            type Output = [u8; 16];
-
-            fn run<T: Term>(self) -> [u8; 16] {
-                let mut one = [0; 16];
-                T::store(Wide::ONE, &mut one[..T::LEN]);
-                one
-            }
-        }
-        let axes = reductions(sharding)
-            .into_iter()
-            .map(|(reduction, size)| Ok((reduction, arithmetic(reduction, dtype)?, size)));
-        Ok(Self {
-            dtype,
-            axes: axes.collect::<Result<_>>()?,
-            one: for_dtype(dtype, One)?,
-        })
-    }
-
-    /// The element that sharding fills a term with, if it does not get the values.
-    pub(crate) fn filler(&self, term: u64) -> Option<&[u8]> {
-        let mut rest = term as usize;
-        let element = self.axes.iter().rev().find_map(|&(reduction, _, size)| {
-            let coordinate = rest % size;
-            rest /= size;
-            match reduction {
-                Reduction::Sum if coordinate > 0 => Some(&[0; 16]),
-                Reduction::Prod if coordinate > 0 => Some(&self.one),
-                _ => None,
-            }
-        });
-        element.map(|element| &element[..self.dtype.element_len()])
-    }
-
-    /// Reduces a buffer for each term, in mesh order.
-    pub(crate) fn reduce(&self, terms: &[&Buffer]) -> Result<Buffer> {
-        if let [only] = terms {
-            return Ok((*only).clone());
-        }
-        let mut out = Buffer::zeroed(terms[0].len() as u64)?;
-        for_dtype(
-            self.dtype,
-            Job {
-                reducer: self,
-                terms,
-                out: out.make_mut()?,
-            },
-        )?;
-        Ok(out)
-    }
-}
-
-pub(crate) fn fill(values: &mut [u8], element: &[u8]) {
-    match element {
-        [first, rest @ ..] if rest.iter().all(|byte| byte == first) => values.fill(*first),
-        _ => values
-            .chunks_exact_mut(element.len())
-            .for_each(|each| each.copy_from_slice(element)),
-    }
-}
-
-struct Job<'a> {
-    reducer: &'a Reducer,
+/// The part of [`reduce`] that is compiled for each type of element.
+struct Reduce<'a> {
+    partials: &'a Partials,
     terms: &'a [&'a Buffer],
-    out: &'a mut [u8],
+    result: &'a mut [u8],
 }
 
-impl ForTerm for Job<'_> {
-    type Output = ();
+impl Job for Reduce<'_> {
+    fn run<E: Encoding>(self, encoding: E) {
+        let axes = &self.partials.axes;
+        let block_len = BLOCK_ELEMENT_COUNT * E::LEN;
+        let mut levels = vec![Vec::new(); axes.len() + 1];
 
-    fn run<T: Term>(self) {
-        let Self {
-            reducer,
-            terms,
-            out,
-        } = self;
-        let mut levels = vec![Vec::new(); reducer.axes.len() + 1];
-        for (out, start) in out
-            .chunks_mut(BLOCK_COUNT * T::LEN)
-            .zip((0..).step_by(BLOCK_COUNT * T::LEN))
-        {
-            let blocks: Vec<_> = terms
-                .iter()
-                .map(|term| &term[start..][..out.len()])
-                .collect();
-            fold::<T>(&reducer.axes, &blocks, &mut levels);
-            let mut is_untouched = [true; BLOCK_COUNT];
-            for (term, block) in (1..).zip(&blocks[1..]) {
-                let (filler, pairs) = (
-                    reducer.filler(term),
-                    block
-                        .chunks_exact(T::LEN)
-                        .zip(blocks[0].chunks_exact(T::LEN)),
-                );
-                for (is_untouched, (element, first)) in is_untouched.iter_mut().zip(pairs) {
-                    *is_untouched &= *element == filler.unwrap_or(first)[..T::LEN];
-                }
-            }
-            let results = blocks[0]
-                .chunks_exact(T::LEN)
-                .zip(&levels[0])
-                .zip(is_untouched);
-            for (out, ((first, &reduced), is_untouched)) in
-                out.chunks_exact_mut(T::LEN).zip(results)
-            {
-                if is_untouched {
-                    out.copy_from_slice(first)
+        for (block_index, result) in self.result.chunks_mut(block_len).enumerate() {
+            let start = block_index * block_len;
+            let range = start..start + result.len();
+            let blocks: Vec<&[u8]> = self.terms.iter().map(|term| &term[range.clone()]).collect();
+
+            reduce_axes(encoding, axes, &blocks, &mut levels);
+            let is_as_sharded = find_as_sharded::<E>(self.partials, &blocks);
+
+            // Arithmetic would change some bits: -0.0 + 0.0 is 0.0, and a NaN can lose its payload.
+            // So an element that is still as sharding left it is copied from the first term.
+            let first_term = blocks[0].chunks_exact(E::LEN);
+            let choices = first_term.zip(&levels[0]).zip(is_as_sharded);
+            let elements = result.chunks_exact_mut(E::LEN);
+            for (element, ((first, &reduced), is_as_sharded)) in elements.zip(choices) {
+                if is_as_sharded {
+                    element.copy_from_slice(first);
                 } else {
-                    T::store(reduced, out)
+                    encoding.store(reduced, element);
                 }
             }
         }
     }
 }
 
-/// Leaves the reduction of `terms` in `levels[0]`, and uses the other levels for inner axes.
-fn fold<T: Term>(
-    axes: &[(Reduction, Reduction, usize)],
-    terms: &[&[u8]],
-    levels: &mut [Vec<T::Wide>],
+/// For each element of a block, whether its terms are exactly what sharding would make of the first
+/// term: its filler for each term that has one, and a copy of the first for every other.
+#[inline]
+fn find_as_sharded<E: Encoding>(
+    partials: &Partials,
+    blocks: &[&[u8]],
+) -> [bool; BLOCK_ELEMENT_COUNT] {
+    let mut flags = [true; BLOCK_ELEMENT_COUNT];
+    for (term, block) in blocks.iter().enumerate().skip(1) {
+        let filler = partials.filler(term as u64);
+        let first_term = blocks[0].chunks_exact(E::LEN);
+        let pairs = block.chunks_exact(E::LEN).zip(first_term);
+        for (flag, (element, first)) in flags.iter_mut().zip(pairs) {
+            // Slicing to a constant length lets the compiler compare without a call.
+            let expected = &filler.unwrap_or(first)[..E::LEN];
+            *flag &= element == expected;
+        }
+    }
+    flags
+}
+
+/// Reduces one block of each term over `axes`, and leaves the results in `levels[0]`. The other
+/// levels are scratch memory, one for each axis.
+///
+/// The innermost axis is reduced first. With a `max` axis of size 2 around a `sum` axis of size 3,
+/// the six terms `a` to `f` give `max(a + b + c, d + e + f)`.
+fn reduce_axes<E: Encoding>(
+    encoding: E,
+    axes: &[PartialAxis],
+    blocks: &[&[u8]],
+    levels: &mut [Vec<E::Wide>],
 ) {
-    let [sums, inner_levels @ ..] = levels else {
+    let [results, inner_levels @ ..] = levels else {
+        unreachable!("there is one more level than there are axes");
+    };
+    let [axis, inner_axes @ ..] = axes else {
+        debug_assert_eq!(blocks.len(), 1, "without axes there is a single term");
+        let elements = blocks[0].chunks_exact(E::LEN);
+        results.clear();
+        results.extend(elements.map(|element| encoding.load(element)));
         return;
     };
-    let [(_, arithmetic, size), inner_axes @ ..] = axes else {
-        sums.clear();
-        return sums.extend(terms[0].chunks_exact(T::LEN).map(T::load));
-    };
-    for (coordinate, group) in terms.chunks(terms.len() / size).enumerate() {
-        fold::<T>(inner_axes, group, inner_levels);
+
+    // Each coordinate on this axis has a group of terms, which the inner axes reduce to one.
+    let groups = blocks.chunks(blocks.len() / axis.size);
+    for (coordinate, group) in groups.enumerate() {
+        reduce_axes(encoding, inner_axes, group, inner_levels);
+        let operands = &mut inner_levels[0];
         if coordinate == 0 {
-            std::mem::swap(sums, &mut inner_levels[0]);
+            std::mem::swap(results, operands);
             continue;
         }
-        let pairs = sums.iter_mut().zip(&inner_levels[0]);
-        match arithmetic {
-            Reduction::Max => {
-                pairs.for_each(|(sum, &term)| *sum = sum.pick(term, Ordering::Greater))
-            }
-            Reduction::Min => pairs.for_each(|(sum, &term)| *sum = sum.pick(term, Ordering::Less)),
-            Reduction::Prod => pairs.for_each(|(sum, &term)| *sum = sum.times(term)),
-            _ => pairs.for_each(|(sum, &term)| *sum = sum.plus(term)),
+        match axis.operation {
+            Operation::Sum | Operation::Mean => combine(results, operands, Accumulator::plus),
+            Operation::Product => combine(results, operands, Accumulator::times),
+            Operation::Max => combine(results, operands, Accumulator::maximum),
+            Operation::Min => combine(results, operands, Accumulator::minimum),
         }
     }
-    if *arithmetic == Reduction::Avg {
-        sums.iter_mut().for_each(|sum| *sum = sum.over(*size));
+
+    if axis.operation == Operation::Mean {
+        for result in results {
+            *result = result.divided_by(axis.size);
+        }
+    }
+}
+
+/// Combines each result with its operand. Every operation gets a loop of its own from this, which
+/// the compiler can vectorise.
+#[inline]
+fn combine<T: Copy>(results: &mut [T], operands: &[T], operation: impl Fn(T, T) -> T) {
+    for (result, &operand) in results.iter_mut().zip(operands) {
+        *result = operation(*result, operand);
     }
 }

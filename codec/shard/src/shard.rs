@@ -1,115 +1,87 @@
-//! From a tensor to its pieces.
+//! Cuts a global tensor into the shards that the ranks of a mesh hold.
 
 use varwire_core::memory::try_with_capacity;
-use varwire_core::{Description, Dist, Error, ErrorKind, Result, Sharding, Variable};
+use varwire_core::{Buffer, Result, Sharding, Variable};
 
 use crate::axes::Axes;
-use crate::reduce::{Reducer, fill};
-use crate::region::{Region, Side};
+use crate::checks::{check_global, check_plain, dist_of};
+use crate::partial::{fill, filler_of};
+use crate::region::{Place, Region};
 
-/// The piece of a plain dense tensor that `rank` holds. If it is contiguous in the tensor, it shares
-/// the tensor's memory.
+/// The shard of `tensor` that `rank` holds. If its elements are contiguous in the tensor, as whole
+/// rows are, it shares the tensor's memory.
+///
+/// # Errors
+/// Fails if memory runs out, or if:
+/// - the tensor has LoD or row ids, or is a shard itself;
+/// - `rank` is not in the mesh;
+/// - the sharding cuts a dim that the tensor lacks, or has a reduction that its dtype lacks.
 pub fn shard(tensor: &Variable, sharding: &Sharding, rank: u64) -> Result<Variable> {
     check_plain(tensor)?;
     let description = tensor.piece(sharding, rank)?;
-    let dist = dist_of(&description)?;
-    if let Some(element) = filler(&description)? {
-        let mut piece = Variable::zeroed(description)?;
-        if element.iter().any(|&byte| byte != 0) {
-            fill(piece.bytes_mut()?, &element);
+
+    // A later term of a partial sum or product holds only zeros or ones.
+    if let Some(filler) = filler_of(&description)? {
+        let mut term = Variable::zeroed(description)?;
+        // Zeroed memory that nobody writes to costs no pages.
+        let is_zero = filler.iter().all(|&byte| byte == 0);
+        if !is_zero {
+            fill(term.bytes_mut()?, &filler);
         }
-        return Ok(piece);
+        return Ok(term);
     }
-    let values = match description.byte_len() {
-        0 => Default::default(),
-        _ => Region::of_piece(dist)?.pack(
-            tensor.storage(),
-            (tensor.shape(), Side::From),
-            &description,
-        )?,
-    };
+
+    if description.byte_len() == 0 {
+        return Variable::new(description, Buffer::default());
+    }
+    let region = Region::of_shard(dist_of(&description)?)?;
+    let values = region.pack(tensor.storage(), tensor.shape(), &description)?;
     Variable::new(description, values)
 }
 
-/// Every rank's piece, in the order of the mesh. Replicas share their memory.
+/// The shard of every rank, in the order of the mesh. Replicas share their memory.
+///
+/// # Errors
+/// Fails as [`shard`] does.
 pub fn shard_all(tensor: &Variable, sharding: &Sharding) -> Result<Vec<Variable>> {
-    let (ranks, replicas) = (sharding.mesh().process_ids(), Axes::replicas(sharding));
-    let mut pieces: Vec<Variable> = try_with_capacity(ranks.len())?;
-    for (position, &rank) in (0..).zip(ranks) {
-        pieces.push(match pieces.get(replicas.first(position) as usize) {
-            Some(first) => Variable::new(tensor.piece(sharding, rank)?, first.storage().clone())?,
-            None => shard(tensor, sharding, rank)?,
-        });
+    let ranks = sharding.mesh().process_ids();
+    let replicas = Axes::replicas(sharding);
+
+    let mut shards: Vec<Variable> = try_with_capacity(ranks.len())?;
+    for (position, &rank) in ranks.iter().enumerate() {
+        let first_replica = replicas.first(position as u64) as usize;
+        if first_replica == position {
+            shards.push(shard(tensor, sharding, rank)?);
+        } else {
+            let description = tensor.piece(sharding, rank)?;
+            let values = shards[first_replica].storage().clone();
+            shards.push(Variable::new(description, values)?);
+        }
     }
-    Ok(pieces)
+    Ok(shards)
 }
 
-/// Overwrites a dist tensor with the piece of `tensor` that it stands for.
-pub fn shard_into(tensor: &Variable, piece: &mut Variable) -> Result<()> {
-    let description = piece.description().clone();
+/// Overwrites the values of an existing shard with its part of `tensor`. The shard's description
+/// says which part that is.
+///
+/// # Errors
+/// Fails if `shard` is not a dist tensor, or if `tensor` does not have the dtype, shape and layout
+/// of its global tensor. Otherwise it fails as [`shard`] does.
+pub fn shard_into(tensor: &Variable, shard: &mut Variable) -> Result<()> {
+    let description = shard.description().clone();
     let dist = dist_of(&description)?;
     check_global(tensor, &description)?;
-    match filler(&description)? {
-        Some(element) => fill(piece.bytes_mut()?, &element),
-        None if piece.byte_len() == 0 => {}
-        None => {
-            let (from, to) = (
-                (tensor.shape(), Side::From),
-                (description.shape(), Side::To),
-            );
-            Region::of_piece(dist)?.copy(
-                tensor.dtype().element_len(),
-                tensor.bytes(),
-                from,
-                piece.bytes_mut()?,
-                to,
-            );
-        }
+
+    if let Some(filler) = filler_of(&description)? {
+        fill(shard.bytes_mut()?, &filler);
+    } else if description.byte_len() > 0 {
+        Region::of_shard(dist)?.copy(
+            tensor.dtype().element_len(),
+            tensor.bytes(),
+            Place::source(tensor.shape()),
+            shard.bytes_mut()?,
+            Place::target(description.shape()),
+        );
     }
     Ok(())
-}
-
-/// The element that a piece is filled with, if it is a term that does not get the values.
-pub(crate) fn filler(piece: &Description) -> Result<Option<Vec<u8>>> {
-    let dist = dist_of(piece)?;
-    let term = Axes::terms(dist.sharding()).index(position_of(dist));
-    Ok(Reducer::new(dist.sharding(), piece.dtype())?
-        .filler(term)
-        .map(<[u8]>::to_vec))
-}
-
-pub(crate) fn position_of(dist: &Dist) -> u64 {
-    dist.sharding()
-        .mesh()
-        .position(dist.rank())
-        .expect("a piece's rank is in its mesh")
-}
-
-pub(crate) fn dist_of(piece: &Description) -> Result<&Dist> {
-    piece
-        .dist()
-        .ok_or_else(|| ErrorKind::InvalidDist("the piece is not a dist tensor".into()).into())
-}
-
-pub(crate) fn check_plain(tensor: &Description) -> Result<()> {
-    if tensor.is_plain() {
-        Ok(())
-    } else {
-        Err(Error::unsupported(
-            "a global tensor or a region with LoD, row ids or a distribution",
-        ))
-    }
-}
-
-/// Fails unless `tensor` is the global tensor of `piece`.
-pub(crate) fn check_global(tensor: &Description, piece: &Description) -> Result<()> {
-    check_plain(tensor)?;
-    tensor.check_dtype(piece.dtype())?;
-    tensor.check_shape(dist_of(piece)?.global_shape())?;
-    match (tensor.layout(), piece.layout()) {
-        (found, expected) if found == expected => Ok(()),
-        (found, expected) => {
-            Err(ErrorKind::InvalidDist(format!("layout {found} where {expected} is needed")).into())
-        }
-    }
 }
