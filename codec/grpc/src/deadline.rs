@@ -1,38 +1,124 @@
-//! A deadline for a whole call. tonic's own timeouts end when the response's headers arrive.
+//! A deadline for a whole call.
+//!
+//! tonic's own timeouts end when the response's headers arrive. In a streaming call that is before
+//! any tensor has moved, so both sides keep the time themselves.
 
 use std::pin::Pin;
-use std::task::Poll;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
-use futures_util::{Stream, stream};
-use tokio::time::{Instant, sleep_until, timeout_at};
+use futures_util::Stream;
+use tokio::time::{Instant, Sleep, sleep_until, timeout_at};
 use tonic::Status;
 use tonic::metadata::MetadataMap;
 
-/// The longest timeout that gRPC's header can hold.
+/// The longest timeout that gRPC's header can hold: eight digits of hours.
 const MAX_TIMEOUT: Duration = Duration::from_secs(99_999_999 * 3600);
 
 /// When a call must have ended, if ever.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Deadline(Option<Instant>);
 
-/// The shorter of the timeout in a request's metadata and this side's own.
-pub(crate) fn timeout_of(metadata: &MetadataMap, own: Option<Duration>) -> Option<Duration> {
-    let header = metadata
-        .get("grpc-timeout")
-        .and_then(|value| value.to_str().ok());
-    let timeouts = [header.and_then(parse_timeout), own];
-    timeouts
+impl Deadline {
+    /// The deadline of a call that starts now.
+    pub(crate) fn after(timeout: Option<Duration>) -> Self {
+        Self(timeout.and_then(|timeout| Instant::now().checked_add(timeout)))
+    }
+
+    /// Runs `work`, and fails if the deadline comes first.
+    pub(crate) async fn run<T>(self, work: impl Future<Output = T>) -> Result<T, Status> {
+        let Some(deadline) = self.0 else {
+            return Ok(work.await);
+        };
+        // `timeout_at` polls the work first, so work that is always ready would never time out.
+        if self.has_passed() {
+            return Err(exceeded());
+        }
+        timeout_at(deadline, work).await.map_err(|_| exceeded())
+    }
+
+    /// Makes `stream` fail at the deadline.
+    pub(crate) fn guard<S>(self, stream: S) -> Guarded<S> {
+        Guarded {
+            deadline: self,
+            timer: self.0.map(|deadline| Box::pin(sleep_until(deadline))),
+            state: State::Open(Box::pin(stream)),
+        }
+    }
+
+    fn has_passed(self) -> bool {
+        self.0.is_some_and(|deadline| deadline <= Instant::now())
+    }
+}
+
+/// Yields the items of a stream until the deadline, or until its first error. From then on it
+/// repeats that error, so that a failed call never looks like one that has ended well.
+pub(crate) struct Guarded<S> {
+    deadline: Deadline,
+    /// Wakes the task at the deadline.
+    timer: Option<Pin<Box<Sleep>>>,
+    state: State<S>,
+}
+
+enum State<S> {
+    Open(Pin<Box<S>>),
+    /// The stream has been dropped, which stops any task that it owned.
+    Failed(Status),
+}
+
+impl<S> Guarded<S> {
+    /// Whether the deadline has passed. If not, the task will be woken when it does.
+    fn is_late(&mut self, task: &mut Context<'_>) -> bool {
+        match &mut self.timer {
+            // A timer counts in whole milliseconds, so the clock can be ahead of it.
+            Some(timer) => timer.as_mut().poll(task).is_ready() || self.deadline.has_passed(),
+            None => false,
+        }
+    }
+}
+
+impl<T, S: Stream<Item = Result<T, Status>>> Stream for Guarded<S> {
+    type Item = Result<T, Status>;
+
+    fn poll_next(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let next = match &mut self.state {
+            State::Open(stream) => stream.as_mut().poll_next(task),
+            State::Failed(failure) => return Poll::Ready(Some(Err(failure.clone()))),
+        };
+        if let Poll::Ready(None) = next {
+            return next;
+        }
+
+        // The deadline is looked at first, since any other failure after it is one of its effects.
+        let failure = if self.is_late(task) {
+            exceeded()
+        } else if let Poll::Ready(Some(Err(failure))) = next {
+            failure
+        } else {
+            return next;
+        };
+        self.state = State::Failed(failure.clone());
+        Poll::Ready(Some(Err(failure)))
+    }
+}
+
+/// The shorter of the timeout in a request's metadata and this side's own. A timeout that is too
+/// long for gRPC's header counts as none.
+pub(crate) fn shorter_timeout(metadata: &MetadataMap, own: Option<Duration>) -> Option<Duration> {
+    [requested_timeout(metadata), own]
         .into_iter()
         .flatten()
         .filter(|&timeout| timeout <= MAX_TIMEOUT)
         .min()
 }
 
-/// A number and a unit. As tonic does, this takes a malformed header for none.
-fn parse_timeout(header: &str) -> Option<Duration> {
-    let (number, unit) = header.split_at_checked(header.len().checked_sub(1)?)?;
-    let unit = match unit {
+/// Reads the header `grpc-timeout`, which is a number and one letter for the unit, such as `250m`.
+/// A malformed header is ignored, as it is by tonic.
+fn requested_timeout(metadata: &MetadataMap) -> Option<Duration> {
+    let header = metadata.get("grpc-timeout")?.to_str().ok()?;
+    let digit_count = header.len().checked_sub(1)?;
+    let (digits, letter) = header.split_at_checked(digit_count)?;
+    let unit = match letter {
         "H" => Duration::from_secs(3600),
         "M" => Duration::from_secs(60),
         "S" => Duration::from_secs(1),
@@ -41,56 +127,8 @@ fn parse_timeout(header: &str) -> Option<Duration> {
         "n" => Duration::from_nanos(1),
         _ => return None,
     };
-    unit.checked_mul(number.parse().ok()?)
-}
-
-impl Deadline {
-    pub(crate) fn after(timeout: Option<Duration>) -> Self {
-        Self(timeout.and_then(|timeout| Instant::now().checked_add(timeout)))
-    }
-
-    /// What `work` gives, unless the deadline comes first.
-    pub(crate) async fn run<T>(self, work: impl Future<Output = T>) -> Result<T, Status> {
-        match self.0 {
-            None => Ok(work.await),
-            // Work that is always ready would never be timed out.
-            Some(_) if self.has_passed() => Err(exceeded()),
-            Some(deadline) => timeout_at(deadline, work).await.map_err(|_| exceeded()),
-        }
-    }
-
-    /// `items` until the deadline or their first error. From then on it repeats that error, so that
-    /// a failed call never looks like one that has ended well.
-    pub(crate) fn guard<T>(
-        self,
-        items: impl Stream<Item = Result<T, Status>> + Send + 'static,
-    ) -> impl Stream<Item = Result<T, Status>> + Send {
-        let mut timer = self.0.map(|deadline| Box::pin(sleep_until(deadline)));
-        let mut state: Result<Pin<Box<_>>, Status> = Ok(Box::pin(items));
-        stream::poll_fn(move |task| {
-            let items = match &mut state {
-                Ok(items) => items,
-                Err(failure) => return Poll::Ready(Some(Err(failure.clone()))),
-            };
-            let next = items.as_mut().poll_next(task);
-            let is_late = timer
-                .as_mut()
-                .is_some_and(|timer| timer.as_mut().poll(task).is_ready());
-            let failure = match next {
-                Poll::Ready(None) => return next,
-                // After the deadline, any other failure is one of its effects.
-                _ if is_late || self.has_passed() => exceeded(),
-                Poll::Ready(Some(Err(failure))) => failure,
-                _ => return next,
-            };
-            state = Err(failure.clone());
-            Poll::Ready(Some(Err(failure)))
-        })
-    }
-
-    fn has_passed(self) -> bool {
-        self.0.is_some_and(|deadline| deadline <= Instant::now())
-    }
+    let unit_count = digits.parse().ok()?;
+    unit.checked_mul(unit_count)
 }
 
 fn exceeded() -> Status {

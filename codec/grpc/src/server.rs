@@ -1,36 +1,48 @@
-//! The serving side.
+//! Serves the service, and runs a handler for each call.
 
 use std::convert::Infallible;
-use std::pin::Pin;
+use std::fmt;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use futures_util::{FutureExt, Stream, StreamExt, TryStreamExt, future};
+use futures_util::future::BoxFuture;
+use futures_util::stream::BoxStream;
+use futures_util::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, future};
 use http_body_util::BodyExt;
+use tokio::task::JoinError;
 use tokio_util::task::AbortOnDropHandle;
-use tonic::server::{Grpc, NamedService};
-use tonic::{Code, Request, Response, Status, Streaming, body::Body};
+use tonic::body::Body;
+use tonic::server::{Grpc, NamedService, StreamingService};
+use tonic::{Code, Request, Response, Status, Streaming};
 use tower_service::Service;
 use varwire_core::{Message, Pieces};
 
-use crate::chunk::Chunks;
-use crate::deadline::{Deadline, timeout_of};
-use crate::status::status_of_any;
-use crate::streams::receiver;
-use crate::{BoxError, Options, PATH, Receiver, SERVICE, Sender, status};
+use crate::deadline::{Deadline, shorter_timeout};
+use crate::options::Options;
+use crate::proto::{ChunkCodec, METHOD_PATH, SERVICE_NAME};
+use crate::receiver::{Receiver, new_receiver};
+use crate::sender::Sender;
+use crate::status::{BoxError, status, status_of_any};
 
-type BoxFuture<T> = Pin<Box<dyn Future<Output = T> + Send>>;
+/// Every kind of handler is turned into this most general one.
+type Handler = dyn Fn(Sender, Request<Receiver>) -> HandlerFuture + Send + Sync;
 
-type Handler = dyn Fn(Sender, Request<Receiver>) -> BoxFuture<Result<(), BoxError>> + Send + Sync;
+type HandlerFuture = BoxFuture<'static, Result<(), BoxError>>;
 
-/// The service, for a tonic server. Each call runs as a task of its own.
+/// The service, for a tonic server. Each call runs a *handler* of yours, as a task of its own.
+///
+/// | The handler takes | Without the call's metadata | With it |
+/// |---|---|---|
+/// | one whole message at a time | [`new`](Self::new) | [`new_with`](Self::new_with) |
+/// | a [`Sender`] and a [`Receiver`] | [`streaming`](Self::streaming) | [`streaming_with`](Self::streaming_with) |
 ///
 /// A handler can fail with a [`Status`], with a varwire error, which gets the [`status`] that fits,
-/// or with any other error. That ends its call alone.
+/// or with any other error. That ends only its own call.
 ///
-/// When a call is cancelled or its deadline passes, its handler's future is dropped. Until then, and
-/// in any task that it was moved to, the call's [`Receiver`] fails instead of ending.
+/// When a call is cancelled or its deadline passes, its handler's future is dropped. The call's
+/// [`Receiver`] then fails instead of ending. A handler can see that just before it is dropped, and
+/// so can any task that it has moved the receiver to.
 #[derive(Clone)]
 pub struct Server {
     handler: Arc<Handler>,
@@ -38,7 +50,7 @@ pub struct Server {
 }
 
 impl Server {
-    /// Answers each message with what `handler` makes of it.
+    /// Answers each message with the reply that `handler` returns for it.
     pub fn new<F, E>(handler: impl Fn(Message) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<Message, E>> + Send,
@@ -47,7 +59,7 @@ impl Server {
         Self::new_with(move |request| handler(request.into_inner()))
     }
 
-    /// [`new`](Self::new), for a handler that reads the call's metadata or its peer's address.
+    /// Like [`new`](Self::new), for a handler that reads the call's metadata or its peer's address.
     pub fn new_with<F, E>(handler: impl Fn(Request<Message>) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<Message, E>> + Send,
@@ -64,12 +76,12 @@ impl Server {
                     let reply = handler(request).await.map_err(Into::into)?;
                     sender.write_message(&reply).await?;
                 }
-                Ok::<_, BoxError>(())
+                Ok::<(), BoxError>(())
             }
         })
     }
 
-    /// Gives `handler` both directions of each call, so that it need never hold a whole message.
+    /// Gives `handler` both directions of each call, so that it never has to hold a whole message.
     pub fn streaming<F, E>(handler: impl Fn(Sender, Receiver) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<(), E>> + Send + 'static,
@@ -78,8 +90,8 @@ impl Server {
         Self::streaming_with(move |sender, call| handler(sender, call.into_inner()))
     }
 
-    /// [`streaming`](Self::streaming), for a handler that reads the call's metadata or its peer's
-    /// address.
+    /// Like [`streaming`](Self::streaming), for a handler that reads the call's metadata or its
+    /// peer's address.
     pub fn streaming_with<F, E>(
         handler: impl Fn(Sender, Request<Receiver>) -> F + Send + Sync + 'static,
     ) -> Self
@@ -87,100 +99,122 @@ impl Server {
         F: Future<Output = Result<(), E>> + Send + 'static,
         E: Into<BoxError>,
     {
-        let handler = move |sender, call| {
-            Box::pin(handler(sender, call).map(|outcome| outcome.map_err(Into::into))) as _
-        };
+        let boxed_handler =
+            move |sender, call| -> HandlerFuture { handler(sender, call).err_into().boxed() };
         Self {
-            handler: Arc::new(handler),
+            handler: Arc::new(boxed_handler),
             options: Options::default(),
         }
     }
 
-    /// The same with these settings.
+    /// This server with other settings.
     pub fn options(self, options: Options) -> Self {
         Self { options, ..self }
     }
 }
 
-impl NamedService for Server {
-    const NAME: &str = SERVICE;
-}
-
-impl<B: http_body::Body<Error: Into<BoxError> + Send> + Send + 'static> Service<http::Request<B>>
-    for Server
-{
-    type Response = http::Response<Body>;
-    type Error = Infallible;
-    type Future = BoxFuture<Result<Self::Response, Infallible>>;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, request: http::Request<B>) -> Self::Future {
-        if request.uri().path() != PATH {
-            return Box::pin(future::ok(
-                Status::unimplemented("no such method").into_http(),
-            ));
-        }
-        let exchange = Exchange(self.clone());
-        let request = request.map(|body| body.map_err(|error| disguise_cancel(error.into())));
-        Box::pin(async move { Ok(Grpc::new(Chunks).streaming(exchange, request).await) })
-    }
-}
-
-impl std::fmt::Debug for Server {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Server")
             .field("options", &self.options)
             .finish_non_exhaustive()
     }
 }
 
-/// tonic takes a request that fails with `Cancelled` for one that has ended well. So that failure
-/// passes through it as `Aborted`, which no request fails with otherwise.
-fn disguise_cancel(error: BoxError) -> Status {
-    match Status::from_error(error) {
-        status if status.code() == Code::Cancelled => Status::aborted(""),
-        status => status,
+impl NamedService for Server {
+    const NAME: &str = SERVICE_NAME;
+}
+
+/// This is the HTTP side of a call. tonic's [`Grpc`] turns its bodies into streams of chunks.
+impl<B> Service<http::Request<B>> for Server
+where
+    B: http_body::Body<Error: Into<BoxError> + Send> + Send + 'static,
+{
+    type Response = http::Response<Body>;
+    type Error = Infallible;
+    type Future = BoxFuture<'static, Result<Self::Response, Infallible>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: http::Request<B>) -> Self::Future {
+        if request.uri().path() != METHOD_PATH {
+            let response = Status::unimplemented("no such method").into_http();
+            return Box::pin(future::ok(response));
+        }
+        let method = Exchange(self.clone());
+        let request = request.map(|body| body.map_err(|error| disguise_cancel(error.into())));
+        Box::pin(async move {
+            let response = Grpc::new(ChunkCodec).streaming(method, request).await;
+            Ok(response)
+        })
     }
 }
 
-fn reveal_cancel(status: Status) -> Status {
-    match status.code() {
-        Code::Aborted => Status::cancelled("the caller cancelled the call"),
-        _ => status,
-    }
-}
-
+/// The service's one method, which takes a stream of chunks and gives another.
 struct Exchange(Server);
 
-impl tonic::server::StreamingService<Bytes> for Exchange {
+impl StreamingService<Bytes> for Exchange {
     type Response = Pieces;
-    type ResponseStream = Pin<Box<dyn Stream<Item = Result<Pieces, Status>> + Send>>;
+    type ResponseStream = BoxStream<'static, Result<Pieces, Status>>;
     type Future = future::Ready<Result<Response<Self::ResponseStream>, Status>>;
 
     fn call(&mut self, request: Request<Streaming<Bytes>>) -> Self::Future {
         let Server { handler, options } = &self.0;
-        let deadline = Deadline::after(timeout_of(request.metadata(), options.timeout));
-        let (sender, chunks) = match Sender::new(options, deadline, None) {
-            Ok(halves) => halves,
+        let deadline = Deadline::after(shorter_timeout(request.metadata(), options.timeout));
+        let (sender, response_chunks) = match Sender::new(options, deadline, None) {
+            Ok(sender_and_chunks) => sender_and_chunks,
             Err(error) => return future::err(status(&error)),
         };
-        let call =
-            request.map(|chunks| receiver(deadline.guard(chunks.map_err(reveal_cancel)), options));
-        // The response owns the task, and tonic drops the response when the call is cancelled.
-        let task = AbortOnDropHandle::new(tokio::spawn(deadline.run(handler(sender, call))));
-        // The status follows the last chunk, so a handler that panics never looks like success.
-        let failure = task.into_stream().filter_map(|outcome| {
-            future::ready(match outcome {
-                Ok(Ok(Ok(()))) => None,
-                Ok(Ok(Err(error))) => Some(Err(status_of_any(error))),
-                Ok(Err(late)) => Some(Err(late)),
-                Err(_) => Some(Err(Status::internal("the handler panicked"))),
-            })
+        let call = request.map(|request_chunks| {
+            let request_chunks = request_chunks.map_err(reveal_cancel);
+            new_receiver(deadline.guard(request_chunks), options)
         });
-        let response = deadline.guard(chunks.map(Ok).chain(failure));
+
+        // The response will own the task. When the call is cancelled, tonic drops the response,
+        // and that stops the handler.
+        let task = tokio::spawn(run_handler(handler(sender, call), deadline));
+        let task = AbortOnDropHandle::new(task);
+
+        // After its last chunk the response waits for the handler, and ends with its failure if it
+        // has one. So a handler that panics never looks like a success.
+        let failure = task
+            .into_stream()
+            .filter_map(|outcome| future::ready(failure_of(outcome)))
+            .map(Err);
+        let response = deadline.guard(response_chunks.map(Ok).chain(failure));
         future::ok(Response::new(Box::pin(response)))
     }
+}
+
+async fn run_handler(handler: HandlerFuture, deadline: Deadline) -> Result<(), Status> {
+    let outcome = deadline.run(handler).await?;
+    outcome.map_err(status_of_any)
+}
+
+/// The status that a handler's task has failed with, if it has.
+fn failure_of(task_outcome: Result<Result<(), Status>, JoinError>) -> Option<Status> {
+    match task_outcome {
+        Ok(handler_outcome) => handler_outcome.err(),
+        Err(_) => Some(Status::internal("the handler panicked")),
+    }
+}
+
+/// tonic takes a request that fails with `Cancelled` for one that has ended well. So that failure
+/// passes through tonic as `Aborted`, which no request fails with otherwise.
+fn disguise_cancel(error: BoxError) -> Status {
+    let status = Status::from_error(error);
+    if status.code() == Code::Cancelled {
+        return Status::aborted("");
+    }
+    status
+}
+
+/// Undoes [`disguise_cancel`], once the failure has passed through tonic.
+fn reveal_cancel(status: Status) -> Status {
+    if status.code() == Code::Aborted {
+        return Status::cancelled("the caller cancelled the call");
+    }
+    status
 }

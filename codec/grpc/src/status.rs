@@ -1,11 +1,17 @@
-//! Errors as gRPC statuses.
+//! Turns errors into the statuses that end gRPC calls.
 
 use tonic::{Code, Status};
 use varwire_core::{Error, ErrorKind};
 
-use crate::BoxError;
+/// An error of any type, as a handler or a transport can fail with.
+pub(crate) type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
-/// The status that fits an error. One that came from gRPC in the first place is given back as it was.
+/// A status's text is cut to this many characters. It travels in a header, which peers cap at a few
+/// KiB, and it can quote names of any length that came from the peer.
+const MAX_CHAR_COUNT: usize = 500;
+
+/// The status that fits an error. An error that came from gRPC in the first place gives its own
+/// status back.
 ///
 /// | Cause | Code |
 /// |---|---|
@@ -17,34 +23,39 @@ use crate::BoxError;
 /// | a fault of this process or its devices | `Internal` |
 /// | anything else wrong with a message | `InvalidArgument` |
 pub fn status(error: &Error) -> Status {
-    use ErrorKind::*;
-    let code = match error.kind() {
-        Io(inner) => match inner
-            .get_ref()
-            .and_then(|source| source.downcast_ref::<Status>())
-        {
-            Some(original) => return original.clone(),
-            None => Code::Unavailable,
-        },
-        Checksum { .. } | Truncated { .. } => Code::DataLoss,
-        OverLimit { .. } | OverBudget { .. } | OutOfMemory { .. } | PoolExhausted { .. } => {
-            Code::ResourceExhausted
-        }
-        UnknownCode { .. } | UnknownMethod { .. } | Unsupported(_) => Code::Unimplemented,
-        UnknownName => Code::NotFound,
-        Misuse(_) | Device(_) | UnknownDevice(_) => Code::Internal,
-        _ => Code::InvalidArgument,
-    };
-    // A status travels in a header, which peers cap at a few KiB, and names come from the peer.
-    Status::new(
-        code,
-        error.to_string().chars().take(500).collect::<String>(),
-    )
+    if let Some(original) = original_status(error) {
+        return original.clone();
+    }
+    let text: String = error.to_string().chars().take(MAX_CHAR_COUNT).collect();
+    Status::new(code_of(error.kind()), text)
 }
 
-/// The status for whatever a handler failed with.
+/// The status for whatever a handler has failed with.
 pub(crate) fn status_of_any(error: BoxError) -> Status {
-    error
-        .downcast()
-        .map_or_else(Status::from_error, |error| status(&error))
+    match error.downcast::<Error>() {
+        Ok(varwire_error) => status(&varwire_error),
+        Err(other_error) => Status::from_error(other_error),
+    }
+}
+
+/// Senders and receivers wrap a status that ends their call in an I/O error. This unwraps it.
+fn original_status(error: &Error) -> Option<&Status> {
+    let ErrorKind::Io(io_error) = error.kind() else {
+        return None;
+    };
+    io_error.get_ref()?.downcast_ref()
+}
+
+fn code_of(kind: &ErrorKind) -> Code {
+    use ErrorKind::*;
+    match kind {
+        Checksum { .. } | Truncated { .. } => Code::DataLoss,
+        OverLimit { .. } | OverBudget { .. } => Code::ResourceExhausted,
+        OutOfMemory { .. } | PoolExhausted { .. } => Code::ResourceExhausted,
+        UnknownCode { .. } | UnknownMethod { .. } | Unsupported(_) => Code::Unimplemented,
+        UnknownName => Code::NotFound,
+        Io(_) => Code::Unavailable,
+        Misuse(_) | Device(_) | UnknownDevice(_) => Code::Internal,
+        _ => Code::InvalidArgument,
+    }
 }
