@@ -150,3 +150,27 @@ where
         T::store(value.imaginary, imaginary);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Reports the size of an element, as its encoding has it.
+    struct MeasureLen<'a>(&'a mut usize);
+
+    impl Job for MeasureLen<'_> {
+        fn run<E: Encoding>(self, _: E) {
+            *self.0 = E::LEN;
+        }
+    }
+
+    #[test]
+    fn every_dtype_has_an_encoding_of_its_size() {
+        for &dtype in DType::ALL {
+            let mut len = 0;
+            run_job(dtype, MeasureLen(&mut len)).unwrap();
+            assert_eq!(len, dtype.element_len(), "{dtype}");
+            assert!(len <= MAX_ELEMENT_LEN, "{dtype}");
+        }
+    }
+}
