@@ -42,20 +42,22 @@ struct Half {
 /// Writes the width, the first value, and the blocks. It gives `None` if `data` is empty.
 pub(super) fn encode(isa: Isa, dtype: DType, data: &[u8], sink: &mut Sink) -> Option<()> {
     let width = width_of(dtype);
-    let sign_bit = match dtype.component() {
-        Component::Signed { .. } => 1 << (8 * width - 1),
-        _ => 0,
-    };
-
+    let component = dtype.component();
     sink.put(&[width as u8])?;
     isa.vectorize(
         #[inline(always)]
-        || by_width!(width, encode_blocks(data, sign_bit, sink)),
+        || by_width!(width, encode_blocks(component, data, sink)),
     )
 }
 
 #[inline(always)]
-fn encode_blocks<const W: usize>(data: &[u8], sign_bit: u64, sink: &mut Sink) -> Option<()> {
+fn encode_blocks<const W: usize>(component: Component, data: &[u8], sink: &mut Sink) -> Option<()> {
+    // An element of eight bytes fills the word, so its sign needs no extending.
+    let sign_bit = match component {
+        Component::Signed { .. } if W < 8 => 1 << (8 * W - 1),
+        _ => 0,
+    };
+
     let packer = BitPacker4x::new();
     let elements = as_elements::<W>(data);
     let mut previous = to_value(elements.first()?, sign_bit);
@@ -71,10 +73,7 @@ fn encode_blocks<const W: usize>(data: &[u8], sign_bit: u64, sink: &mut Sink) ->
         for (value, element) in previous_and_values[1..].iter_mut().zip(block) {
             *value = to_value(element, sign_bit);
         }
-        for index in 0..BLOCK_COUNT {
-            let before = previous_and_values[index];
-            differences[index] = previous_and_values[index + 1].wrapping_sub(before);
-        }
+        subtract_neighbours(&previous_and_values, &mut differences);
         previous = previous_and_values[count];
 
         let values = &previous_and_values[1..=count];
@@ -98,12 +97,21 @@ fn encode_blocks<const W: usize>(data: &[u8], sign_bit: u64, sink: &mut Sink) ->
     Some(())
 }
 
-/// The value of an element whose sign is at `sign_bit`, which is 0 if it has none. Extending the
-/// sign keeps small negative numbers beside small positive ones.
+/// The value of an element whose sign is at `sign_bit`, which is 0 if there is none to extend.
+/// Extending the sign keeps small negative numbers beside small positive ones.
 #[inline(always)]
 fn to_value<const W: usize>(element: &[u8; W], sign_bit: u64) -> i64 {
     // If the sign bit was set, the subtraction borrows through all the higher bits and sets them.
     (to_word(element) ^ sign_bit).wrapping_sub(sign_bit) as i64
+}
+
+/// Writes how much each value exceeds the one before it.
+#[inline(always)]
+fn subtract_neighbours(values: &[i64; 1 + BLOCK_COUNT], differences: &mut [i64; BLOCK_COUNT]) {
+    let neighbours = values.iter().zip(&values[1..]);
+    for (difference, (&before, &value)) in differences.iter_mut().zip(neighbours) {
+        *difference = value.wrapping_sub(before);
+    }
 }
 
 /// Writes one block of `numbers`, which lie within `span`.

@@ -15,6 +15,8 @@ pub(super) trait Layout<const W: usize, const N: usize> {
     const MASKS: [u64; N];
     /// Whether `Isa::split_floats` and `Isa::join_floats` are written for these masks.
     const HAS_KERNELS: bool = false;
+    /// The two runs of each mask.
+    const RUNS: [[BitRun; 2]; N] = BitRun::of_each(Self::MASKS);
 }
 
 /// Each byte is one field. This serves any data.
@@ -96,9 +98,8 @@ pub(super) fn split<const W: usize, const N: usize, L: Layout<W, N>>(
     // `min` changes nothing, but it spares the bounds checks on the blocks.
     let end = elements.len().min(MAX_SYMBOL_COUNT);
     for (index, element) in (start..end).zip(&elements[start..]) {
-        for (field, mask) in fields.iter_mut().zip(L::MASKS) {
-            let [low, high] = BitRun::both_of(mask);
-            let word = to_word(element);
+        let word = to_word(element);
+        for (field, [low, high]) in fields.iter_mut().zip(&L::RUNS) {
             field[index] = low.gather(word) | high.gather(word);
         }
     }
@@ -117,8 +118,7 @@ pub(super) fn join<const W: usize, const N: usize, L: Layout<W, N>>(
 
     for (index, element) in elements.iter_mut().enumerate() {
         let mut word = 0;
-        for (field, mask) in fields.iter().zip(L::MASKS) {
-            let [low, high] = BitRun::both_of(mask);
+        for (field, [low, high]) in fields.iter().zip(&L::RUNS) {
             word |= low.scatter(field[index]) | high.scatter(field[index]);
         }
         *element = to_element(word);
@@ -130,16 +130,24 @@ pub(super) fn join<const W: usize, const N: usize, L: Layout<W, N>>(
 /// No mask has more than two runs. In `0x807F`, the low run `0x007F` stays where it is, and the
 /// high run `0x8000` moves down by 8 to lie just above it.
 #[derive(Clone, Copy)]
-struct BitRun {
+pub(super) struct BitRun {
     mask: u64,
     shift: u32,
 }
 
 impl BitRun {
-    /// The low and the high run of `mask`. If it has only one run, the high one is empty. Masks are
-    /// constants, so all of this is worked out when compiling.
-    #[inline(always)]
-    fn both_of(mask: u64) -> [Self; 2] {
+    const fn of_each<const N: usize>(masks: [u64; N]) -> [[Self; 2]; N] {
+        let mut runs = [[Self { mask: 0, shift: 0 }; 2]; N];
+        let mut field = 0;
+        while field < N {
+            runs[field] = Self::both_of(masks[field]);
+            field += 1;
+        }
+        runs
+    }
+
+    /// The low and the high run of `mask`. If it has only one run, the high one is empty.
+    const fn both_of(mask: u64) -> [Self; 2] {
         // Adding the lowest set bit carries through the low run, and so clears it.
         let lowest_bit = mask & mask.wrapping_neg();
         let high_mask = mask & mask.wrapping_add(lowest_bit);
