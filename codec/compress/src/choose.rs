@@ -41,6 +41,9 @@ const LZ4_MAX_RATIO: usize = 255;
 /// A payload that is shorter than this is too short to search for copies.
 const MIN_SEARCHED_PAYLOAD_LEN: usize = 1 << 10;
 
+/// With fewer floats than this, trying LZ4 takes no longer than looking for repeats.
+const MIN_SEARCHED_FLOAT_COUNT: usize = 256;
+
 /// Writes the shortest payload that it finds to the start of `out`, or gives `None` if none fits.
 pub(crate) fn compress(
     workspace: &mut Workspace,
@@ -107,13 +110,26 @@ impl Contest<'_> {
         }
 
         // LZ4 comes last, when the chunk is in the cache and there is a length to beat.
-        if data.len() < SAMPLE_LEN {
-            // The chunk has too few elements to judge it by, and a sample would be all of it.
+        if data.len() >= SAMPLE_LEN {
+            if let Some(codec) = self.promising_lz4() {
+                self.try_codec(codec);
+            }
+        } else if !self.looks_like_weights() {
+            // A sample would be all of this chunk, so both forms are tried in earnest.
             self.try_codec(Codec::Lz4);
             self.try_codec(Codec::Lz4Planes);
-        } else if let Some(codec) = self.promising_lz4() {
-            self.try_codec(codec);
         }
+    }
+
+    /// Whether the chunk is floats that shrank as fields, and that show no sign of repeats. LZ4 is
+    /// not expected to beat that. On other short chunks it can win without any such sign.
+    fn looks_like_weights(&self) -> bool {
+        let element_count = self.data.len() / width_of(self.dtype);
+        is_wide_float(self.dtype)
+            && element_count >= MIN_SEARCHED_FLOAT_COUNT
+            && self.best.is_some_and(|best| best.codec == Codec::Fields)
+            && !repeats::has_few_values(self.dtype, self.data)
+            && !self.has_repeats()
     }
 
     /// Encodes the chunk with `codec`, and keeps the payload if it is the shortest so far.
