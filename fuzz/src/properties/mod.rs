@@ -1,64 +1,90 @@
-//! What must hold for any input. `tests/fuzz_cases.rs` runs this too, on the seeds and on every input
-//! that once failed.
+//! What must hold for any input, target by target.
+//!
+//! `tests/fuzz_cases.rs` compiles this module too, and runs it on the seeds and on every input that
+//! once failed. Both crates provide `crate::repair`, which is `tests/src/repair.rs`.
 
+mod bounds;
 mod codecs;
+mod decoding;
+mod frame;
 mod meter;
-pub mod repair;
+mod paddle;
 mod seeds;
-mod wires;
 
-use std::sync::atomic::Ordering::Relaxed;
-
-use varwire::Limits;
 use varwire_compress::Codec;
 
-use meter::{HELD_LEN, PEAK_LEN};
-pub use seeds::seeds;
+/// One fuzz target. A new one also needs a file in `fuzz_targets/` and an entry in `Cargo.toml`.
+pub struct Target {
+    /// The name of its program, and of its folders of inputs.
+    pub name: &'static str,
+    /// Panics unless the target's properties hold for the input.
+    pub check: fn(&[u8]),
+    /// Makes the inputs that the fuzzer starts from.
+    pub seeds: fn() -> Vec<Vec<u8>>,
+}
 
-/// Panics unless the properties of `target` hold for `input`.
-pub fn check(target: &str, input: &[u8]) {
-    match target {
-        "parts" => wires::parts(input),
-        "brpc" => wires::brpc(input),
-        "saved" => wires::saved(input),
-        "program" => wires::program(input),
-        "dist_attr" => wires::dist_attr(input),
-        "frame" => wires::frame(&repair::frame(input)),
-        _ => codecs::check(codecs_of(target), input),
+const TARGETS: &[Target] = &[
+    Target {
+        name: "parts",
+        check: paddle::check_parts,
+        seeds: seeds::parts,
+    },
+    Target {
+        name: "brpc",
+        check: paddle::check_brpc,
+        seeds: seeds::brpc,
+    },
+    Target {
+        name: "saved",
+        check: paddle::check_saved,
+        seeds: seeds::saved,
+    },
+    Target {
+        name: "program",
+        check: paddle::check_program,
+        seeds: seeds::programs,
+    },
+    Target {
+        name: "dist_attr",
+        check: paddle::check_dist_attr,
+        seeds: seeds::dist_attrs,
+    },
+    Target {
+        name: "frame",
+        check: frame::check,
+        seeds: seeds::frames,
+    },
+    Target {
+        name: "codec_lz4",
+        check: |input| codecs::check(&[Codec::Lz4, Codec::Lz4Planes], input),
+        seeds: || seeds::payloads(&[Codec::Lz4, Codec::Lz4Planes]),
+    },
+    Target {
+        name: "codec_fields",
+        check: |input| codecs::check(&[Codec::Fields], input),
+        seeds: || seeds::payloads(&[Codec::Fields]),
+    },
+    Target {
+        name: "codec_sparse",
+        check: |input| codecs::check(&[Codec::Sparse], input),
+        seeds: || seeds::payloads(&[Codec::Sparse]),
+    },
+    Target {
+        name: "codec_integers",
+        check: |input| codecs::check(&[Codec::Integers], input),
+        seeds: || seeds::payloads(&[Codec::Integers]),
+    },
+];
+
+impl Target {
+    /// The target of this name.
+    ///
+    /// # Panics
+    /// Panics if there is none.
+    pub fn named(name: &str) -> &'static Self {
+        let Some(target) = TARGETS.iter().find(|target| target.name == name) else {
+            panic!("there is no target {name}");
+        };
+        target
     }
-}
-
-fn codecs_of(target: &str) -> &'static [Codec] {
-    match target {
-        "codec_lz4" => &[Codec::Lz4, Codec::Lz4Planes],
-        "codec_fields" => &[Codec::Fields],
-        "codec_sparse" => &[Codec::Sparse],
-        "codec_integers" => &[Codec::Integers],
-        _ => panic!("there is no target {target}"),
-    }
-}
-
-/// Low enough that a length which escapes them shows in [`bounded`].
-fn limits() -> Limits {
-    let mut limits = Limits::default();
-    (limits.max_header_len, limits.max_values_len) = (64 << 10, 256 << 10);
-    (limits.max_variables, limits.max_mesh_ranks) = (256, 1024);
-    limits
-}
-
-/// Runs one step of decoding, and checks the most that it holds against the limits and the input.
-fn bounded<T>(input_len: usize, work: impl FnOnce() -> T) -> T {
-    /// The allocation that tries whether there is room, and is freed at once.
-    const TRIAL_LEN: usize = 1 << 20;
-    let before = HELD_LEN.load(Relaxed);
-    PEAK_LEN.store(before, Relaxed);
-    let result = work();
-    // Values, a copy of LoD offsets and the codecs' own memory, then what a parser makes of its input.
-    let allowed = 4 * limits().max_values_len as usize + (1 << 20) + 128 * input_len;
-    let peak_len = PEAK_LEN.load(Relaxed) - before;
-    assert!(
-        peak_len <= allowed + TRIAL_LEN,
-        "{peak_len} bytes were held for {input_len}"
-    );
-    result
 }

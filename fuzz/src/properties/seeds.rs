@@ -1,130 +1,165 @@
-//! Inputs to start from, made of the golden vectors.
+//! The inputs that each target starts from. Most are golden vectors, or are made of them.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use varwire::paddle::{self, EncodeOptions};
-use varwire::{Collector, DType, Encoder, Message, frame};
-use varwire_compress::Compression;
+use varwire::{Bytes, Collector, Encoder, Message, Variable, frame};
+use varwire_compress::{Codec, Compression};
 
-/// The seeds of a target.
-pub fn seeds(target: &str) -> Vec<Vec<u8>> {
-    let mut options = EncodeOptions::default();
-    (options.any_dtype, options.lossy) = (true, true);
-    let small = || {
-        messages().into_iter().filter(|message| {
-            message
-                .variables()
-                .iter()
-                .map(|(_, found)| found.byte_len())
-                .sum::<u64>()
-                < 4096
-        })
-    };
-    match target {
-        "parts" => {
-            let parts =
-                small().filter_map(|message| paddle::parts::encode(&message, &options).ok());
-            parts
-                .map(|(header, attachment)| {
-                    (header.byte_len() as u16)
-                        .to_le_bytes()
-                        .into_iter()
-                        .chain(header.chain(attachment).flatten())
-                        .collect()
-                })
-                .collect()
-        }
-        "brpc" => {
-            let ours = small().filter_map(|message| {
-                paddle::brpc::Encoder::with_options(options)
-                    .encode(&message)
-                    .ok()
-            });
-            let bad_calls = files("../../tests/faults/brpc");
-            let ours = ours.map(|pieces| pieces.flatten().collect());
-            ours.chain(files("paddle/brpc")).chain(bad_calls).collect()
-        }
-        "saved" => [files("paddle/saved"), files("paddle/pir")].concat(),
-        "program" => [files("paddle/pir"), vec![PROTOBUF_PROGRAM.to_vec()]].concat(),
-        "dist_attr" => dist_attrs(),
-        "frame" => [files("frame/valid"), files("frame/invalid")].concat(),
-        _ => payloads(target),
-    }
-}
+use super::codecs;
+
+/// Messages with this many bytes of values or more are too slow to fuzz well.
+const LARGE_VALUES_LEN: u64 = 4096;
+
+/// How many elements of a golden tensor go into a chunk. The first two counts suit the vector
+/// kernels, the third leaves a tail, and the last takes more than one block.
+const CHUNK_ELEMENT_COUNTS: [usize; 4] = [256, 512, 1000, 20_000];
+
+/// This is below the longest chunk that an input can describe.
+const MAX_CHUNK_LEN: usize = 120_000;
 
 /// One block with a persistable `f32` tensor `w` of shape `[2, 3]`.
 const PROTOBUF_PROGRAM: &[u8] =
     b"\x0a\x15\x1a\x13\x0a\x01w\x12\x0c\x08\x07\x1a\x08\x0a\x06\x08\x05\x10\x02\x10\x03\x18\x01";
 
-fn files(folder: &str) -> Vec<Vec<u8>> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("../format-spec/vectors")
-        .join(folder);
-    let mut paths: Vec<_> = folder
-        .read_dir()
-        .unwrap()
-        .map(|entry| entry.unwrap().path())
-        .collect();
-    paths.sort();
-    paths
-        .iter()
-        .map(|path| std::fs::read(path).unwrap())
-        .collect()
+pub fn parts() -> Vec<Vec<u8>> {
+    let mut seeds = Vec::new();
+    for message in small_messages() {
+        if let Ok((header, attachment)) = paddle::parts::encode(&message, &lenient_options()) {
+            let mut seed = (header.byte_len() as u16).to_le_bytes().to_vec();
+            seed.extend(header.flatten());
+            seed.extend(attachment.flatten());
+            seeds.push(seed);
+        }
+    }
+    seeds
 }
 
-fn messages() -> Vec<Message> {
-    let decode = |file: Vec<u8>| {
-        Collector::new(frame::Decoder::new())
-            .messages(&mut file.into())
-            .map(Result::unwrap)
-            .collect::<Vec<_>>()
-    };
-    files("frame/valid").into_iter().flat_map(decode).collect()
+pub fn brpc() -> Vec<Vec<u8>> {
+    let mut seeds = Vec::new();
+    for message in small_messages() {
+        let mut encoder = paddle::brpc::Encoder::with_options(lenient_options());
+        if let Ok(pieces) = encoder.encode(&message) {
+            seeds.push(pieces.flatten().collect());
+        }
+    }
+    seeds.extend(files_in("format-spec/vectors/paddle/brpc"));
+    seeds.extend(files_in("tests/faults/brpc"));
+    seeds
 }
 
-fn dist_attrs() -> Vec<Vec<u8>> {
-    let all: serde_json::Value = serde_json::from_slice(&files("dist")[0]).unwrap();
-    let bytes = |hex: &str| {
-        (0..hex.len())
-            .step_by(2)
-            .map(|at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap())
-            .collect()
-    };
-    all["cases"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|case| bytes(case["hex"].as_str().unwrap()))
-        .collect()
+pub fn saved() -> Vec<Vec<u8>> {
+    let mut seeds = files_in("format-spec/vectors/paddle/saved");
+    seeds.extend(files_in("format-spec/vectors/paddle/pir"));
+    seeds
 }
 
-/// The golden frames' values, whole and in lengths that the vector kernels take, through this codec.
-fn payloads(target: &str) -> Vec<Vec<u8>> {
+pub fn programs() -> Vec<Vec<u8>> {
+    let mut seeds = files_in("format-spec/vectors/paddle/pir");
+    seeds.push(PROTOBUF_PROGRAM.to_vec());
+    seeds
+}
+
+pub fn dist_attrs() -> Vec<Vec<u8>> {
+    let json = std::fs::read(repo("format-spec/vectors/dist/dist_attr.json")).unwrap();
+    let vectors: serde_json::Value = serde_json::from_slice(&json).unwrap();
+
+    let mut seeds = Vec::new();
+    for case in vectors["cases"].as_array().unwrap() {
+        seeds.push(from_hex(case["hex"].as_str().unwrap()));
+    }
+    seeds
+}
+
+pub fn frames() -> Vec<Vec<u8>> {
+    let mut seeds = files_in("format-spec/vectors/frame/valid");
+    seeds.extend(files_in("format-spec/vectors/frame/invalid"));
+    seeds
+}
+
+/// Compresses chunks of the golden tensors, and keeps those that one of `wanted_codecs` is chosen
+/// for.
+pub fn payloads(wanted_codecs: &[Codec]) -> Vec<Vec<u8>> {
     let mut seeds = Vec::new();
     for (_, variable) in messages().iter().flat_map(Message::variables) {
-        let (dtype, width) = (variable.dtype(), variable.dtype().bits() as usize / 8);
-        for (count, how) in [256, 512, 1000, 20_000]
-            .into_iter()
-            .flat_map(|count| [Compression::Auto, Compression::Lz4].map(|how| (count, how)))
-        {
-            let data = &variable.bytes()[..variable.bytes().len().min(count * width).min(120_000)];
-            let mut payload = vec![0; data.len()];
-            if let Some((codec, len)) = varwire_compress::compress(how, dtype, data, &mut payload)
-                && let Some(choice) = super::codecs_of(target)
-                    .iter()
-                    .position(|&wanted| wanted == codec)
-            {
-                let dtype = DType::ALL.iter().position(|&other| other == dtype).unwrap();
-                seeds.push(
-                    [
-                        &[(choice + 2 * seeds.len()) as u8, dtype as u8],
-                        &data.len().to_le_bytes()[..3],
-                        &payload[..len],
-                    ]
-                    .concat(),
-                );
+        let dtype = variable.dtype();
+        for element_count in CHUNK_ELEMENT_COUNTS {
+            let chunk = first_chunk(variable, element_count);
+            for compression in [Compression::Auto, Compression::Lz4] {
+                let mut out = vec![0; chunk.len()];
+                let compressed = varwire_compress::compress(compression, dtype, chunk, &mut out);
+                if let Some((codec, payload_len)) = compressed
+                    && let Some(index) = wanted_codecs.iter().position(|&wanted| wanted == codec)
+                {
+                    let variety = seeds.len();
+                    let payload = &out[..payload_len];
+                    seeds.push(codecs::input(index, variety, dtype, chunk.len(), payload));
+                }
             }
         }
     }
     seeds
+}
+
+/// The bytes of up to `element_count` elements from the start of `variable`.
+fn first_chunk(variable: &Variable, element_count: usize) -> &[u8] {
+    let bytes = variable.bytes();
+    let wanted_len = element_count * variable.dtype().element_len();
+    &bytes[..wanted_len.min(bytes.len()).min(MAX_CHUNK_LEN)]
+}
+
+/// Options with which Paddle's formats take as many of the golden messages as they can.
+fn lenient_options() -> EncodeOptions {
+    let mut options = EncodeOptions::default();
+    options.any_dtype = true;
+    options.lossy = true;
+    options
+}
+
+/// The messages of the golden frames.
+fn messages() -> Vec<Message> {
+    let mut messages = Vec::new();
+    for file in files_in("format-spec/vectors/frame/valid") {
+        let mut collector = Collector::new(frame::Decoder::new());
+        for message in collector.messages(&mut Bytes::from(file)) {
+            messages.push(message.unwrap());
+        }
+    }
+    messages
+}
+
+fn small_messages() -> Vec<Message> {
+    let mut messages = messages();
+    messages.retain(|message| values_len(message) < LARGE_VALUES_LEN);
+    messages
+}
+
+fn values_len(message: &Message) -> u64 {
+    let variables = message.variables().iter();
+    variables.map(|(_, variable)| variable.byte_len()).sum()
+}
+
+/// The bytes of each file in a folder of the repository, in the order of their names.
+fn files_in(folder: &str) -> Vec<Vec<u8>> {
+    let mut paths = Vec::new();
+    for entry in repo(folder).read_dir().unwrap() {
+        paths.push(entry.unwrap().path());
+    }
+    paths.sort();
+
+    let read = |path| std::fs::read(path).unwrap();
+    paths.into_iter().map(read).collect()
+}
+
+/// A path from the root of the repository. Both crates that compile this lie just below it.
+fn repo(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}
+
+fn from_hex(hex: &str) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    for start in (0..hex.len()).step_by(2) {
+        bytes.push(u8::from_str_radix(&hex[start..start + 2], 16).unwrap());
+    }
+    bytes
 }
