@@ -1,22 +1,39 @@
-//! The `varwire` tool.
+//! The `varwire` tool: parses the command line, runs one command, and reports how it ended.
+//!
+//! Each command has a module in [`commands`]. They read and write through [`files`], which hides
+//! the differences between the formats.
 
 mod allocator;
+mod args;
 mod commands;
 mod files;
+mod notice;
 mod origin;
 mod placement;
+mod progress;
 mod report;
 mod roundtrip;
 mod scalar;
+mod terminal;
 mod text;
 mod timeout;
+mod usage;
 
-use std::{io, process::ExitCode};
+use std::io;
+use std::process::ExitCode;
 
 use clap::Parser;
+use varwire::ErrorKind;
 
 use commands::{assemble, convert, diff, inspect, send, serve, shard};
+use files::StdoutClosed;
+use notice::notice;
+use usage::Usage;
 
+/// The exit status for bad usage. It is also what clap exits with.
+const USAGE_STATUS: u8 = 2;
+
+// Here and in every type that derives from clap, doc comments are the text of `--help`.
 /// Inspect, convert, compare, shard, serve and send tensors.
 ///
 /// A file's format is told from its content, and `-` is standard input or output. The exit status
@@ -40,38 +57,60 @@ fn main() -> ExitCode {
         Command::Diff(args) => diff::run(&args),
         Command::Shard(args) => shard::run(&args),
         Command::Assemble(args) => assemble::run(&args),
-        Command::Serve(args) => serve::run(args),
+        Command::Serve(args) => serve::run(&args),
         Command::Send(args) => send::run(&args),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,
-        Err(error) if error.is::<diff::Different>() => ExitCode::FAILURE,
-        Err(error) if is_closed_stdout(&error) => ExitCode::SUCCESS,
-        Err(error) => {
-            text::notice(format_args!(
-                "error: {}",
-                text::with_flags(&format!("{error:#}"))
-            ));
-            if error.is::<text::Usage>() {
-                ExitCode::from(2)
-            } else {
-                ExitCode::FAILURE
-            }
-        }
+        Err(error) => report_failure(&error),
+    }
+}
+
+/// Prints `error` if the user needs to see it, and gives the exit status for it.
+fn report_failure(error: &anyhow::Error) -> ExitCode {
+    if error.is::<diff::Different>() {
+        return ExitCode::FAILURE;
+    }
+    if is_closed_stdout(error) {
+        return ExitCode::SUCCESS;
+    }
+
+    let message = with_flag_advice(&format!("{error:#}"));
+    notice(format_args!("error: {message}"));
+    if error.is::<Usage>() {
+        ExitCode::from(USAGE_STATUS)
+    } else {
+        ExitCode::FAILURE
     }
 }
 
 /// Whether the reader of our output has simply had enough, as `head` does.
 fn is_closed_stdout(error: &anyhow::Error) -> bool {
-    let direct = error.downcast_ref::<io::Error>();
-    let wrapped = error
-        .downcast_ref::<varwire::Error>()
-        .and_then(|error| match error.kind() {
-            varwire::ErrorKind::Io(inner) => Some(inner),
-            _ => None,
-        });
-    direct
-        .or(wrapped)
-        .and_then(io::Error::get_ref)
-        .is_some_and(|e| e.is::<files::StdoutClosed>())
+    let payload = io_error_in(error).and_then(io::Error::get_ref);
+    payload.is_some_and(|payload| payload.is::<StdoutClosed>())
+}
+
+/// The I/O error that `error` is, or that the library has wrapped.
+fn io_error_in(error: &anyhow::Error) -> Option<&io::Error> {
+    if let Some(io_error) = error.downcast_ref::<io::Error>() {
+        return Some(io_error);
+    }
+    match error.downcast_ref::<varwire::Error>()?.kind() {
+        ErrorKind::Io(io_error) => Some(io_error),
+        _ => None,
+    }
+}
+
+/// Rewrites the library's advice about its options as advice about the tool's flags.
+fn with_flag_advice(message: &str) -> String {
+    let message = message.replace("set any_dtype", "pass --any-dtype");
+    if let Some((before, after)) = message.rsplit_once("raise Limits::")
+        && let Some((limit, rest)) = after.split_once(' ')
+    {
+        return format!("{before}pass --limit {limit}=N {rest}");
+    }
+    if message.contains(": invalid LoD: ") {
+        return format!("{message}; pass --drop-invalid-lod to keep the values without it");
+    }
+    message
 }

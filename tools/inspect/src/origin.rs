@@ -1,57 +1,95 @@
-//! The metadata that ties shards to the message that they were cut from.
+//! The checksums that tie shards to the message that they were cut from.
+//!
+//! `shard` stamps two checksums of the whole message into the metadata of every rank's file, and
+//! `assemble` checks its result against them. `format-spec/dist.md` lists the bytes that they
+//! cover, under "A set of shard files".
 
 use anyhow::{Result, ensure};
 use crc32fast::Hasher;
 use varwire::{Envelope, Message};
 
-/// The CRC-32 of the values of all variables, in order.
-const VALUES_KEY: &str = "varwire.sharded_crc32";
+/// A checksum of a whole message, and its place in the metadata.
+struct Checksum {
+    key: &'static str,
+    /// What it covers, in the words of an error message.
+    subject: &'static str,
+    compute: fn(&Message) -> u32,
+}
 
-/// The CRC-32 of all else about the variables, such as their names.
-const OUTLINE_KEY: &str = "varwire.sharded_outline_crc32";
+const VALUES: Checksum = Checksum {
+    key: "varwire.sharded_crc32",
+    subject: "values",
+    compute: values_crc,
+};
 
-pub const KEYS: [&str; 2] = [VALUES_KEY, OUTLINE_KEY];
+const OUTLINE: Checksum = Checksum {
+    key: "varwire.sharded_outline_crc32",
+    subject: "names and shapes",
+    compute: outline_crc,
+};
 
-/// Adds the checksums of `message` to its metadata, for each of its shards to carry.
-pub fn stamp(message: &mut Message) {
-    let checksums = [values_crc(message), outline_crc(message)];
-    for (key, checksum) in KEYS.into_iter().zip(checksums) {
-        message.envelope_mut().metadata.insert(key.into(), checksum);
+const CHECKSUMS: [Checksum; 2] = [VALUES, OUTLINE];
+
+impl Checksum {
+    /// The checksum of `message`, as the metadata holds it.
+    fn text(&self, message: &Message) -> String {
+        format!("{:08x}", (self.compute)(message))
     }
 }
 
+/// Adds the checksums of `message` to its metadata, for each of its shards to carry.
+pub fn stamp(message: &mut Message) {
+    for checksum in CHECKSUMS {
+        let text = checksum.text(message);
+        let metadata = &mut message.envelope_mut().metadata;
+        metadata.insert(checksum.key.into(), text);
+    }
+}
+
+/// Takes the checksums out of the metadata again.
+pub fn remove_stamp(message: &mut Message) {
+    for checksum in CHECKSUMS {
+        message.envelope_mut().metadata.remove(checksum.key);
+    }
+}
+
+/// Whether this is the envelope of a message that `shard` wrote.
 pub fn is_stamped(envelope: &Envelope) -> bool {
-    envelope.metadata.contains_key(VALUES_KEY)
+    envelope.metadata.contains_key(VALUES.key)
+}
+
+/// Whether this key of the metadata holds one of the checksums.
+pub fn is_checksum_key(key: &str) -> bool {
+    CHECKSUMS.iter().any(|checksum| checksum.key == key)
 }
 
 /// Fails unless `whole` matches the checksums in its metadata, where it has any.
 pub fn verify(whole: &Message) -> Result<()> {
-    let check = |key: &str, what: &str, crc_of: fn(&Message) -> String| {
+    for checksum in CHECKSUMS {
+        let Checksum { key, subject, .. } = checksum;
+        let Some(stamped) = whole.envelope().metadata.get(key) else {
+            continue;
+        };
         ensure!(
-            whole
-                .envelope()
-                .metadata
-                .get(key)
-                .is_none_or(|stamped| *stamped == crc_of(whole)),
-            "the assembled {what} do not match their checksum {key}, so a shard is damaged; \
+            *stamped == checksum.text(whole),
+            "the assembled {subject} do not match their checksum {key}, so a shard is damaged; \
              pass --ignore-checksum if it was changed on purpose"
         );
-        Ok(())
-    };
-    check(VALUES_KEY, "values", values_crc)?;
-    check(OUTLINE_KEY, "names and shapes", outline_crc)
+    }
+    Ok(())
 }
 
-fn values_crc(message: &Message) -> String {
+/// The CRC-32 of the values of all variables, in order.
+fn values_crc(message: &Message) -> u32 {
     let mut crc = Hasher::new();
     for (_, variable) in message.variables() {
         crc.update(variable.bytes());
     }
-    format!("{:08x}", crc.finalize())
+    crc.finalize()
 }
 
-/// `format-spec/dist.md` lists the bytes that it covers.
-fn outline_crc(message: &Message) -> String {
+/// The CRC-32 of all else about the variables, such as their names.
+fn outline_crc(message: &Message) -> u32 {
     let mut crc = Hasher::new();
     for (name, variable) in message.variables() {
         add_text(&mut crc, name);
@@ -65,7 +103,7 @@ fn outline_crc(message: &Message) -> String {
             crc.update(rows.id_bytes());
         }
     }
-    format!("{:08x}", crc.finalize())
+    crc.finalize()
 }
 
 fn add_text(crc: &mut Hasher, text: &str) {

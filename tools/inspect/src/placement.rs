@@ -1,34 +1,56 @@
-//! Placements as they are typed and shown: `replicate`, `shard:DIM[:FACTOR]` or `partial[:REDUCTION]`.
+//! Placements as the user types them and as the tool shows them.
+//!
+//! A placement says what the ranks along one axis of a mesh hold of a tensor. It is written
+//! `replicate`, `shard:DIM[:FACTOR]` or `partial[:REDUCTION]`.
 
 use varwire::{Placement, Reduction, Sharding, SplitRule};
 
 use crate::text::{abridged, escape};
 
-pub fn parse(text: &str) -> Result<Placement, String> {
-    use Reduction::*;
-    let lower = text.to_ascii_lowercase();
-    let parts: Vec<_> = lower.split(':').map(str::trim).collect();
-    let shard = |dim: &str, factor: &str| {
-        Some(Placement::Shard {
-            dim: dim.parse().ok()?,
-            order: 0,
-            split_factor: factor.parse().ok()?,
-        })
-    };
+const REDUCTIONS: [Reduction; 7] = [
+    Reduction::Sum,
+    Reduction::Max,
+    Reduction::Min,
+    Reduction::Prod,
+    Reduction::Avg,
+    Reduction::Any,
+    Reduction::All,
+];
+
+/// Parses one item of `--place`.
+pub fn parse(text: &str) -> Result<Placement, &'static str> {
+    let lower_case = text.to_ascii_lowercase();
+    let parts: Vec<&str> = lower_case.split(':').map(str::trim).collect();
     let placement = match parts[..] {
         ["replicate"] => Some(Placement::Replicate),
-        ["shard", dim] => shard(dim, "1"),
-        ["shard", dim, factor] => shard(dim, factor),
-        ["partial"] => Some(Placement::Partial(Sum)),
-        ["partial", name] => [Sum, Max, Min, Prod, Avg, Any, All]
-            .into_iter()
-            .find(|known| known.to_string() == name)
-            .map(Placement::Partial),
+        ["shard", dim] => parse_shard(dim, "1"),
+        ["shard", dim, split_factor] => parse_shard(dim, split_factor),
+        ["partial"] => Some(Placement::Partial(Reduction::Sum)),
+        ["partial", reduction] => parse_reduction(reduction).map(Placement::Partial),
         _ => None,
     };
-    placement.ok_or_else(|| "write replicate, shard:DIM, shard:DIM:FACTOR, or partial:sum (or avg, max, min, prod, any or all); dims count from 0".into())
+    placement.ok_or(
+        "write replicate, shard:DIM, shard:DIM:FACTOR, or partial:sum \
+         (or avg, max, min, prod, any or all); dims count from 0",
+    )
 }
 
+fn parse_shard(dim: &str, split_factor: &str) -> Option<Placement> {
+    Some(Placement::Shard {
+        dim: dim.parse().ok()?,
+        // With equal orders, axes that cut the same dim do so in the order of the mesh.
+        order: 0,
+        split_factor: split_factor.parse().ok()?,
+    })
+}
+
+fn parse_reduction(name: &str) -> Option<Reduction> {
+    REDUCTIONS
+        .into_iter()
+        .find(|reduction| reduction.to_string() == name)
+}
+
+/// Parses the value of `--split`.
 pub fn parse_split_rule(text: &str) -> Result<SplitRule, &'static str> {
     [SplitRule::Ceil, SplitRule::Balanced]
         .into_iter()
@@ -36,44 +58,41 @@ pub fn parse_split_rule(text: &str) -> Result<SplitRule, &'static str> {
         .ok_or("write ceil or balanced")
 }
 
-/// A sharding on one line.
+/// A sharding on one line: each axis with its size and placement, the ranks, and the split rule.
 pub fn describe(sharding: &Sharding) -> String {
     let mesh = sharding.mesh();
-    let axes = mesh
-        .axis_names()
-        .iter()
-        .zip(mesh.shape())
-        .zip(sharding.placements());
-    let axes = axes.map(|((name, size), placement)| {
-        let placement = match *placement {
-            Placement::Shard {
-                dim,
-                order,
-                split_factor,
-            } => {
-                let factor = if split_factor == 1 {
-                    String::new()
-                } else {
-                    format!(":{split_factor}")
-                };
-                format!(
-                    "shard:{dim}{factor}{}",
-                    if order == 0 {
-                        String::new()
-                    } else {
-                        format!(" in turn {order}")
-                    }
-                )
-            }
-            Placement::Partial(reduction) => format!("partial:{reduction}"),
-            _ => "replicate".into(),
-        };
-        format!("{}={size} {placement}", escape(name))
-    });
+    let mut axes = Vec::new();
+    for (axis, &placement) in sharding.placements().iter().enumerate() {
+        let name = escape(&mesh.axis_names()[axis]);
+        let size = mesh.shape()[axis];
+        axes.push(format!("{name}={size} {}", placement_text(placement)));
+    }
+
     format!(
         "mesh [{}] of ranks {}, split {}",
-        axes.collect::<Vec<_>>().join(", "),
+        axes.join(", "),
         abridged(mesh.process_ids().iter()),
         sharding.split_rule()
     )
+}
+
+fn placement_text(placement: Placement) -> String {
+    match placement {
+        Placement::Shard {
+            dim,
+            order,
+            split_factor,
+        } => {
+            let mut text = format!("shard:{dim}");
+            if split_factor != 1 {
+                text += &format!(":{split_factor}");
+            }
+            if order != 0 {
+                text += &format!(" in turn {order}");
+            }
+            text
+        }
+        Placement::Partial(reduction) => format!("partial:{reduction}"),
+        _ => "replicate".into(),
+    }
 }

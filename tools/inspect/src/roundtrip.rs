@@ -1,12 +1,27 @@
-//! Takes messages through each format that can hold them, and back.
+//! `inspect --roundtrip`: encodes messages in each format that can hold them, decodes them again,
+//! and says how they came back.
 
 use anyhow::{Context, Result, ensure};
 use varwire::frame::Compression;
 use varwire::{Bytes, Collector, Message, Pieces};
 
-use crate::files::{Fit, Format, ReadArgs, Reading, WriteOptions};
+use crate::args::ReadArgs;
+use crate::files::{Fit, Format, Reading};
 
-/// How a trip through a format came out.
+/// The input that the trips start from.
+pub struct Original<'a> {
+    bytes: Bytes,
+    reading: Reading,
+    args: &'a ReadArgs,
+}
+
+/// A trip through one format and back.
+pub struct Trip {
+    pub format: Format,
+    pub outcome: Outcome,
+}
+
+/// How a trip came out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
     /// Back in the input's format, the bytes are the input's.
@@ -15,12 +30,6 @@ pub enum Outcome {
     Equal,
     /// The variables are the same, but the format has no place for the envelope, layouts or names.
     EqualValues,
-}
-
-pub struct Original<'a> {
-    bytes: Bytes,
-    reading: Reading,
-    args: &'a ReadArgs,
 }
 
 impl<'a> Original<'a> {
@@ -32,56 +41,72 @@ impl<'a> Original<'a> {
         }
     }
 
-    pub fn messages(&self) -> Result<Vec<Message>> {
-        decode(&self.reading, [self.bytes.clone()])
-    }
+    /// The trip through the input's own format, and then those through the others that can hold it.
+    /// Fails if a trip changes the meaning.
+    pub fn trips(&self) -> Result<Vec<Trip>> {
+        let messages = decode(&self.reading, [self.bytes.clone()])?;
 
-    /// The outcome for the input's own format, and then for the others.
-    pub fn trips(&self, messages: &[Message]) -> Result<Vec<(Format, Outcome)>> {
-        let (own, mut outcomes) = (self.reading.format, Vec::new());
-        for format in
-            std::iter::once(own).chain(Format::ALL.into_iter().filter(|&other| other != own))
-        {
+        let own_format = self.reading.format;
+        let mut formats = Format::ALL.to_vec();
+        formats.retain(|&format| format != own_format);
+        formats.insert(0, own_format);
+
+        let mut trips = Vec::new();
+        for format in formats {
             let outcome = self
-                .trip(format, messages)
+                .try_trip(format, &messages)
                 .with_context(|| format!("the round trip through {format}"))?;
-            outcomes.extend(outcome.map(|outcome| (format, outcome)));
+            if let Some(outcome) = outcome {
+                trips.push(Trip { format, outcome });
+            }
         }
-        Ok(outcomes)
+        Ok(trips)
     }
 
-    /// `None` if another format cannot hold the messages.
-    fn trip(&self, format: Format, messages: &[Message]) -> Result<Option<Outcome>> {
-        let is_own = format == self.reading.format;
-        let records = self.reading.record_order();
-        let fitted = messages
-            .iter()
-            .map(|message| Fit::of_message(format, records, message));
-        let (fits, sent): (Vec<_>, Vec<_>) = fitted.collect::<Result<_, _>>()?;
-        if fits.iter().any(|fit| !fit.lost.is_empty()) || sent.len() > 1 && !format.is_wire() {
+    /// Takes `messages` through `format`, or returns `None` if that format cannot hold them.
+    fn try_trip(&self, format: Format, messages: &[Message]) -> Result<Option<Outcome>> {
+        let is_own_format = format == self.reading.format;
+        let record_order = self.reading.record_order();
+
+        let mut sent = Vec::new();
+        let mut loses_meaning = messages.len() > 1 && !format.is_wire();
+        let mut drops_details = false;
+        for message in messages {
+            let fit = Fit::of_message(format, record_order, message);
+            loses_meaning |= !fit.losses.is_empty();
+            drops_details |= !fit.dropped.is_empty();
+            sent.push(fit.apply_to(message)?);
+        }
+        if loses_meaning {
             return Ok(None);
         }
+
         let encoded = match self.encode(format, Compression::None, &sent) {
-            Err(_) if !is_own => return Ok(None),
-            encoded => encoded?,
+            Ok(encoded) => encoded,
+            Err(error) if is_own_format => return Err(error),
+            // Another format may refuse the messages, as it does if it has no code for a dtype.
+            Err(_) => return Ok(None),
         };
-        let reading = if is_own {
+
+        let reading = if is_own_format {
             self.reading.clone()
         } else {
-            Reading::of_own(format, sent.first(), self.args)
+            Reading::of_encoded(format, &sent, &self.args.options())
         };
-        let back = decode(&reading, encoded)?;
-        let is_same = |(sent, back)| is_same(sent, back, reading.has_names());
+        let received = decode(&reading, encoded)?;
         ensure!(
-            back.len() == sent.len() && sent.iter().zip(&back).all(is_same),
+            are_same(&sent, &received, &reading),
             "it changed the meaning"
         );
-        let kept_all = is_own || fits.iter().all(|fit| fit.dropped.is_empty());
-        Ok(Some(match kept_all {
-            false => Outcome::EqualValues,
-            true if self.is_identical(&back) => Outcome::Identical,
-            true => Outcome::Equal,
-        }))
+
+        let outcome = if drops_details && !is_own_format {
+            Outcome::EqualValues
+        } else if self.is_encoding_of(&received) {
+            Outcome::Identical
+        } else {
+            Outcome::Equal
+        };
+        Ok(Some(outcome))
     }
 
     fn encode(
@@ -90,55 +115,92 @@ impl<'a> Original<'a> {
         compression: Compression,
         messages: &[Message],
     ) -> Result<Pieces> {
+        let mut options = self.args.write_options();
+        options.compression = compression;
         // Nothing is sent, so no Paddle peer is at risk.
-        let options = WriteOptions {
-            limits: self.args.limits(),
-            any_dtype: true,
-            compression,
-        };
-        let (mut encoder, mut out) = (format.encoder(options), Pieces::new());
-        messages
-            .iter()
-            .try_for_each(|message| encoder.encode_into(message, &mut out))?;
-        Ok(out)
+        options.any_dtype = true;
+
+        let mut encoder = options.encoder(format);
+        let mut encoded = Pieces::new();
+        for message in messages {
+            encoder.encode_into(message, &mut encoded)?;
+        }
+        Ok(encoded)
     }
 
-    fn is_identical(&self, messages: &[Message]) -> bool {
+    /// Whether encoding `messages` in the input's format gives the input's bytes.
+    fn is_encoding_of(&self, messages: &[Message]) -> bool {
         let format = self.reading.format;
-        let choices = [Compression::None, Compression::Auto, Compression::Lz4];
-        choices[..if format == Format::Frame { 3 } else { 1 }]
-            .iter()
-            .any(|&compression| {
-                let Ok(mut pieces) = self.encode(format, compression, messages) else {
-                    return false;
-                };
-                let rest =
-                    pieces.try_fold(&self.bytes[..], |rest, piece| rest.strip_prefix(&piece[..]));
-                rest.is_some_and(<[u8]>::is_empty)
-            })
+        // A frame does not record which setting compressed it, so each is tried.
+        let compressions: &[Compression] = if format == Format::Frame {
+            &[Compression::None, Compression::Auto, Compression::Lz4]
+        } else {
+            &[Compression::None]
+        };
+
+        for &compression in compressions {
+            if let Ok(encoded) = self.encode(format, compression, messages)
+                && pieces_equal(encoded, &self.bytes)
+            {
+                return true;
+            }
+        }
+        false
     }
 }
 
-fn is_same(sent: &Message, back: &Message, has_names: bool) -> bool {
-    let mut variables = sent.variables().iter().enumerate();
-    let found = |position: usize, name| {
-        if has_names {
-            back.get(name)
-        } else {
-            Some(&back.variables()[position].1)
+/// Whether `pieces`, joined, would be `bytes`.
+fn pieces_equal(pieces: Pieces, bytes: &[u8]) -> bool {
+    let mut unmatched = bytes;
+    for piece in pieces {
+        match unmatched.strip_prefix(&piece[..]) {
+            Some(rest) => unmatched = rest,
+            None => return false,
         }
-    };
-    (sent.envelope(), variables.len()) == (back.envelope(), back.variables().len())
-        && variables.all(|(position, (name, variable))| found(position, name) == Some(variable))
+    }
+    unmatched.is_empty()
+}
+
+/// Whether `received`, which was decoded by `reading`, means the same as `sent`.
+fn are_same(sent: &[Message], received: &[Message], reading: &Reading) -> bool {
+    let mut pairs = sent.iter().zip(received);
+    sent.len() == received.len() && pairs.all(|(sent, received)| is_same(sent, received, reading))
+}
+
+fn is_same(sent: &Message, received: &Message, reading: &Reading) -> bool {
+    if sent.envelope() != received.envelope() {
+        return false;
+    }
+    if sent.variables().len() != received.variables().len() {
+        return false;
+    }
+
+    for (position, (name, variable)) in sent.variables().iter().enumerate() {
+        let counterpart = if reading.has_names() {
+            received.get(name)
+        } else {
+            let (_, at_same_position) = &received.variables()[position];
+            Some(at_same_position)
+        };
+        if counterpart != Some(variable) {
+            return false;
+        }
+    }
+    true
 }
 
 fn decode(reading: &Reading, pieces: impl IntoIterator<Item = Bytes>) -> Result<Vec<Message>> {
-    let (mut collector, mut messages) = (Collector::new(reading.decoder()?), Vec::new());
+    let mut collector = Collector::new(reading.decoder()?);
+    let mut messages = Vec::new();
     for mut piece in pieces {
         for message in collector.messages(&mut piece) {
             messages.push(message?);
         }
     }
-    messages.extend(collector.finish()?);
+
+    // In saved tensors and safetensors, only the end of the input ends the message.
+    if let Some(last) = collector.finish()? {
+        messages.push(last);
+    }
     Ok(messages)
 }

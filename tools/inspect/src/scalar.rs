@@ -1,16 +1,20 @@
-//! Single numbers of any dtype, for printing and statistics.
+//! Single numbers and elements of any dtype, for printing and statistics.
+//!
+//! Everything here works from a dtype's [`Component`], the kind of number that its elements are
+//! made of. So a new dtype needs no change in the tool.
 
 use std::fmt;
 
 use serde::{Serialize, Serializer};
-use varwire::number::Float;
+use varwire::number::Component;
 use varwire::{DType, bf16, f16};
 
 /// One number, held exactly. A complex element is two of them.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub enum Scalar {
     Integer(i128),
-    /// Also the narrower floats. It is kept apart from `Double` to print no digits that it lacks.
+    /// An `f32` or a narrower float. It is kept apart from `Double` so that it prints no digits
+    /// that it lacks.
     Single(f32),
     Double(f64),
 }
@@ -25,62 +29,9 @@ impl Scalar {
     }
 }
 
-/// Visits the numbers in `bytes`, which are whole elements. A bool is the integer that it stores.
-#[inline]
-pub fn for_each(dtype: DType, bytes: &[u8], mut visit: impl FnMut(Scalar)) {
-    macro_rules! each {
-        ($type:ty, $variant:ident, $convert:expr) => {
-            for &element in bytes.as_chunks().0 {
-                visit(Scalar::$variant($convert(<$type>::from_le_bytes(element))));
-            }
-        };
-    }
-    match dtype {
-        DType::U16 => each!(u16, Integer, i128::from),
-        DType::U32 => each!(u32, Integer, i128::from),
-        DType::U64 => each!(u64, Integer, i128::from),
-        DType::I8 => each!(i8, Integer, i128::from),
-        DType::I16 => each!(i16, Integer, i128::from),
-        DType::I32 => each!(i32, Integer, i128::from),
-        DType::I64 => each!(i64, Integer, i128::from),
-        DType::F8E4M3 => each!(u8, Single, |bits| Float::without_infinities(4, 3)
-            .widen(bits)),
-        DType::F8E5M2 => each!(u8, Single, |bits| Float::ieee(5, 2).widen(bits)),
-        DType::F16 => each!(f16, Single, f16::to_f32),
-        DType::BF16 => each!(bf16, Single, bf16::to_f32),
-        DType::F32 | DType::C64 => each!(f32, Single, f32::from),
-        DType::F64 | DType::C128 => each!(f64, Double, f64::from),
-        _ => each!(u8, Integer, i128::from),
-    }
-}
-
-/// The numbers in `bytes`.
-pub fn collect(dtype: DType, bytes: &[u8]) -> Vec<Scalar> {
-    let mut scalars = Vec::new();
-    for_each(dtype, bytes, |scalar| scalars.push(scalar));
-    scalars
-}
-
-/// One element as text.
-pub fn element_text(dtype: DType, element: &[u8]) -> String {
-    match (dtype, &collect(dtype, element)[..]) {
-        (DType::Bool, [Scalar::Integer(bit @ (0 | 1))]) => (*bit == 1).to_string(),
-        (_, [real, imaginary]) => format!("({real}, {imaginary})"),
-        (_, scalars) => scalars.iter().map(Scalar::to_string).collect(),
-    }
-}
-
-/// The index of the element at a row-major position.
-pub fn unravel(mut position: u64, shape: &[u64]) -> Vec<u64> {
-    let mut index = shape.to_vec();
-    for dim in index.iter_mut().rev() {
-        (*dim, position) = (position % *dim, position / *dim);
-    }
-    index
-}
-
 impl fmt::Display for Scalar {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // `Debug` gives a whole float its `.0`, and a very large or small one an exponent.
         match self {
             Self::Integer(value) => write!(f, "{value}"),
             Self::Single(value) => write!(f, "{value:?}"),
@@ -92,12 +43,134 @@ impl fmt::Display for Scalar {
 /// JSON has no NaN or infinity, so those are the strings `"NaN"`, `"inf"` and `"-inf"`.
 impl Serialize for Scalar {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match *self {
-            _ if !self.to_f64().is_finite() => serializer.collect_str(self),
-            Self::Integer(value) => serializer.serialize_i128(value),
-            _ => serializer.serialize_f64(self.to_f64()),
+        if let Self::Integer(value) = *self {
+            return serializer.serialize_i128(value);
+        }
+        let value = self.to_f64();
+        if value.is_finite() {
+            serializer.serialize_f64(value)
+        } else {
+            serializer.collect_str(self)
         }
     }
+}
+
+/// One element of a tensor, as the tool shows it.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum Element {
+    Bool(bool),
+    Number(Scalar),
+    /// Several numbers, such as the real and the imaginary part of a complex element.
+    Parts(Vec<Scalar>),
+}
+
+impl Element {
+    pub fn new(dtype: DType, bytes: &[u8]) -> Self {
+        debug_assert_eq!(bytes.len(), dtype.element_len());
+
+        // A bool that is neither 0 nor 1 is shown as the integer that it stores.
+        if dtype.component() == Component::Bool
+            && let [byte @ (0 | 1)] = *bytes
+        {
+            return Self::Bool(byte == 1);
+        }
+
+        let mut parts = Vec::new();
+        for_each(dtype, bytes, |scalar| parts.push(scalar));
+        match parts[..] {
+            [number] => Self::Number(number),
+            _ => Self::Parts(parts),
+        }
+    }
+}
+
+impl fmt::Display for Element {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Bool(value) => write!(f, "{value}"),
+            Self::Number(number) => write!(f, "{number}"),
+            Self::Parts(parts) => {
+                let parts: Vec<String> = parts.iter().map(Scalar::to_string).collect();
+                write!(f, "({})", parts.join(", "))
+            }
+        }
+    }
+}
+
+/// Visits the numbers in `bytes`, which are whole elements. A bool is the integer that it stores.
+///
+/// It takes a visitor so that the dtype is looked at once, and each kind of number gets its own
+/// tight loop.
+#[inline]
+pub fn for_each(dtype: DType, bytes: &[u8], visit: impl FnMut(Scalar)) {
+    debug_assert!(bytes.len().is_multiple_of(dtype.element_len()));
+    match dtype.component() {
+        Component::Bool => integers(bytes, u8::from_le_bytes, visit),
+        Component::Unsigned { bits: 8 } => integers(bytes, u8::from_le_bytes, visit),
+        Component::Unsigned { bits: 16 } => integers(bytes, u16::from_le_bytes, visit),
+        Component::Unsigned { bits: 32 } => integers(bytes, u32::from_le_bytes, visit),
+        Component::Unsigned { bits: 64 } => integers(bytes, u64::from_le_bytes, visit),
+        Component::Signed { bits: 8 } => integers(bytes, i8::from_le_bytes, visit),
+        Component::Signed { bits: 16 } => integers(bytes, i16::from_le_bytes, visit),
+        Component::Signed { bits: 32 } => integers(bytes, i32::from_le_bytes, visit),
+        Component::Signed { bits: 64 } => integers(bytes, i64::from_le_bytes, visit),
+        Component::F16 => singles(bytes, f16::from_le_bytes, visit),
+        Component::BF16 => singles(bytes, bf16::from_le_bytes, visit),
+        Component::F32 => singles(bytes, f32::from_le_bytes, visit),
+        Component::F64 => doubles(bytes, visit),
+        Component::Float(float) if float.bits() == 8 => {
+            singles(bytes, |[byte]| float.widen(byte), visit);
+        }
+        // No dtype is made of any other kind of number, as a test below checks. One that was would
+        // be shown as its bytes.
+        _ => integers(bytes, u8::from_le_bytes, visit),
+    }
+}
+
+/// Visits integers of `LEN` bytes each.
+#[inline]
+fn integers<const LEN: usize, T: Into<i128>>(
+    bytes: &[u8],
+    decode: impl Fn([u8; LEN]) -> T,
+    mut visit: impl FnMut(Scalar),
+) {
+    let (numbers, _) = bytes.as_chunks();
+    for &number in numbers {
+        visit(Scalar::Integer(decode(number).into()));
+    }
+}
+
+/// Visits floats of `LEN` bytes each, which an `f32` holds exactly.
+#[inline]
+fn singles<const LEN: usize, T: Into<f32>>(
+    bytes: &[u8],
+    decode: impl Fn([u8; LEN]) -> T,
+    mut visit: impl FnMut(Scalar),
+) {
+    let (numbers, _) = bytes.as_chunks();
+    for &number in numbers {
+        visit(Scalar::Single(decode(number).into()));
+    }
+}
+
+#[inline]
+fn doubles(bytes: &[u8], mut visit: impl FnMut(Scalar)) {
+    let (numbers, _) = bytes.as_chunks();
+    for &number in numbers {
+        visit(Scalar::Double(f64::from_le_bytes(number)));
+    }
+}
+
+/// The index, along each dim, of the element at a row-major position.
+pub fn unravel(mut position: u64, shape: &[u64]) -> Vec<u64> {
+    debug_assert!(!shape.contains(&0), "an empty tensor has no elements");
+    let mut index = vec![0; shape.len()];
+    for dim in (0..shape.len()).rev() {
+        index[dim] = position % shape[dim];
+        position /= shape[dim];
+    }
+    index
 }
 
 #[cfg(test)]
@@ -107,19 +180,31 @@ mod tests {
     /// The largest, smallest and special values of the OCP 8-bit floating point specification.
     #[test]
     fn reads_the_8_bit_floats() {
-        let text = |dtype, bytes: &[u8]| {
-            bytes
-                .iter()
-                .map(|&b| element_text(dtype, &[b]))
-                .collect::<Vec<_>>()
-        };
-        assert_eq!(
-            text(DType::F8E4M3, &[0x7E, 0x01, 0xB8, 0x7F]),
-            ["448.0", "0.001953125", "-1.0", "NaN"]
-        );
-        assert_eq!(
-            text(DType::F8E5M2, &[0x7B, 0x3C, 0xFC, 0x7D]),
-            ["57344.0", "1.0", "-inf", "NaN"]
-        );
+        let cases = [
+            (DType::F8E4M3, 0x7E, "448.0"),
+            (DType::F8E4M3, 0x01, "0.001953125"),
+            (DType::F8E4M3, 0xB8, "-1.0"),
+            (DType::F8E4M3, 0x7F, "NaN"),
+            (DType::F8E5M2, 0x7B, "57344.0"),
+            (DType::F8E5M2, 0x3C, "1.0"),
+            (DType::F8E5M2, 0xFC, "-inf"),
+            (DType::F8E5M2, 0x7D, "NaN"),
+        ];
+        for (dtype, byte, expected) in cases {
+            assert_eq!(Element::new(dtype, &[byte]).to_string(), expected);
+        }
+    }
+
+    #[test]
+    fn reads_every_dtype_as_numbers_and_not_as_bytes() {
+        for &dtype in DType::ALL {
+            let element = vec![0; dtype.element_len()];
+
+            let mut number_count = 0;
+            for_each(dtype, &element, |_| number_count += 1);
+
+            let expected_count = dtype.bits() / dtype.component().bits();
+            assert_eq!(number_count, expected_count, "{dtype}");
+        }
     }
 }

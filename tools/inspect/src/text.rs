@@ -1,101 +1,48 @@
-//! Text for a terminal.
+//! Names, counts and lists as text for a terminal.
 
 use std::borrow::Cow;
 use std::fmt::Display;
-use std::io::{self, Write};
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::mpsc::{SyncSender, sync_channel};
 
-/// Arguments that do not go together, in a way that the parser cannot tell.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Usage(pub String);
+/// A list with more items than this is abridged.
+const MAX_FULL_LIST_COUNT: usize = 8;
+
+/// How many items an abridged list shows before its gap. After the gap it shows the last one.
+const LEADING_ITEM_COUNT: usize = 6;
 
 /// `text` with whatever a terminal would act on, or would not show, written as an escape.
 pub fn escape(text: &str) -> Cow<'_, str> {
-    if text
-        .bytes()
-        .all(|byte| matches!(byte, b' '..=b'~') && byte != b'\\')
-    {
+    let is_plain = |byte: u8| matches!(byte, b' '..=b'~') && byte != b'\\';
+    if text.bytes().all(is_plain) {
         return text.into();
     }
-    text.escape_debug()
-        .to_string()
-        .replace("\\\"", "\"")
-        .replace("\\'", "'")
-        .into()
-}
 
-/// Where lines go in place of standard error, once [`log_without_waiting`] has been called.
-static LOG: OnceLock<SyncSender<String>> = OnceLock::new();
-static DROPPED_LINE_COUNT: AtomicU64 = AtomicU64::new(0);
-
-/// Prints one line to standard error.
-pub fn notice(line: impl Display) {
-    const MAX_LOGGED_CHARS: usize = 1000;
-    let line = line.to_string().replace(|c: char| c.is_control(), " ");
-    let Some(log) = LOG.get() else {
-        return print_line(&line);
-    };
-    if log
-        .try_send(line.chars().take(MAX_LOGGED_CHARS).collect())
-        .is_err()
-    {
-        DROPPED_LINE_COUNT.fetch_add(1, Ordering::Relaxed);
-    }
-}
-
-/// From now on a thread of its own prints each notice, and those that it cannot keep up with are
-/// dropped. So a server goes on when nobody reads its log.
-pub fn log_without_waiting() -> io::Result<()> {
-    let (log, lines) = sync_channel::<String>(256);
-    std::thread::Builder::new().spawn(move || {
-        for line in lines {
-            print_line(&line);
-            if let count @ 1.. = DROPPED_LINE_COUNT.swap(0, Ordering::Relaxed) {
-                print_line(&format!(
-                    "{count} lines were left out, since the log was not read"
-                ));
-            }
-        }
-    })?;
-    LOG.get_or_init(|| log);
-    Ok(())
-}
-
-fn print_line(line: &str) {
-    // A failure to report is not worth another report.
-    let _ = io::stderr().write_all(format!("varwire: {line}\n").as_bytes());
-}
-
-/// Rewrites the library's advice about settings as advice about flags.
-pub fn with_flags(message: &str) -> String {
-    let mut message = message.replace("set any_dtype", "pass --any-dtype");
-    if let Some((before, after)) = message.rsplit_once("raise Limits::")
-        && let Some((limit, rest)) = after.split_once(' ')
-    {
-        message = format!("{before}pass --limit {limit}=N {rest}");
-    } else if message.contains(": invalid LoD: ") {
-        message += "; pass --drop-invalid-lod to keep the values without it";
-    }
-    message
+    // `escape_debug` also escapes quotes, which are harmless here.
+    let escaped = text.escape_debug().to_string();
+    escaped.replace("\\\"", "\"").replace("\\'", "'").into()
 }
 
 /// `count` and `noun`, in the plural where that is right.
 pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+    let ending = if count == 1 { "" } else { "s" };
+    format!("{count} {noun}{ending}")
 }
 
 /// A list in brackets, with the middle of a long one left out.
-pub fn abridged(items: impl ExactSizeIterator<Item: Display> + DoubleEndedIterator) -> String {
-    let (len, mut items) = (items.len(), items.map(|item| item.to_string()));
-    let mut shown: Vec<_> = items.by_ref().take(if len > 8 { 6 } else { 8 }).collect();
-    shown.extend(
-        items
-            .next_back()
-            .map(|last| format!(".. {} more .., {last}", len - 7)),
-    );
+pub fn abridged(mut items: impl ExactSizeIterator<Item: Display> + DoubleEndedIterator) -> String {
+    let leading_count = if items.len() > MAX_FULL_LIST_COUNT {
+        LEADING_ITEM_COUNT
+    } else {
+        items.len()
+    };
+
+    let mut shown = Vec::new();
+    for item in items.by_ref().take(leading_count) {
+        shown.push(item.to_string());
+    }
+    if let Some(last) = items.next_back() {
+        shown.push(format!(".. {} more ..", items.len()));
+        shown.push(last.to_string());
+    }
     format!("[{}]", shown.join(", "))
 }
 

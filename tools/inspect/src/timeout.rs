@@ -5,33 +5,37 @@ use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
 /// A socket with a deadline, which a peer cannot put off by trickling bytes.
+///
+/// A socket's own timeout starts afresh with each read or write. So before each one, that timeout
+/// is set to the time that is left.
 pub struct Timed<'a> {
     socket: &'a TcpStream,
-    pub timeout: Duration,
-    since: Instant,
+    timeout: Duration,
+    start: Instant,
 }
 
 impl<'a> Timed<'a> {
+    /// The deadline is `timeout` from now.
     pub fn new(socket: &'a TcpStream, timeout: Duration) -> Self {
         Self {
             socket,
             timeout,
-            since: Instant::now(),
+            start: Instant::now(),
         }
     }
 
     /// Allows the whole timeout again, from now.
     pub fn restart(&mut self) {
-        self.since = Instant::now();
+        self.start = Instant::now();
     }
 
+    /// Fails once the deadline has passed.
     fn time_left(&self) -> io::Result<Duration> {
-        let left = self.timeout.saturating_sub(self.since.elapsed());
-        if left.is_zero() {
-            Err(io::ErrorKind::TimedOut.into())
-        } else {
-            Ok(left)
+        let time_left = self.timeout.saturating_sub(self.start.elapsed());
+        if time_left.is_zero() {
+            return Err(io::ErrorKind::TimedOut.into());
         }
+        Ok(time_left)
     }
 }
 
@@ -58,18 +62,24 @@ impl Write for Timed<'_> {
     }
 }
 
+/// Parses the value of `--timeout`, which may have a fraction.
 pub fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text
-        .parse()
-        .ok()
-        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    seconds
-        .filter(|seconds| !seconds.is_zero())
-        .ok_or("write a number of seconds above 0")
+    if let Ok(seconds) = text.parse()
+        && let Ok(duration) = Duration::try_from_secs_f64(seconds)
+        && !duration.is_zero()
+    {
+        return Ok(duration);
+    }
+    Err("write a number of seconds above 0")
 }
 
 /// Whether a socket's timeout has passed. Platforms differ in how they say so.
 pub fn is_timeout(error: &varwire::Error) -> bool {
-    use std::io::ErrorKind::{TimedOut, WouldBlock};
-    matches!(error.kind(), varwire::ErrorKind::Io(e) if matches!(e.kind(), TimedOut | WouldBlock))
+    let varwire::ErrorKind::Io(io_error) = error.kind() else {
+        return false;
+    };
+    matches!(
+        io_error.kind(),
+        io::ErrorKind::TimedOut | io::ErrorKind::WouldBlock
+    )
 }

@@ -1,6 +1,7 @@
-//! One module for each subcommand.
+//! One module for each subcommand. Each has its flags in `Args`, and starts at `run`.
 
 pub mod assemble;
+mod brpc_size;
 pub mod convert;
 pub mod diff;
 pub mod inspect;

@@ -1,14 +1,15 @@
-//! Finds what an output path stands for, by following its links one at a time.
+//! Finds what an output path stands for: a file to replace, or a stream to write through.
 
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
 /// As many links as Linux follows.
-const MAX_LINKS: usize = 40;
+const MAX_LINK_COUNT: usize = 40;
 
 pub enum Destination {
-    /// An open descriptor, a device or a named pipe. It cannot be replaced, so it is written through.
+    /// An open descriptor, a device or a named pipe. It cannot be replaced, so it is written
+    /// through.
     Stream(File),
     /// The absolute path of a regular file, which need not exist. Links to it stay as they are.
     File(PathBuf),
@@ -16,49 +17,68 @@ pub enum Destination {
 
 impl Destination {
     pub fn of(path: &Path) -> io::Result<Self> {
+        // Links are followed one at a time, since any step may land on a descriptor. `/dev/stdout`
+        // does, and resolving it to the end would give the file that it is redirected to.
         let mut path = std::path::absolute(path)?;
-        for _ in 0..MAX_LINKS {
+        for _ in 0..MAX_LINK_COUNT {
             let folder = fs::canonicalize(path.parent().unwrap_or(&path))?;
             if let Some(file) = open_descriptor(&folder, &path) {
-                return file.map(Self::Stream);
+                return Ok(Self::Stream(file?));
             }
-            match fs::symlink_metadata(&path) {
-                Ok(meta) if meta.is_symlink() => path = folder.join(fs::read_link(&path)?),
-                Ok(meta) if !meta.is_file() => {
-                    return File::options().write(true).open(path).map(Self::Stream);
+
+            let metadata = match fs::symlink_metadata(&path) {
+                Ok(metadata) => metadata,
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                    return Ok(Self::File(path));
                 }
-                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
-                _ => return Ok(Self::File(path)),
+                Err(error) => return Err(error),
+            };
+            if metadata.is_file() {
+                return Ok(Self::File(path));
             }
+            if !metadata.is_symlink() {
+                let file = File::options().write(true).open(path)?;
+                return Ok(Self::Stream(file));
+            }
+            path = folder.join(fs::read_link(&path)?);
         }
         Err(io::Error::other("its links form a loop"))
     }
 }
 
-/// The descriptor that `path` names, if its real `folder` is a process's list of descriptors.
+/// Opens the descriptor that `path` names, or returns `None` if it names none. `folder` is the real
+/// path of its folder, which for a descriptor is `/dev/fd` or `/proc/PID/fd`.
 #[cfg(unix)]
 fn open_descriptor(folder: &Path, path: &Path) -> Option<io::Result<File>> {
-    use std::os::fd::{BorrowedFd, RawFd};
-
-    let number: RawFd = path.file_name()?.to_str()?.parse().ok()?;
-    let is_in_proc = folder.starts_with("/proc") && folder.ends_with("fd");
-    if !is_in_proc && folder != Path::new("/dev/fd") {
+    let number = path.file_name()?.to_str()?.parse().ok()?;
+    if folder == Path::new("/dev/fd") {
+        return Some(duplicate(number, path));
+    }
+    if !(folder.starts_with("/proc") && folder.ends_with("fd")) {
         return None;
     }
-    if is_in_proc && !folder.starts_with(fs::canonicalize("/proc/self").ok()?) {
-        return Some(File::options().append(true).open(path));
+
+    let own_process = fs::canonicalize("/proc/self").ok()?;
+    if folder.starts_with(own_process) {
+        Some(duplicate(number, path))
+    } else {
+        // Another process's descriptor cannot be duplicated, and appending comes closest.
+        Some(File::options().append(true).open(path))
     }
-    // Opening the path again would start at the beginning of a file, and cannot reach a socket.
-    let duplicate = fs::symlink_metadata(path).and_then(|_| {
-        // SAFETY: the descriptor is open, since its entry exists, and no other thread closes any.
-        #[allow(unsafe_code)]
-        let descriptor = unsafe { BorrowedFd::borrow_raw(number) };
-        descriptor.try_clone_to_owned()
-    });
-    Some(duplicate.map(File::from))
 }
 
 #[cfg(not(unix))]
-fn open_descriptor(_: &Path, _: &Path) -> Option<io::Result<File>> {
+fn open_descriptor(_folder: &Path, _path: &Path) -> Option<io::Result<File>> {
     None
+}
+
+/// Duplicates one of this process's descriptors, which is listed at `entry`. Opening that path
+/// instead would start at the beginning of a file, and cannot reach a socket.
+#[cfg(unix)]
+fn duplicate(number: std::os::fd::RawFd, entry: &Path) -> io::Result<File> {
+    fs::symlink_metadata(entry)?;
+    // SAFETY: the descriptor is open, since its entry exists, and no other thread closes any.
+    #[allow(unsafe_code)]
+    let descriptor = unsafe { std::os::fd::BorrowedFd::borrow_raw(number) };
+    Ok(descriptor.try_clone_to_owned()?.into())
 }

@@ -1,87 +1,140 @@
-//! Tells a file's format from its first bytes.
+//! Tells a file's format from its head, which is its first few kilobytes.
+//!
+//! It also knows the files that are often given by mistake, such as a pickle or a web page, and
+//! says what to do with each.
 
 use anyhow::{Result, bail};
 use varwire::frame;
 use varwire::paddle::brpc;
 
-use super::Format;
-use super::saved::is_json_program;
+use super::format::Format;
 
 /// Enough to tell any format, and which kind of record saved tensors are.
 pub const HEAD_LEN: u64 = 4096;
 
-/// The most zeros that saved tensors start with: selected rows without ids or height.
-const MAX_LEADING_ZEROS: usize = 24;
+/// Saved tensors have no magic number, but start with their version, which is a `u32` of 0.
+const SAVED_VERSION: [u8; 4] = [0; 4];
 
-/// The format of a file that starts with `head`, or what else the file is and what to do with it.
+/// The most zeros that saved tensors start with: selected rows without ids or height.
+const MAX_LEADING_ZERO_COUNT: usize = 24;
+
+/// A tar archive has its magic number inside its first header.
+const TAR_MAGIC_OFFSET: usize = 257;
+
+/// The format of a file that starts with `head`. If it has none of the four, the error says what
+/// the file is and what to do with it.
 pub fn detect(head: &[u8]) -> Result<Format> {
-    let agrees = |magic: &[u8]| head.iter().zip(magic).all(|(a, b)| a == b);
-    let text = head
-        .strip_prefix(b"\xEF\xBB\xBF")
-        .unwrap_or(head)
-        .trim_ascii_start();
-    match head {
-        [] => bail!("it is empty; check that whatever wrote or downloaded it finished"),
-        _ if agrees(&frame::MAGIC) => Ok(Format::Frame),
-        _ if agrees(&brpc::MAGIC) => Ok(Format::Brpc),
-        _ if head.starts_with(&[0; MAX_LEADING_ZEROS + 1]) => {
-            bail!("it starts with zeros, as an unfinished download does; download or copy it again")
-        }
-        _ if agrees(&[0; 4]) => Ok(Format::Pdiparams),
-        [_, _, _, _, 0, 0, 0, 0, header @ ..] if starts_an_object(header) => {
-            Ok(Format::Safetensors)
-        }
-        _ if is_markup(text) => bail!(
-            "it is a web page, such as a server sends to ask for a login or report an error; download the file itself"
-        ),
-        _ if text.starts_with(b"version https://git-lfs") => {
-            bail!("it is a Git LFS pointer, not the file itself; run `git lfs pull` to fetch that")
-        }
-        [0x1F, 0x8B, ..] => bail!("it is a gzip file; unpack it with gunzip or tar first"),
-        _ if head.get(257..262) == Some(b"ustar") => {
-            bail!("it is a tar archive; unpack it with `tar -xf` first")
-        }
-        [b'P', b'K', 3, 4, ..] => {
-            bail!(
-                "it is a zip archive, as PyTorch checkpoints and .npz files are; load it in Python and save it as safetensors"
-            )
-        }
-        [0x80, 2..=5, ..] => bail!(
-            "it is a Python pickle, as .pdparams and .distcp files are, and loading one can run any code; \
-             load it with paddle.load and save it as safetensors, or export the model with paddle.jit.save"
-        ),
-        _ if is_protobuf_program(head) || text.starts_with(b"{") && is_json_program(text) => bail!(
-            "it is a Paddle program, which holds no values; open the parameter file beside it, such as the .pdiparams"
-        ),
-        _ if text.starts_with(b"{") => bail!(
-            "it is JSON text, such as a configuration or a server's error message, and holds no tensors"
-        ),
-        _ => {
-            bail!("it is not a varwire frame, a brpc capture, saved Paddle tensors or safetensors")
-        }
+    if head.is_empty() {
+        bail!("it is empty; check that whatever wrote or downloaded it finished");
+    }
+    if could_start_with(head, &frame::MAGIC) {
+        return Ok(Format::Frame);
+    }
+    if could_start_with(head, &brpc::MAGIC) {
+        return Ok(Format::Brpc);
+    }
+    if head.starts_with(&[0; MAX_LEADING_ZERO_COUNT + 1]) {
+        bail!("it starts with zeros, as an unfinished download does; download or copy it again");
+    }
+    if could_start_with(head, &SAVED_VERSION) {
+        return Ok(Format::Pdiparams);
+    }
+    if is_safetensors(head) {
+        return Ok(Format::Safetensors);
+    }
+    bail!(explain_other_file(head))
+}
+
+/// Whether text that starts with `head` is meant as a Paddle 3 program.
+pub fn is_json_program(head: &[u8]) -> bool {
+    const KEY: &[u8] = b"\"base_code\"";
+    head.windows(KEY.len())
+        .take(HEAD_LEN as usize)
+        .any(|window| window == KEY)
+}
+
+/// `text` without the UTF-8 byte order mark that some editors put first.
+pub fn without_byte_order_mark(text: &[u8]) -> &[u8] {
+    text.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(text)
+}
+
+/// Whether `head` starts with `magic`, or is cut short within it. The decoder then reports a file
+/// that is cut short as truncated.
+fn could_start_with(head: &[u8], magic: &[u8]) -> bool {
+    head.starts_with(magic) || magic.starts_with(head)
+}
+
+/// Safetensors start with the length of their header as a little-endian `u64`, whose high half is
+/// 0. The header is a JSON object.
+fn is_safetensors(head: &[u8]) -> bool {
+    let [_, _, _, _, 0, 0, 0, 0, header @ ..] = head else {
+        return false;
+    };
+    // If there is only white space, the object may start beyond the head.
+    !header.is_empty() && could_start_with(header.trim_ascii_start(), b"{")
+}
+
+/// Says what a file of none of the four formats is, and what to do with it.
+fn explain_other_file(head: &[u8]) -> &'static str {
+    let text = without_byte_order_mark(head).trim_ascii_start();
+    let is_json = text.starts_with(b"{");
+
+    if is_markup(text) {
+        "it is a web page, such as a server sends to ask for a login or report an error; \
+         download the file itself"
+    } else if text.starts_with(b"version https://git-lfs") {
+        "it is a Git LFS pointer, not the file itself; run `git lfs pull` to fetch that"
+    } else if head.starts_with(b"\x1F\x8B") {
+        "it is a gzip file; unpack it with gunzip or tar first"
+    } else if is_tar(head) {
+        "it is a tar archive; unpack it with `tar -xf` first"
+    } else if head.starts_with(b"PK\x03\x04") {
+        "it is a zip archive, as PyTorch checkpoints and .npz files are; \
+         load it in Python and save it as safetensors"
+    } else if is_pickle(head) {
+        "it is a Python pickle, as .pdparams and .distcp files are, and loading one can run any \
+         code; load it with paddle.load and save it as safetensors, or export the model with \
+         paddle.jit.save"
+    } else if is_protobuf_program(head) || (is_json && is_json_program(text)) {
+        "it is a Paddle program, which holds no values; \
+         open the parameter file beside it, such as the .pdiparams"
+    } else if is_json {
+        "it is JSON text, such as a configuration or a server's error message, and holds no tensors"
+    } else {
+        "it is not a varwire frame, a brpc capture, saved Paddle tensors or safetensors"
     }
 }
 
-/// Whether JSON text that starts with `head` can be an object.
-fn starts_an_object(head: &[u8]) -> bool {
-    !head.is_empty()
-        && head
-            .trim_ascii_start()
-            .first()
-            .is_none_or(|&byte| byte == b'{')
-}
-
-/// Whether it starts with an HTML or XML tag.
+/// Whether it starts with an HTML or XML tag, and is not binary.
 fn is_markup(text: &[u8]) -> bool {
-    matches!(text, [b'<', b'!' | b'?' | b'a'..=b'z' | b'A'..=b'Z', ..]) && !text.contains(&0)
+    let starts_with_tag = matches!(text, [b'<', b'!' | b'?' | b'a'..=b'z' | b'A'..=b'Z', ..]);
+    starts_with_tag && !text.contains(&0)
 }
 
-/// A program starts with its first block, whose index is 0 and whose parent follows.
+fn is_tar(head: &[u8]) -> bool {
+    let rest = head.get(TAR_MAGIC_OFFSET..).unwrap_or_default();
+    rest.starts_with(b"ustar")
+}
+
+/// A pickle starts with the opcode `PROTO` and the number of its protocol.
+fn is_pickle(head: &[u8]) -> bool {
+    const PROTO: u8 = 0x80;
+    matches!(head, [PROTO, 2..=5, ..])
+}
+
+/// A Paddle 2 program is a protobuf message that starts with its first block.
 fn is_protobuf_program(head: &[u8]) -> bool {
-    let Some(len) = head.strip_prefix(&[0x0A]) else {
+    /// The tag of field 1, which holds a block. The block's length follows as a varint.
+    const BLOCK_TAG: u8 = 0x0A;
+    /// In the block, the tag of its index, the index 0, and the tag of its parent's index.
+    const BLOCK_START: [u8; 3] = [0x08, 0, 0x10];
+
+    let [BLOCK_TAG, rest @ ..] = head else {
         return false;
     };
-    len.iter()
-        .position(|&byte| byte < 0x80)
-        .is_some_and(|last| len[last + 1..].starts_with(&[0x08, 0, 0x10]))
+    // A varint ends at its first byte whose top bit is clear.
+    let Some(varint_last) = rest.iter().position(|&byte| byte < 0x80) else {
+        return false;
+    };
+    rest[varint_last + 1..].starts_with(&BLOCK_START)
 }

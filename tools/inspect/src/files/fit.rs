@@ -1,140 +1,216 @@
-//! Fits a message to what a format can hold, and says what that drops.
+//! Cuts a message down to what a format can hold, and says what that leaves out.
+//!
+//! A frame holds everything. What the other formats leave out is of two sorts. A *detail*, such as
+//! the envelope, is dropped with a notice, since the tensors still mean the same. A *loss*, such as
+//! row ids, changes what a tensor means, so the user must ask for it.
 
 use std::cmp::Reverse;
 
 use varwire::{Description, Envelope, Kind, Layout, Message, Name, Result, Variable};
 
-use super::{Format, Order};
+use super::format::Format;
+use super::saved::Order;
 
+/// A message's envelope and descriptions, as one format can hold them.
 pub struct Fit {
     pub envelope: Envelope,
     /// In the order for writing.
     pub variables: Vec<(Name, Description)>,
-    /// The position that each of them had.
-    pub origins: Vec<usize>,
-    /// What is dropped with a notice.
+    /// The position that each of them has in the input.
+    pub input_positions: Vec<usize>,
+    /// The details that are dropped, in the words of a notice.
     pub dropped: Vec<&'static str>,
-    /// What is dropped only on request, each with the first variable that has it.
-    pub lost: Vec<(&'static str, Name)>,
+    /// Each sort of loss, once.
+    pub losses: Vec<Loss>,
+}
+
+/// A part of the variables' meaning that the format cannot hold.
+pub struct Loss {
+    /// What is lost, in the words of a notice.
+    pub what: &'static str,
+    /// The first variable that has it.
+    pub variable: Name,
 }
 
 impl Fit {
-    /// `records` is the order of saved tensors.
+    /// `record_order` matters only if `format` is saved tensors.
     pub fn new(
         format: Format,
-        records: Order,
+        record_order: Order,
         envelope: &Envelope,
         variables: &[(Name, Description)],
     ) -> Self {
-        let (variables, origins) = order(format, records, variables)
-            .into_iter()
-            .map(|at| (variables[at].clone(), at))
-            .unzip();
+        let input_positions = writing_order(format, record_order, variables);
         let mut fit = Self {
             envelope: envelope_for(format, envelope),
-            variables,
-            origins,
+            variables: input_positions
+                .iter()
+                .map(|&position| variables[position].clone())
+                .collect(),
+            input_positions,
             dropped: Vec::new(),
-            lost: Vec::new(),
+            losses: Vec::new(),
         };
+
         if fit.envelope != *envelope {
-            fit.dropped.push(if format.is_wire() {
+            let what = if format.is_wire() {
                 "the rest of an error's envelope"
             } else {
                 "the envelope"
-            });
+            };
+            fit.dropped.push(what);
         }
-        if format != Format::Frame {
-            fit.strip_variables(format, records);
+        fit.drop_layouts(format);
+        if format == Format::Pdiparams && record_order == Order::Unnamed && !fit.is_numbered() {
+            fit.dropped.push("the names");
         }
+        fit.make_plain_where_needed(format);
         fit
     }
 
-    /// The fit of a whole message, and the message that it leaves.
-    pub fn of_message(
-        format: Format,
-        records: Order,
-        message: &Message,
-    ) -> Result<(Self, Message)> {
-        let fit = Self::new(format, records, message.envelope(), &descriptions(message));
-        let mut fitted = Message::from(fit.envelope.clone());
-        for ((name, description), &origin) in fit.variables.iter().zip(&fit.origins) {
-            let values = message.variables()[origin].1.storage().clone();
-            fitted.push(name, Variable::new(description.clone(), values)?)?;
-        }
-        Ok((fit, fitted))
+    /// The fit of a message that is in memory.
+    pub fn of_message(format: Format, record_order: Order, message: &Message) -> Self {
+        let variables = descriptions(message);
+        Self::new(format, record_order, message.envelope(), &variables)
     }
 
-    fn strip_variables(&mut self, format: Format, records: Order) {
+    /// What is left of `message`, which must be the one that this is the fit of.
+    pub fn apply_to(&self, message: &Message) -> Result<Message> {
+        debug_assert_eq!(self.variables.len(), message.variables().len());
+        let mut fitted = Message::from(self.envelope.clone());
+        for ((name, description), &position) in self.variables.iter().zip(&self.input_positions) {
+            let (_, original) = &message.variables()[position];
+            let variable = Variable::new(description.clone(), original.storage().clone())?;
+            fitted.push(name, variable)?;
+        }
+        Ok(fitted)
+    }
+
+    /// Whether each variable is named by its position, as a reader of saved tensors would name it.
+    fn is_numbered(&self) -> bool {
+        let mut variables = self.variables.iter().enumerate();
+        variables.all(|(position, (name, _))| **name == position.to_string())
+    }
+
+    fn drop_layouts(&mut self, format: Format) {
+        let mut has_dropped = false;
+        for (_, description) in &mut self.variables {
+            if description.layout() != Layout::default() && !holds_layout(format, description) {
+                *description = description.clone().with_layout(Layout::default());
+                has_dropped = true;
+            }
+        }
+        if has_dropped {
+            self.dropped.push("the data layout");
+        }
+    }
+
+    /// Takes away the LoD, row ids and placements that `format` cannot hold.
+    fn make_plain_where_needed(&mut self, format: Format) {
+        if format.is_wire() {
+            return;
+        }
+
+        // A file of saved tensors holds either dense tensors, with their LoD, or selected rows.
         let is_saved = format == Format::Pdiparams;
-        let all_rows = self
+        let are_all_rows = self
             .variables
             .iter()
             .all(|(_, description)| description.rows().is_some());
-        let (mut has_layout, mut has_names) = (false, false);
-        for (position, (name, description)) in self.variables.iter_mut().enumerate() {
-            if format.is_wire() && description.dist().is_some() {
+
+        for (name, description) in &mut self.variables {
+            if description.is_plain() {
                 continue;
             }
-            has_layout |= description.layout() != Layout::default();
-            has_names |= is_saved && records == Order::Unnamed && **name != position.to_string();
-            *description = description.clone().with_layout(Layout::default());
-            let loss = match description.kind() {
-                _ if description.is_plain() || format.is_wire() => continue,
+            let what = match description.kind() {
                 Kind::Dense(_) if is_saved => continue,
                 Kind::Dense(_) => "LoD",
-                Kind::SelectedRows(_) if is_saved && all_rows => continue,
+                Kind::SelectedRows(_) if is_saved && are_all_rows => continue,
                 Kind::SelectedRows(_) if is_saved => "row ids beside dense tensors",
                 Kind::SelectedRows(_) => "row ids",
                 _ => "placements",
             };
+
             *description = description.clone().into_plain();
-            if self.lost.iter().all(|(what, _)| *what != loss) {
-                self.lost.push((loss, name.clone()));
+            if !self.losses.iter().any(|loss| loss.what == what) {
+                let variable = name.clone();
+                self.losses.push(Loss { what, variable });
             }
         }
-        self.dropped.extend(has_layout.then_some("the data layout"));
-        self.dropped.extend(has_names.then_some("the names"));
     }
 }
 
+/// The name and description of each variable, without its values.
 pub fn descriptions(message: &Message) -> Vec<(Name, Description)> {
     message
         .outline()
         .variables()
-        .map(|(name, found)| (name.clone(), found.clone()))
+        .map(|(name, description)| (name.clone(), description.clone()))
         .collect()
 }
 
-fn envelope_for(format: Format, envelope: &Envelope) -> Envelope {
-    let mut kept = if format.is_wire() {
-        envelope.clone()
-    } else {
-        Envelope::default()
-    };
+/// Whether `format` has a place for this variable's data layout.
+fn holds_layout(format: Format, description: &Description) -> bool {
     match format {
-        Format::Brpc if kept.error.is_some() => {
-            (kept.name, kept.recv, kept.is_reply) = (Name::default(), Vec::new(), true)
-        }
-        Format::Safetensors => kept.metadata = envelope.metadata.clone(),
-        _ => {}
+        Format::Frame => true,
+        Format::Brpc => description.dist().is_some(),
+        Format::Pdiparams | Format::Safetensors => false,
     }
-    kept
 }
 
-/// Safetensors keep their order, unless that would misalign a tensor.
-fn order(format: Format, records: Order, variables: &[(Name, Description)]) -> Vec<usize> {
-    let bits = |at: &usize| u64::from(variables[*at].1.dtype().bits());
-    let mut order: Vec<_> = (0..variables.len()).collect();
-    let aligned_end = order.iter().try_fold(0u64, |start, at| {
-        start
-            .is_multiple_of(bits(at) / 8)
-            .then(|| start.wrapping_add(variables[*at].1.byte_len()))
-    });
+/// As much of `envelope` as `format` can hold.
+fn envelope_for(format: Format, envelope: &Envelope) -> Envelope {
     match format {
-        Format::Pdiparams => order = records.sort(variables.iter().map(|(name, _)| name)),
-        Format::Safetensors if aligned_end.is_none() => order.sort_by_key(|at| Reverse(bits(at))),
-        _ => {}
+        Format::Frame => envelope.clone(),
+        Format::Brpc => {
+            let mut kept = envelope.clone();
+            // In brpc an error is always a reply, and has no name and asks for nothing.
+            if kept.error.is_some() {
+                kept.name = Name::default();
+                kept.recv.clear();
+                kept.is_reply = true;
+            }
+            kept
+        }
+        Format::Pdiparams => Envelope::default(),
+        Format::Safetensors => {
+            let mut kept = Envelope::default();
+            kept.metadata = envelope.metadata.clone();
+            kept
+        }
     }
-    order
+}
+
+/// The positions of `variables`, in the order in which `format` wants them.
+fn writing_order(
+    format: Format,
+    record_order: Order,
+    variables: &[(Name, Description)],
+) -> Vec<usize> {
+    if format == Format::Pdiparams {
+        return record_order.sort(variables);
+    }
+
+    let mut positions: Vec<usize> = (0..variables.len()).collect();
+    // Safetensors have no padding. With the widest dtypes first, every tensor is aligned even so.
+    if format == Format::Safetensors && !are_aligned_end_to_end(variables) {
+        positions.sort_by_key(|&position| {
+            let (_, description) = &variables[position];
+            Reverse(description.dtype().bits())
+        });
+    }
+    positions
+}
+
+/// Whether each tensor starts at a multiple of its element's size, if there are no gaps.
+fn are_aligned_end_to_end(variables: &[(Name, Description)]) -> bool {
+    let mut start = 0u64;
+    for (_, description) in variables {
+        if !start.is_multiple_of(description.dtype().element_len() as u64) {
+            return false;
+        }
+        // The encoder refuses sizes that overflow.
+        start = start.wrapping_add(description.byte_len());
+    }
+    true
 }

@@ -1,138 +1,151 @@
 //! Writes messages to a file of any format, in bounded memory.
 
-use std::collections::{HashMap, HashSet};
-use std::io::{Read, Seek, SeekFrom, Write};
+use std::collections::{HashSet, VecDeque};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
-use tempfile::SpooledTempFile;
 use varwire::io::Writer;
-use varwire::{Bytes, Description, Encoder, Envelope, Message, Name, Outline};
+use varwire::{Buffer, Bytes, Description, Encoder, Envelope, Message, Name, Outline};
 
+use super::backlog::Backlog;
 use super::fit::{Fit, descriptions};
-use super::saved::Target;
-use super::{Format, Order, Output, ProgramChoice, WriteOptions};
-use crate::text::notice;
+use super::format::Format;
+use super::on_loss::OnLoss;
+use super::output::{Output, cannot_write};
+use super::saved::{Order, SavedOutput};
+use super::write_options::WriteOptions;
 
-/// Variables that must wait for their turn go to disk beyond this size.
-const MAX_WAITING_LEN: usize = 8 << 20;
-const READ_BACK_LEN: u64 = 1 << 20;
-
+/// Takes messages as a decoder gives them, and writes what its format can hold of them.
+///
+/// For each message, call [`start_message`](Self::start_message). For each variable, call
+/// [`write_values`](Self::write_values) any number of times and then
+/// [`end_variable`](Self::end_variable). Last, call [`end_message`](Self::end_message).
+///
+/// The format may want the variables in another order. Those that come before their turn wait in a
+/// backlog.
 pub struct Sink {
     format: Format,
-    lossy: bool,
+    options: WriteOptions,
     writer: Writer<Output, Box<dyn Encoder>>,
-    /// Where saved tensors go.
-    target: Target,
+    /// What to call the output in errors and notices.
+    label: String,
+    /// `None` if the output is a stream.
+    file_path: Option<PathBuf>,
+    /// What the user has been told is dropped. Each thing is mentioned once.
+    mentioned: HashSet<&'static str>,
+
+    /// How many messages have been ended.
     message_count: usize,
     is_in_message: bool,
-    noticed: HashSet<&'static str>,
-    /// The positions in the input of the variables still to be written, the next one last.
-    due: Vec<usize>,
-    /// The position of the variable that is arriving.
-    position: usize,
-    /// Its latest values. Holding them back keeps a damaged variable incomplete in a pipe.
-    held: Bytes,
-    waiting: SpooledTempFile,
-    /// Where each variable that came before its turn starts in `waiting`, and its length.
-    places: HashMap<usize, (u64, u64)>,
+    /// The input positions of the variables that are still to be written, in the output's order.
+    due_positions: VecDeque<usize>,
+    /// The input position of the variable that is arriving.
+    arriving_position: usize,
+    /// The latest piece of that variable, which is held back until it is known to be good. So if
+    /// the variable is damaged, the reader of a pipe never gets the whole of it.
+    held_piece: Bytes,
+    backlog: Backlog,
+}
+
+/// Whether a sink has begun a message.
+#[must_use]
+#[derive(PartialEq, Eq)]
+pub enum Started {
+    Yes,
+    /// The format holds only one message, so this one and any later ones are dropped.
+    NoRoom,
 }
 
 impl Sink {
-    /// If `lossy`, whatever the format cannot hold is dropped with a notice.
-    pub fn new(
-        output: Output,
-        format: Format,
-        options: WriteOptions,
-        lossy: bool,
-        program: ProgramChoice<'_>,
-    ) -> Self {
+    pub fn new(output: Output, format: Format, options: WriteOptions) -> Self {
         Self {
             format,
-            lossy,
-            target: Target::new(output.file_path(), program, options.limits),
-            writer: Writer::new(output, format.encoder(options)),
+            label: output.label().into(),
+            file_path: output.file_path().map(PathBuf::from),
+            writer: Writer::new(output, options.encoder(format)),
+            options,
+            mentioned: HashSet::new(),
             message_count: 0,
             is_in_message: false,
-            noticed: HashSet::new(),
-            due: Vec::new(),
-            position: 0,
-            held: Bytes::new(),
-            waiting: SpooledTempFile::new(MAX_WAITING_LEN),
-            places: HashMap::new(),
+            due_positions: VecDeque::new(),
+            arriving_position: 0,
+            held_piece: Bytes::new(),
+            backlog: Backlog::new(),
         }
     }
 
-    /// Begins a message, or returns false if the format can take no more.
-    pub fn start(
+    /// Writes a message that is in memory.
+    pub fn write_message(&mut self, message: &Message) -> Result<()> {
+        if self.start_message(message.envelope(), &descriptions(message))? == Started::NoRoom {
+            return Ok(());
+        }
+        for (_, variable) in message.variables() {
+            self.write_values(variable.storage().to_bytes())?;
+            self.end_variable()?;
+        }
+        self.end_message()
+    }
+
+    /// Begins a message whose variables will come in the order of `variables`.
+    pub fn start_message(
         &mut self,
         envelope: &Envelope,
         variables: &[(Name, Description)],
-    ) -> Result<bool> {
+    ) -> Result<Started> {
         if self.message_count > 0 && !self.format.is_wire() {
-            return self.lose("further messages", None).map(|()| false);
+            self.accept_loss("further messages", None)?;
+            return Ok(Started::NoRoom);
         }
-        let mut records = Order::Unnamed;
-        if self.format == Format::Pdiparams {
-            let label = self.writer.get_mut().label();
-            let order = self.target.order(variables, label);
-            records = order.with_context(|| format!("cannot write {label}"))?;
+
+        let record_order = self.record_order(variables)?;
+        let fit = Fit::new(self.format, record_order, envelope, variables);
+        for loss in &fit.losses {
+            self.accept_loss(loss.what, Some(&loss.variable))?;
         }
-        let fit = Fit::new(self.format, records, envelope, variables);
-        fit.lost
-            .iter()
-            .try_for_each(|(what, name)| self.lose(what, Some(name)))?;
-        self.write(|writer| writer.start(Outline::new(&fit.envelope, &fit.variables)?))?;
+
+        Outline::new(&fit.envelope, &fit.variables)
+            .and_then(|outline| self.writer.start(outline))
+            .with_context(|| cannot_write(&self.label))?;
+        self.mention_dropped(&fit.dropped);
+
         self.is_in_message = true;
-        let new: Vec<_> = fit
-            .dropped
-            .into_iter()
-            .filter(|what| self.noticed.insert(what))
-            .collect();
-        if !new.is_empty() {
-            notice(format_args!(
-                "dropped {}, which {} cannot hold",
-                new.join(" and "),
-                self.format
-            ));
-        }
-        (self.due, self.position) = (fit.origins.into_iter().rev().collect(), 0);
-        Ok(true)
+        self.due_positions = fit.input_positions.into();
+        self.arriving_position = 0;
+        Ok(Started::Yes)
     }
 
-    /// Takes the next values, which need not be verified yet.
-    pub fn values(&mut self, values: Bytes) -> Result<()> {
-        let values = std::mem::replace(&mut self.held, values);
-        if self.due.last() == Some(&self.position) {
-            return self.write(|writer| writer.write_values(&values.into()));
-        }
-        let end = self.waiting.seek(SeekFrom::End(0))?;
-        self.places.entry(self.position).or_insert((end, 0)).1 += values.len() as u64;
-        self.waiting
-            .write_all(&values)
-            .context("cannot write a temporary file")
+    /// Takes the next piece of the arriving variable's values, which need not be verified yet.
+    pub fn write_values(&mut self, piece: Bytes) -> Result<()> {
+        let previous_piece = std::mem::replace(&mut self.held_piece, piece);
+        self.pass_on(previous_piece)
     }
 
-    /// Says that a variable's values are complete and verified.
+    /// Says that the arriving variable's values are complete and verified.
     pub fn end_variable(&mut self) -> Result<()> {
-        self.values(Bytes::new())?;
-        self.due.pop_if(|due| *due == self.position);
-        self.position += 1;
-        while let Some((start, len)) = self.due.last().and_then(|due| self.places.remove(due)) {
-            self.waiting.seek(SeekFrom::Start(start))?;
-            for at in (0..len).step_by(READ_BACK_LEN as usize) {
-                let mut values = vec![0u8; READ_BACK_LEN.min(len - at) as usize];
-                self.waiting
-                    .read_exact(&mut values)
-                    .context("cannot read a temporary file")?;
-                self.write(|writer| writer.write_values(&values.into()))?;
+        // Even an empty piece is passed on, so that the backlog knows of an empty variable.
+        let last_piece = std::mem::take(&mut self.held_piece);
+        self.pass_on(last_piece)?;
+        if self.is_arriving_due() {
+            self.due_positions.pop_front();
+        }
+        self.arriving_position += 1;
+
+        // Variables that came early may have their turn now.
+        while let Some(&position) = self.due_positions.front()
+            && let Some(mut extent) = self.backlog.take(position)
+        {
+            while let Some(piece) = self.backlog.next_piece(&mut extent)? {
+                self.encode(piece.into())?;
             }
-            self.due.pop();
+            self.due_positions.pop_front();
         }
         Ok(())
     }
 
     pub fn end_message(&mut self) -> Result<()> {
-        self.write(Writer::finish)?;
+        self.writer
+            .finish()
+            .with_context(|| cannot_write(&self.label))?;
         self.is_in_message = false;
         self.message_count += 1;
         Ok(())
@@ -140,46 +153,87 @@ impl Sink {
 
     /// How many messages the output holds, or `None` if it ends inside one.
     pub fn whole_message_count(&self) -> Option<usize> {
-        (!self.is_in_message).then_some(self.message_count)
+        if self.is_in_message {
+            return None;
+        }
+        Some(self.message_count)
     }
 
-    pub fn write_message(&mut self, message: &Message) -> Result<()> {
-        if !self.start(message.envelope(), &descriptions(message))? {
-            return Ok(());
-        }
-        for (_, variable) in message.variables() {
-            self.values(variable.storage().to_bytes())?;
-            self.end_variable()?;
-        }
-        self.end_message()
-    }
-
-    /// The file, which appears only when it is committed.
+    /// The output, which has yet to be committed.
     pub fn into_output(self) -> Output {
         self.writer.into_inner()
     }
 
-    fn lose(&mut self, what: &'static str, variable: Option<&Name>) -> Result<()> {
-        let (format, example) = (
-            self.format,
-            variable.map_or(String::new(), |name| format!(", as in {name:?}")),
-        );
-        if !self.lossy {
+    /// The order for saved tensors. Other formats ignore it.
+    fn record_order(&self, variables: &[(Name, Description)]) -> Result<Order> {
+        if self.format != Format::Pdiparams {
+            return Ok(Order::Unnamed);
+        }
+        let output = SavedOutput {
+            path: self.file_path.as_deref(),
+            label: &self.label,
+            variables,
+            observer: self.options.observer.as_ref(),
+        };
+        output
+            .order(&self.options.program, &self.options.limits)
+            .with_context(|| cannot_write(&self.label))
+    }
+
+    fn is_arriving_due(&self) -> bool {
+        self.due_positions.front() == Some(&self.arriving_position)
+    }
+
+    /// Encodes a piece of the arriving variable if it is that variable's turn, or else keeps it.
+    fn pass_on(&mut self, piece: Bytes) -> Result<()> {
+        if self.is_arriving_due() {
+            self.encode(piece.into())
+        } else {
+            self.backlog.append(self.arriving_position, &piece)
+        }
+    }
+
+    fn encode(&mut self, piece: Buffer) -> Result<()> {
+        self.writer
+            .write_values(&piece)
+            .with_context(|| cannot_write(&self.label))
+    }
+
+    /// Fails unless losses are allowed, and otherwise tells the user that `what` is lost.
+    fn accept_loss(&mut self, what: &'static str, variable: Option<&Name>) -> Result<()> {
+        let example = match variable {
+            Some(name) => format!(", as in {name:?}"),
+            None => String::new(),
+        };
+        if self.options.on_loss == OnLoss::Refuse {
             bail!(
-                "{format} cannot hold {what}{example}; write a frame, or convert with --lossy to drop that"
+                "{} cannot hold {what}{example}; write a frame, or convert with --lossy to drop \
+                 that",
+                self.format
             );
         }
-        if self.noticed.insert(what) {
-            notice(format_args!("dropped {what}{example}"));
+        if self.mentioned.insert(what) {
+            self.options
+                .observer
+                .notice(format_args!("dropped {what}{example}"));
         }
         Ok(())
     }
 
-    fn write(
-        &mut self,
-        work: impl FnOnce(&mut Writer<Output, Box<dyn Encoder>>) -> varwire::Result<()>,
-    ) -> Result<()> {
-        work(&mut self.writer)
-            .with_context(|| format!("cannot write {}", self.writer.get_mut().label()))
+    /// Tells the user of the dropped details that no earlier message had.
+    fn mention_dropped(&mut self, details: &[&'static str]) {
+        let mut new_details = Vec::new();
+        for &detail in details {
+            if self.mentioned.insert(detail) {
+                new_details.push(detail);
+            }
+        }
+        if !new_details.is_empty() {
+            let details = new_details.join(" and ");
+            let format = self.format;
+            self.options.observer.notice(format_args!(
+                "dropped {details}, which {format} cannot hold"
+            ));
+        }
     }
 }

@@ -1,77 +1,56 @@
-//! A report as one JSON document, written as it goes, since it may list millions of row ids.
+//! A report as one JSON document, with the keys that `docs/tool.md` lists.
+//!
+//! The document may list millions of row ids, so it is written as it goes and never built in
+//! memory: [`write_start`], then [`write_message`] for each message, then [`write_end`].
 
 use std::io::{self, Write};
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
-use serde_json::json;
-use varwire::{DType, Kind, Layout, Name, Placement};
+use serde_json::{Value, json};
+use varwire::{Description, Dist, Kind, Layout, Mesh, Name, Placement};
 
-use super::{MessageReport, VariableReport, held_ranges, kind_name, stats::Stats};
-use crate::{files::Format, roundtrip::Outcome, scalar};
+use super::stats::Stats;
+use super::summary::{MessageSummary, VariableSummary, held_ranges, kind_name};
+use crate::files::Format;
+use crate::roundtrip::{Outcome, Trip};
+use crate::scalar::Element;
 
 /// Opens the document and its list of messages.
 pub fn write_start(format: Format, out: &mut impl Write) -> io::Result<()> {
     write!(out, r#"{{"format":"{format}","messages":["#)
 }
 
-pub(super) fn write_message(message: &MessageReport, out: &mut impl Write) -> io::Result<()> {
-    Ok(
-        message.serialize(&mut serde_json::Serializer::with_formatter(
-            out,
-            TerminalSafe,
-        ))?,
-    )
+pub fn write_message(message: &MessageSummary, out: &mut impl Write) -> io::Result<()> {
+    let mut serializer = serde_json::Serializer::with_formatter(out, TerminalSafe);
+    message.serialize(&mut serializer)?;
+    Ok(())
 }
 
-pub fn write_end(roundtrips: &[(Format, Outcome)], out: &mut impl Write) -> io::Result<()> {
+/// Closes the list of messages, adds the round trips if there are any, and closes the document.
+pub fn write_end(trips: &[Trip], out: &mut impl Write) -> io::Result<()> {
     write!(out, "]")?;
-    if !roundtrips.is_empty() {
+    if !trips.is_empty() {
         let mut outcomes = serde_json::Map::new();
-        for (format, outcome) in roundtrips {
-            let outcome = match outcome {
-                Outcome::Identical => "identical",
-                Outcome::Equal => "equal",
-                Outcome::EqualValues => "equal_values",
-            };
-            outcomes.insert(format.to_string(), outcome.into());
+        for trip in trips {
+            outcomes.insert(trip.format.to_string(), outcome_name(trip.outcome).into());
         }
-        write!(
-            out,
-            r#","roundtrip":{}"#,
-            serde_json::Value::Object(outcomes)
-        )?;
+        write!(out, r#","roundtrip":{}"#, Value::Object(outcomes))?;
     }
     writeln!(out, "}}")
 }
 
-/// Also escapes the control characters that JSON would let through.
-struct TerminalSafe;
-
-impl serde_json::ser::Formatter for TerminalSafe {
-    fn write_string_fragment<W: ?Sized + Write>(
-        &mut self,
-        out: &mut W,
-        text: &str,
-    ) -> io::Result<()> {
-        text.chars().try_for_each(|c| match c.is_control() {
-            true => write!(out, "\\u{:04x}", u32::from(c)),
-            false => out.write_all(c.encode_utf8(&mut [0; 4]).as_bytes()),
-        })
+fn outcome_name(outcome: Outcome) -> &'static str {
+    match outcome {
+        Outcome::Identical => "identical",
+        Outcome::Equal => "equal",
+        Outcome::EqualValues => "equal_values",
     }
 }
 
-/// A JSON array of what an iterator yields.
-struct Array<I>(I);
-
-impl<I: Iterator<Item: Serialize> + Clone> Serialize for Array<I> {
+impl Serialize for MessageSummary {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.0.clone())
-    }
-}
-
-impl Serialize for MessageReport {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let (mut map, envelope) = (serializer.serialize_map(None)?, &self.envelope);
+        let envelope = &self.envelope;
+        let mut map = serializer.serialize_map(None)?;
         map.serialize_entry("name", envelope.name.as_str())?;
         map.serialize_entry("recv", &Array(envelope.recv.iter().map(Name::as_str)))?;
         if envelope.is_reply {
@@ -92,40 +71,11 @@ impl Serialize for MessageReport {
     }
 }
 
-impl Serialize for VariableReport {
+impl Serialize for VariableSummary {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let (mut map, description) = (serializer.serialize_map(None)?, &self.description);
-        let dtype = description.dtype();
+        let mut map = serializer.serialize_map(None)?;
         map.serialize_entry("name", self.name.as_str())?;
-        map.serialize_entry("kind", kind_name(description))?;
-        map.serialize_entry("dtype", dtype.name())?;
-        map.serialize_entry("shape", description.shape())?;
-        if description.layout() != Layout::default() {
-            map.serialize_entry("layout", &description.layout().to_string())?;
-        }
-        match description.kind() {
-            Kind::Dense(lod) => map.serialize_entry("lod", lod.levels())?,
-            Kind::SelectedRows(rows) => {
-                map.serialize_entry("height", &rows.height())?;
-                map.serialize_entry("rows", &Array(rows.ids()))?;
-            }
-            Kind::Dist(dist) => {
-                let (sharding, mesh) = (dist.sharding(), dist.sharding().mesh());
-                map.serialize_entry("global_shape", dist.global_shape())?;
-                map.serialize_entry("rank", &dist.rank())?;
-                let axis_names: Vec<_> = mesh.axis_names().iter().map(Name::as_str).collect();
-                map.serialize_entry("mesh", &json!({"shape": mesh.shape(), "process_ids": mesh.process_ids(), "axis_names": axis_names}))?;
-                map.serialize_entry(
-                    "placements",
-                    &Array(sharding.placements().iter().map(placement)),
-                )?;
-                map.serialize_entry("split", &sharding.split_rule().to_string())?;
-                let ranges = held_ranges(description)
-                    .map(|dim| Array(dim.map(|range| [range.start, range.end])));
-                map.serialize_entry("ranges", &Array(ranges))?;
-            }
-            _ => {}
-        }
+        add_description(&mut map, &self.description)?;
         map.serialize_entry("crc32", &self.crc32())?;
         if let Some(stored) = &self.stored {
             map.serialize_entry("codecs", &stored.codecs)?;
@@ -135,37 +85,93 @@ impl Serialize for VariableReport {
             map.serialize_entry("stats", stats)?;
         }
         if let Some(values) = &self.values {
-            let elements = values.chunks(dtype.element_len());
-            map.serialize_entry(
-                "values",
-                &Array(elements.map(|bytes| Element(dtype, bytes))),
-            )?;
+            let dtype = self.description.dtype();
+            let elements = values
+                .chunks(dtype.element_len())
+                .map(|bytes| Element::new(dtype, bytes));
+            map.serialize_entry("values", &Array(elements))?;
         }
         map.end()
     }
 }
 
-fn placement(placement: &Placement) -> serde_json::Value {
+fn add_description<M: SerializeMap>(
+    map: &mut M,
+    description: &Description,
+) -> Result<(), M::Error> {
+    map.serialize_entry("kind", kind_name(description))?;
+    map.serialize_entry("dtype", description.dtype().name())?;
+    map.serialize_entry("shape", description.shape())?;
+    if description.layout() != Layout::default() {
+        map.serialize_entry("layout", &description.layout().to_string())?;
+    }
+    match description.kind() {
+        Kind::Dense(lod) => map.serialize_entry("lod", lod.levels())?,
+        Kind::SelectedRows(rows) => {
+            map.serialize_entry("height", &rows.height())?;
+            map.serialize_entry("rows", &Array(rows.ids()))?;
+        }
+        Kind::Dist(dist) => add_dist(map, description, dist)?,
+        _ => {}
+    }
+    Ok(())
+}
+
+fn add_dist<M: SerializeMap>(
+    map: &mut M,
+    description: &Description,
+    dist: &Dist,
+) -> Result<(), M::Error> {
+    let sharding = dist.sharding();
+    let placements = sharding.placements().iter().map(placement_object);
+    // For each dim, an array of `[start, end]` pairs.
+    let ranges = held_ranges(description, dist).map(|ranges_of_dim| {
+        let pairs = ranges_of_dim.map(|range| [range.start, range.end]);
+        Array(pairs)
+    });
+
+    map.serialize_entry("global_shape", dist.global_shape())?;
+    map.serialize_entry("rank", &dist.rank())?;
+    map.serialize_entry("mesh", &mesh_object(sharding.mesh()))?;
+    map.serialize_entry("placements", &Array(placements))?;
+    map.serialize_entry("split", &sharding.split_rule().to_string())?;
+    map.serialize_entry("ranges", &Array(ranges))
+}
+
+fn mesh_object(mesh: &Mesh) -> Value {
+    let axis_names: Vec<&str> = mesh.axis_names().iter().map(Name::as_str).collect();
+    json!({
+        "shape": mesh.shape(),
+        "process_ids": mesh.process_ids(),
+        "axis_names": axis_names,
+    })
+}
+
+fn placement_object(placement: &Placement) -> Value {
     match placement {
         Placement::Shard {
             dim,
             order,
             split_factor,
-        } => {
-            json!({"kind": "shard", "dim": dim, "order": order, "split_factor": split_factor})
-        }
-        Placement::Partial(reduction) => {
-            json!({"kind": "partial", "reduction": reduction.to_string()})
-        }
-        _ => json!({"kind": "replicate"}),
+        } => json!({
+            "kind": "shard",
+            "dim": dim,
+            "order": order,
+            "split_factor": split_factor,
+        }),
+        Placement::Partial(reduction) => json!({
+            "kind": "partial",
+            "reduction": reduction.to_string(),
+        }),
+        _ => json!({ "kind": "replicate" }),
     }
 }
 
 impl Serialize for Stats {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let (mut map, (min, max)) = (serializer.serialize_map(None)?, self.range.unzip());
-        map.serialize_entry("min", &min)?;
-        map.serialize_entry("max", &max)?;
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry("min", &self.min())?;
+        map.serialize_entry("max", &self.max())?;
         map.serialize_entry("mean", &self.mean)?;
         map.serialize_entry("nan", &self.nan_count)?;
         map.serialize_entry("inf", &self.infinity_count)?;
@@ -173,14 +179,33 @@ impl Serialize for Stats {
     }
 }
 
-struct Element<'a>(DType, &'a [u8]);
+/// A JSON array of what an iterator yields, written without collecting it first.
+struct Array<I>(I);
 
-impl Serialize for Element<'_> {
+impl<I: Iterator<Item: Serialize> + Clone> Serialize for Array<I> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match (self.0, self.1, &scalar::collect(self.0, self.1)[..]) {
-            (DType::Bool, [bit @ (0 | 1)], _) => serializer.serialize_bool(*bit == 1),
-            (_, _, [only]) => only.serialize(serializer),
-            (_, _, parts) => parts.serialize(serializer),
+        serializer.collect_seq(self.0.clone())
+    }
+}
+
+/// Compact JSON that also escapes the control characters that JSON would let through, since a
+/// terminal could act on them.
+struct TerminalSafe;
+
+impl serde_json::ser::Formatter for TerminalSafe {
+    fn write_string_fragment<W: ?Sized + Write>(
+        &mut self,
+        out: &mut W,
+        text: &str,
+    ) -> io::Result<()> {
+        let mut utf8 = [0; 4];
+        for character in text.chars() {
+            if character.is_control() {
+                write!(out, "\\u{:04x}", u32::from(character))?;
+            } else {
+                out.write_all(character.encode_utf8(&mut utf8).as_bytes())?;
+            }
         }
+        Ok(())
     }
 }

@@ -1,22 +1,44 @@
-//! What `inspect` and `send` say about messages.
+//! The report that `inspect` and `send` print about messages, as a table or as JSON.
 
 mod json;
 mod stats;
+mod summary;
 mod table;
 
 use std::io::{self, BufWriter, Seek, Write};
-use std::ops::Range;
 
 use anyhow::{Context, Result, bail};
 use tempfile::SpooledTempFile;
-use varwire::{Description, Dist, Envelope, Event, Kind, Message, Name, Stored};
+use varwire::{Decoder, Description, Envelope, Event, Message, Name, Stored};
 
-use crate::files::{Format, stdout};
-use crate::roundtrip::Outcome;
-use stats::{Stats, Tally};
+use crate::files::Format;
+use crate::roundtrip::Trip;
+use crate::terminal::stdout;
+use stats::Tally;
+pub use summary::kind_name;
+use summary::{MessageSummary, VariableSummary};
 
 /// The text of earlier messages goes to a temporary file beyond this size.
 const MAX_HELD_TEXT_LEN: usize = 1 << 20;
+
+/// A report in the making.
+///
+/// It is built from a decoder's events, so it holds no values but those asked for, and those of one
+/// message at a time. It is printed only at the end, so that bad input gives an error and not half
+/// of a report.
+pub struct Report {
+    args: ReportArgs,
+    format: Format,
+    /// The text of every message but the latest.
+    earlier_text: BufWriter<SpooledTempFile>,
+    message_count: usize,
+    latest: Option<MessageSummary>,
+    /// The statistics of the variable that is arriving, with `--stats`.
+    tally: Option<Tally>,
+    /// The names after `--values` that no variable has had so far.
+    unseen_names: Vec<String>,
+    trips: Vec<Trip>,
+}
 
 /// The flags that choose what a report holds and how it is printed.
 #[derive(Clone, Default, clap::Args)]
@@ -32,216 +54,153 @@ pub struct ReportArgs {
     values: Vec<String>,
 }
 
-/// Built from events, so it holds no values but those asked for, and of one message at a time. It is
-/// printed only at the end, so that bad input gives an error and no half of a report.
-pub struct Report {
-    args: ReportArgs,
-    format: Format,
-    /// The text of every message but the latest.
-    earlier: BufWriter<SpooledTempFile>,
-    earlier_count: usize,
-    latest: Option<MessageReport>,
-    /// Of the variable that is arriving.
-    tally: Option<Tally>,
-    /// The names after `--values` that no variable has had so far.
-    unseen: Vec<String>,
-    pub roundtrips: Vec<(Format, Outcome)>,
-}
-
-struct MessageReport {
-    envelope: Envelope,
-    variables: Vec<VariableReport>,
-}
-
-struct VariableReport {
-    name: Name,
-    description: Description,
-    crc: crc32fast::Hasher,
-    stats: Option<Box<Stats>>,
-    values: Option<Vec<u8>>,
-    stored: Option<Box<Stored>>,
-}
-
 impl Report {
+    /// An empty report on input of the given format.
     pub fn new(format: Format, args: &ReportArgs) -> Self {
         Self {
             args: args.clone(),
             format,
-            earlier: BufWriter::new(SpooledTempFile::new(MAX_HELD_TEXT_LEN)),
-            earlier_count: 0,
+            earlier_text: BufWriter::new(SpooledTempFile::new(MAX_HELD_TEXT_LEN)),
+            message_count: 0,
             latest: None,
             tally: None,
-            unseen: args.values.clone(),
-            roundtrips: Vec::new(),
+            unseen_names: args.values.clone(),
+            trips: Vec::new(),
         }
     }
 
-    /// `stored` is the decoder's method of that name.
-    pub fn add_event(
-        &mut self,
-        event: Event,
-        stored: impl FnOnce() -> Option<Stored>,
-    ) -> Result<()> {
-        let variable = self
-            .latest
-            .as_mut()
-            .and_then(|message| message.variables.last_mut());
-        match (event, variable) {
-            (Event::MessageStart(envelope), _) => self.start_message(envelope)?,
-            (Event::VariableStart(name, description), _) => self.start_variable(name, description),
-            (Event::Data(data), Some(variable)) => {
-                variable.add(&data);
-                if let Some(tally) = &mut self.tally {
-                    tally.add(&data);
-                }
-            }
-            (Event::VariableEnd, Some(variable)) => {
-                variable.stats = self.tally.take().map(|tally| Box::new(tally.finish()));
-                variable.stored = stored().map(Box::new);
-            }
+    /// Takes in the event that `decoder` has just given.
+    pub fn add_event(&mut self, event: Event, decoder: &dyn Decoder) -> Result<()> {
+        match event {
+            Event::MessageStart(envelope) => self.start_message(envelope)?,
+            Event::VariableStart(name, description) => self.start_variable(name, description),
+            Event::Data(piece) => self.add_values(&piece),
+            Event::VariableEnd => self.end_variable(decoder.stored()),
             _ => {}
         }
         Ok(())
     }
 
+    /// Takes in a message that is already decoded.
     pub fn add_message(&mut self, message: &Message) -> Result<()> {
         self.start_message(message.envelope().clone())?;
         for (name, variable) in message.variables() {
             self.start_variable(name.clone(), variable.description().clone());
-            self.add_event(Event::Data(variable.storage().to_bytes()), || None)?;
-            self.add_event(Event::VariableEnd, || None)?;
+            self.add_values(variable.bytes());
+            self.end_variable(None);
         }
         Ok(())
     }
 
+    /// Adds the results of `--roundtrip`.
+    pub fn set_trips(&mut self, trips: Vec<Trip>) {
+        self.trips = trips;
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.latest.is_none()
+        self.message_count == 0
     }
 
     /// Fails if `--values` names a variable that no message has.
     pub fn check_values_found(&self) -> Result<()> {
-        match self.unseen.first() {
-            Some(asked) => bail!("there is no variable named {asked:?}"),
-            None => Ok(()),
-        }
-    }
-
-    pub fn print(&mut self) -> Result<()> {
-        self.earlier
-            .rewind()
-            .context("cannot write a temporary file")?;
-        let mut out = stdout();
-        if self.args.json {
-            json::write_start(self.format, &mut out)?;
-        }
-        io::copy(self.earlier.get_mut(), &mut out)?;
-        if let Some(latest) = &self.latest {
-            latest.write(self.earlier_count, self.format, &self.args, &mut out)?;
-        }
-        if self.args.json {
-            json::write_end(&self.roundtrips, &mut out)?;
-        } else {
-            table::write_roundtrips(&self.roundtrips, &mut out)?;
-        }
-        Ok(out.flush()?)
-    }
-
-    fn start_message(&mut self, envelope: Envelope) -> Result<()> {
-        if let Some(last) = self.latest.replace(MessageReport {
-            envelope,
-            variables: Vec::new(),
-        }) {
-            last.write(
-                self.earlier_count,
-                self.format,
-                &self.args,
-                &mut self.earlier,
-            )
-            .context("cannot write a temporary file")?;
-            self.earlier_count += 1;
+        if let Some(name) = self.unseen_names.first() {
+            bail!("there is no variable named {name:?}");
         }
         Ok(())
     }
 
-    fn start_variable(&mut self, name: Name, description: Description) {
-        let Some(message) = &mut self.latest else {
-            return;
-        };
-        self.unseen.retain(|asked| name != **asked);
-        self.tally = self.args.stats.then(|| Tally::new(description.dtype()));
-        let values = self
-            .args
-            .values
-            .iter()
-            .any(|asked| name == **asked)
-            .then(Vec::new);
-        let crc = crc32fast::Hasher::new();
-        message.variables.push(VariableReport {
-            name,
-            description,
-            crc,
-            stats: None,
-            values,
-            stored: None,
-        });
-    }
-}
+    /// Prints the whole report to standard output.
+    pub fn print(&mut self) -> Result<()> {
+        // Rewinding also writes out what is still in the buffer.
+        self.earlier_text
+            .rewind()
+            .context("cannot write a temporary file")?;
 
-impl MessageReport {
-    /// `index` is its place among the messages.
-    fn write(
-        &self,
-        index: usize,
-        format: Format,
-        args: &ReportArgs,
-        out: &mut impl Write,
-    ) -> io::Result<()> {
-        if index > 0 {
-            out.write_all(if args.json { b"," } else { b"\n" })?;
+        let mut out = stdout();
+        if self.args.json {
+            json::write_start(self.format, &mut out)?;
         }
-        if args.json {
-            json::write_message(self, out)
+        io::copy(self.earlier_text.get_mut(), &mut out)?;
+        if let Some(latest) = &self.latest {
+            write_message(latest, &self.args, &mut out)?;
+        }
+        if self.args.json {
+            json::write_end(&self.trips, &mut out)?;
         } else {
-            table::write_message(self, format, args.stats, out)
+            table::write_trips(&self.trips, &mut out)?;
+        }
+        out.flush()?;
+        Ok(())
+    }
+
+    fn start_message(&mut self, envelope: Envelope) -> Result<()> {
+        if let Some(previous) = self.latest.take() {
+            write_message(&previous, &self.args, &mut self.earlier_text)
+                .context("cannot write a temporary file")?;
+        }
+
+        self.latest = Some(MessageSummary {
+            index: self.message_count,
+            format: self.format,
+            envelope,
+            variables: Vec::new(),
+        });
+        self.message_count += 1;
+        Ok(())
+    }
+
+    fn start_variable(&mut self, name: Name, description: Description) {
+        self.unseen_names.retain(|unseen| name != **unseen);
+        if self.args.stats {
+            self.tally = Some(Tally::new(description.dtype()));
+        }
+
+        let mut variable = VariableSummary::new(name, description);
+        let mut asked_names = self.args.values.iter();
+        if asked_names.any(|asked| variable.name == **asked) {
+            variable.values = Some(Vec::new());
+        }
+        if let Some(message) = &mut self.latest {
+            message.variables.push(variable);
         }
     }
-}
 
-impl VariableReport {
-    fn add(&mut self, data: &[u8]) {
-        self.crc.update(data);
-        if let Some(values) = &mut self.values {
-            values.extend_from_slice(data);
+    fn add_values(&mut self, piece: &[u8]) {
+        if let Some(tally) = &mut self.tally {
+            tally.add(piece);
+        }
+        if let Some(variable) = self.arriving_variable() {
+            variable.add_values(piece);
         }
     }
 
-    fn crc32(&self) -> String {
-        format!("{:08x}", self.crc.clone().finalize())
+    /// `stored` says how a frame stored the values.
+    fn end_variable(&mut self, stored: Option<Stored>) {
+        let stats = self.tally.take().map(Tally::finish);
+        if let Some(variable) = self.arriving_variable() {
+            variable.stats = stats.map(Box::new);
+            variable.stored = stored.map(Box::new);
+        }
+    }
+
+    fn arriving_variable(&mut self) -> Option<&mut VariableSummary> {
+        self.latest.as_mut()?.variables.last_mut()
     }
 }
 
-/// A variable's kind, by its JSON name.
-pub fn kind_name(description: &Description) -> &'static str {
-    match description.kind() {
-        Kind::SelectedRows(_) => "selected_rows",
-        Kind::Dist(_) => "dist",
-        _ => "dense",
+/// Writes one message, after a separator unless it is the first.
+fn write_message(
+    message: &MessageSummary,
+    args: &ReportArgs,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    if message.index > 0 {
+        let separator = if args.json { b"," } else { b"\n" };
+        out.write_all(separator)?;
     }
-}
-
-/// For each dim of a dist tensor, the global ranges that it holds. An empty piece holds none: its
-/// other dims could claim any number of them.
-fn held_ranges(
-    description: &Description,
-) -> impl Iterator<Item = impl Iterator<Item = Range<u64>> + Clone> + Clone {
-    let count = if description.byte_len() == 0 {
-        0
+    if args.json {
+        json::write_message(message, out)
     } else {
-        usize::MAX
-    };
-    description
-        .dist()
-        .into_iter()
-        .flat_map(Dist::ranges)
-        .map(move |ranges| ranges.take(count))
+        table::write_message(message, out)
+    }
 }

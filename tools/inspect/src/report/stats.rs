@@ -1,32 +1,51 @@
-//! Statistics of values that arrive in pieces.
+//! Statistics of a variable's values, which arrive in pieces that may be cut anywhere.
 
 use varwire::DType;
 use xsum::{Xsum, XsumSmall};
 
 use crate::scalar::{self, Scalar};
 
-/// Scaled by this, no number of doubles can overflow their sum.
+/// 2 to the power of -64. Scaled by this, no number of doubles can overflow their sum.
 const SHRINK: f64 = 1.0 / (1u128 << 64) as f64;
 
-/// Min, max and mean are of the finite numbers. Both parts of a complex element count.
+/// What `--stats` reports. Both parts of a complex element count as numbers.
 #[derive(Default)]
 pub struct Stats {
-    pub range: Option<(Scalar, Scalar)>,
+    extremes: Option<Extremes>,
+    /// The mean of the finite numbers, if there are any.
     pub mean: Option<f64>,
     pub nan_count: u64,
     pub infinity_count: u64,
 }
 
+#[derive(Clone, Copy)]
+struct Extremes {
+    min: Scalar,
+    max: Scalar,
+}
+
+impl Stats {
+    /// The least of the finite numbers, if there are any.
+    pub fn min(&self) -> Option<Scalar> {
+        self.extremes.map(|extremes| extremes.min)
+    }
+
+    /// The greatest of the finite numbers, if there are any.
+    pub fn max(&self) -> Option<Scalar> {
+        self.extremes.map(|extremes| extremes.max)
+    }
+}
+
 /// Works out [`Stats`]. Its sums are exact, so large values that cancel do not hide small ones.
 pub struct Tally {
     dtype: DType,
-    /// The start of an element that was cut.
-    partial: Vec<u8>,
+    /// The first bytes of an element whose rest is in a later piece.
+    cut_element: Vec<u8>,
     stats: Stats,
     finite_count: u64,
     integer_sum: i128,
     float_sum: XsumSmall,
-    /// For doubles whose sum is too large for one.
+    /// The sum of the doubles, each times [`SHRINK`]. It is used if their sum overflows a double.
     shrunk_sum: XsumSmall,
 }
 
@@ -34,7 +53,7 @@ impl Tally {
     pub fn new(dtype: DType) -> Self {
         Self {
             dtype,
-            partial: Vec::new(),
+            cut_element: Vec::new(),
             stats: Stats::default(),
             finite_count: 0,
             integer_sum: 0,
@@ -43,44 +62,60 @@ impl Tally {
         }
     }
 
-    pub fn add(&mut self, mut data: &[u8]) {
+    /// Takes in the next piece of the values.
+    pub fn add(&mut self, mut piece: &[u8]) {
         let element_len = self.dtype.element_len();
-        let mut partial = std::mem::take(&mut self.partial);
-        if !partial.is_empty() {
-            let end;
-            (end, data) = data.split_at(data.len().min(element_len - partial.len()));
-            partial.extend_from_slice(end);
-            if partial.len() == element_len {
-                self.add_elements(&partial);
-                partial.clear();
+        let mut cut_element = std::mem::take(&mut self.cut_element);
+
+        // First complete the element that the previous piece ended in.
+        if !cut_element.is_empty() {
+            let missing_len = element_len - cut_element.len();
+            let (continuation, rest) = piece.split_at(missing_len.min(piece.len()));
+            cut_element.extend_from_slice(continuation);
+            piece = rest;
+            if cut_element.len() == element_len {
+                self.add_elements(&cut_element);
+                cut_element.clear();
             }
         }
-        let (whole, rest) = data.split_at(data.len() - data.len() % element_len);
-        self.add_elements(whole);
-        partial.extend_from_slice(rest);
-        self.partial = partial;
+
+        let whole_len = piece.len() - piece.len() % element_len;
+        let (whole_elements, rest) = piece.split_at(whole_len);
+        self.add_elements(whole_elements);
+
+        cut_element.extend_from_slice(rest);
+        debug_assert!(cut_element.len() < element_len);
+        self.cut_element = cut_element;
     }
 
     pub fn finish(mut self) -> Stats {
+        if self.finite_count > 0 {
+            self.stats.mean = Some(self.mean());
+        }
+        self.stats
+    }
+
+    fn mean(&mut self) -> f64 {
         let count = self.finite_count as f64;
-        // A tensor has numbers of only one kind, so one of these is 0.
+        // A tensor has numbers of only one kind, so one of these two is 0.
         let sum = self.integer_sum as f64 + self.float_sum.sum();
-        let mean = if sum.is_finite() {
+        if sum.is_finite() {
             sum / count
         } else {
             self.shrunk_sum.sum() / count / SHRINK
-        };
-        Stats {
-            mean: self.stats.range.map(|_| mean),
-            ..self.stats
         }
     }
 
     fn add_elements(&mut self, elements: &[u8]) {
-        scalar::for_each(self.dtype, elements, |scalar| match scalar.to_f64() {
-            value if value.is_nan() => self.stats.nan_count += 1,
-            value if value.is_infinite() => self.stats.infinity_count += 1,
-            _ => self.add_finite(scalar),
+        scalar::for_each(self.dtype, elements, |scalar| {
+            let value = scalar.to_f64();
+            if value.is_nan() {
+                self.stats.nan_count += 1;
+            } else if value.is_infinite() {
+                self.stats.infinity_count += 1;
+            } else {
+                self.add_finite(scalar);
+            }
         });
     }
 
@@ -95,11 +130,15 @@ impl Tally {
                 self.shrunk_sum.add(value * SHRINK);
             }
         }
-        let (min, max) = self.stats.range.get_or_insert((scalar, scalar));
-        if scalar < *min {
-            *min = scalar;
-        } else if scalar > *max {
-            *max = scalar;
+
+        let extremes = self.stats.extremes.get_or_insert(Extremes {
+            min: scalar,
+            max: scalar,
+        });
+        if scalar < extremes.min {
+            extremes.min = scalar;
+        } else if scalar > extremes.max {
+            extremes.max = scalar;
         }
     }
 }
@@ -111,20 +150,20 @@ mod tests {
     #[test]
     fn is_the_same_however_the_values_are_cut() {
         let values = [f64::MAX, f64::NAN, f64::MAX, f64::NEG_INFINITY, -2.0, 2.0];
-        let bytes: Vec<u8> = values
-            .iter()
-            .flat_map(|value| value.to_le_bytes())
-            .collect();
+        let bytes = values.map(f64::to_le_bytes).concat();
+
         for piece_len in 1..=bytes.len() {
             let mut tally = Tally::new(DType::F64);
-            bytes.chunks(piece_len).for_each(|piece| tally.add(piece));
+            for piece in bytes.chunks(piece_len) {
+                tally.add(piece);
+            }
             let stats = tally.finish();
-            assert_eq!(
-                stats.range,
-                Some((Scalar::Double(-2.0), Scalar::Double(f64::MAX)))
-            );
+
+            assert_eq!(stats.min(), Some(Scalar::Double(-2.0)));
+            assert_eq!(stats.max(), Some(Scalar::Double(f64::MAX)));
             assert_eq!(stats.mean, Some(f64::MAX / 2.0));
-            assert_eq!((stats.nan_count, stats.infinity_count), (1, 1));
+            assert_eq!(stats.nan_count, 1);
+            assert_eq!(stats.infinity_count, 1);
         }
     }
 }

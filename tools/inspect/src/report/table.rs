@@ -1,103 +1,132 @@
 //! A report as text: a line for each message, then a table of its variables.
 
 use std::io::{self, Write};
+use std::ops::Range;
 
 use unicode_width::UnicodeWidthStr;
-use varwire::{Description, Envelope, Kind, Layout};
+use varwire::{Description, Dist, Envelope, Kind, Layout};
 
-use super::{MessageReport, VariableReport, held_ranges, kind_name};
+use super::stats::Stats;
+use super::summary::{MessageSummary, VariableSummary, held_ranges, kind_name};
+use crate::placement;
+use crate::roundtrip::{Outcome, Trip};
+use crate::scalar::{Element, Scalar, unravel};
 use crate::text::{abridged, counted, escape};
-use crate::{files::Format, placement, roundtrip::Outcome, scalar};
 
 /// A longer cell runs over, instead of widening its column for every row.
 const MAX_COLUMN_WIDTH: usize = 80;
 
-/// Values on one line, when the last dim is longer.
-const MAX_LINE_VALUES: u64 = 16;
+/// How many values go on one line, when the last dim is longer.
+const MAX_LINE_VALUE_COUNT: u64 = 16;
 
-pub(super) fn write_message(
-    message: &MessageReport,
-    format: Format,
-    stats: bool,
-    out: &mut impl Write,
-) -> io::Result<()> {
-    let count = counted(message.variables.len(), "variable");
-    writeln!(out, "{format}{}: {count}", heading(&message.envelope))?;
+/// How many of the ranges that a shard holds of one dim are shown.
+const MAX_SHOWN_RANGE_COUNT: usize = 4;
+
+pub fn write_message(message: &MessageSummary, out: &mut impl Write) -> io::Result<()> {
+    write_heading(message, out)?;
     write_envelope(&message.envelope, out)?;
-    write_variables(message, stats, out)?;
-    message
-        .variables
-        .iter()
-        .try_for_each(|variable| write_values(variable, out))
-}
-
-pub fn write_roundtrips(roundtrips: &[(Format, Outcome)], out: &mut impl Write) -> io::Result<()> {
-    for (format, outcome) in roundtrips {
-        let outcome = match outcome {
-            Outcome::Identical => "identical bytes",
-            Outcome::Equal => "equal in meaning",
-            Outcome::EqualValues => "equal values, without the envelope, names or layouts",
-        };
-        writeln!(out, "round trip through {format}: {outcome}")?;
+    write_table(&message.variables, out)?;
+    for variable in &message.variables {
+        if let Some(values) = &variable.values {
+            write_values(variable, values, out)?;
+        }
     }
     Ok(())
 }
 
-fn heading(envelope: &Envelope) -> String {
-    let direction = if envelope.is_reply { " reply" } else { "" };
-    let name = Some(&envelope.name).filter(|name| !name.is_empty());
-    let name = name.map_or(String::new(), |name| format!(" {name:?}"));
-    let call = envelope
-        .call_id
-        .map_or(String::new(), |id| format!(", call {id}"));
-    format!("{direction}{name}{call}")
+pub fn write_trips(trips: &[Trip], out: &mut impl Write) -> io::Result<()> {
+    for trip in trips {
+        let outcome = match trip.outcome {
+            Outcome::Identical => "identical bytes",
+            Outcome::Equal => "equal in meaning",
+            Outcome::EqualValues => "equal values, without the envelope, names or layouts",
+        };
+        writeln!(out, "round trip through {}: {outcome}", trip.format)?;
+    }
+    Ok(())
 }
 
+/// Writes a line such as `brpc reply "step", call 7: 2 variables`.
+fn write_heading(message: &MessageSummary, out: &mut impl Write) -> io::Result<()> {
+    let envelope = &message.envelope;
+    write!(out, "{}", message.format)?;
+    if envelope.is_reply {
+        write!(out, " reply")?;
+    }
+    if !envelope.name.is_empty() {
+        write!(out, " {:?}", envelope.name)?;
+    }
+    if let Some(call_id) = envelope.call_id {
+        write!(out, ", call {call_id}")?;
+    }
+    writeln!(out, ": {}", counted(message.variables.len(), "variable"))
+}
+
+/// Writes the parts of the envelope that the heading has no room for.
 fn write_envelope(envelope: &Envelope, out: &mut impl Write) -> io::Result<()> {
     if let Some(error) = &envelope.error {
         writeln!(out, "  {error}")?;
     }
     if !envelope.recv.is_empty() {
-        writeln!(
-            out,
-            "  asks for {}",
-            abridged(envelope.recv.iter().map(|name| escape(name)))
-        )?;
+        let names = envelope.recv.iter().map(|name| escape(name));
+        writeln!(out, "  asks for {}", abridged(names))?;
     }
-    let mut metadata = envelope.metadata.iter();
-    metadata.try_for_each(|(key, value)| writeln!(out, "  {} = {}", escape(key), escape(value)))
-}
-
-fn write_variables(message: &MessageReport, stats: bool, out: &mut impl Write) -> io::Result<()> {
-    if message.variables.is_empty() {
-        return Ok(());
-    }
-    let mut titles = vec!["NAME", "KIND", "DTYPE", "SHAPE", "BYTES", "CRC32"];
-    if message.variables[0].stored.is_some() {
-        titles.extend(["CODEC", "STORED"]);
-    }
-    if stats {
-        titles.extend(["MIN", "MAX", "MEAN", "NAN", "INF"]);
-    }
-    let titles: Vec<_> = titles.into_iter().map(String::from).collect();
-    let rows = || std::iter::once(titles.clone()).chain(message.variables.iter().map(cells));
-    let mut widths = vec![0; titles.len() + 1];
-    for row in rows() {
-        for (width, cell) in widths.iter_mut().zip(&row) {
-            *width = cell.width().clamp(*width, MAX_COLUMN_WIDTH);
-        }
-    }
-    for row in rows() {
-        let mut line = String::new();
-        for (cell, width) in row.iter().zip(&widths) {
-            line.extend(["  ", cell, &" ".repeat(width.saturating_sub(cell.width()))]);
-        }
-        writeln!(out, "{}", line.trim_end())?;
+    for (key, value) in &envelope.metadata {
+        writeln!(out, "  {} = {}", escape(key), escape(value))?;
     }
     Ok(())
 }
 
-fn cells(variable: &VariableReport) -> Vec<String> {
+fn write_table(variables: &[VariableSummary], out: &mut impl Write) -> io::Result<()> {
+    let Some(first) = variables.first() else {
+        return Ok(());
+    };
+    let titles = titles(first);
+
+    // Each row is made twice, to measure it and to write it, so that the table is never in memory.
+    let mut widths: Vec<usize> = titles.iter().map(|title| title.width()).collect();
+    for variable in variables {
+        for (width, cell) in widths.iter_mut().zip(cells(variable)) {
+            let cell_width = cell.width().min(MAX_COLUMN_WIDTH);
+            *width = cell_width.max(*width);
+        }
+    }
+
+    write_row(&titles, &widths, out)?;
+    for variable in variables {
+        write_row(&cells(variable), &widths, out)?;
+    }
+    Ok(())
+}
+
+fn write_row(cells: &[String], widths: &[usize], out: &mut impl Write) -> io::Result<()> {
+    debug_assert_eq!(cells.len(), widths.len());
+    let mut line = String::new();
+    for (cell, width) in cells.iter().zip(widths) {
+        // `format!` would pad by characters, but a terminal gives some of those two columns.
+        let padding = width.saturating_sub(cell.width());
+        line += "  ";
+        line += cell;
+        line += &" ".repeat(padding);
+    }
+    writeln!(out, "{}", line.trim_end())
+}
+
+/// The titles for the [`cells`] of `variable`. All variables of a message have the same columns.
+fn titles(variable: &VariableSummary) -> Vec<String> {
+    let mut titles = vec!["NAME", "KIND", "DTYPE", "SHAPE", "BYTES", "CRC32"];
+    if variable.stored.is_some() {
+        titles.extend(["CODEC", "STORED"]);
+    }
+    if variable.stats.is_some() {
+        titles.extend(["MIN", "MAX", "MEAN", "NAN", "INF"]);
+    }
+    // The last column holds the details, and has no title.
+    titles.push("");
+    titles.into_iter().map(String::from).collect()
+}
+
+fn cells(variable: &VariableSummary) -> Vec<String> {
     let description = &variable.description;
     let mut cells = vec![
         escape(&variable.name).into_owned(),
@@ -108,59 +137,48 @@ fn cells(variable: &VariableReport) -> Vec<String> {
         variable.crc32(),
     ];
     if let Some(stored) = &variable.stored {
-        cells.extend([stored.codecs.join("+"), stored.len.to_string()]);
+        cells.push(stored.codecs.join("+"));
+        cells.push(stored.len.to_string());
     }
     if let Some(stats) = &variable.stats {
-        let (min, max) = stats.range.unzip();
-        // More digits would only widen the table.
-        let mean = stats
-            .mean
-            .and_then(|mean| format!("{mean:.6e}").parse().ok());
-        let finite = [min, max, mean.map(scalar::Scalar::Double)];
-        cells.extend(finite.map(|value| value.map_or("-".into(), |value| value.to_string())));
-        cells.extend([stats.nan_count, stats.infinity_count].map(|count| count.to_string()));
+        cells.push(number_or_dash(stats.min()));
+        cells.push(number_or_dash(stats.max()));
+        cells.push(number_or_dash(rounded_mean(stats)));
+        cells.push(stats.nan_count.to_string());
+        cells.push(stats.infinity_count.to_string());
     }
-    cells.push(details(description).join(", "));
+    cells.push(details(description));
     cells
 }
 
-fn details(description: &Description) -> Vec<String> {
+fn number_or_dash(number: Option<Scalar>) -> String {
+    match number {
+        Some(number) => number.to_string(),
+        None => "-".into(),
+    }
+}
+
+/// The mean to seven significant digits. More would only widen the table.
+fn rounded_mean(stats: &Stats) -> Option<Scalar> {
+    let digits = format!("{:.6e}", stats.mean?);
+    digits.parse().ok().map(Scalar::Double)
+}
+
+/// What a variable has besides its dtype and shape.
+fn details(description: &Description) -> String {
     let mut details = Vec::new();
     match description.kind() {
         Kind::Dense(lod) if !lod.is_empty() => {
-            let levels: Vec<_> = lod
-                .levels()
-                .iter()
-                .map(|level| abridged(level.iter()))
-                .collect();
+            let levels = lod.levels().iter();
+            let levels: Vec<String> = levels.map(|level| abridged(level.iter())).collect();
             details.push(format!("lod {}", levels.join(" ")));
         }
         Kind::SelectedRows(rows) => {
-            details.push(format!(
-                "height {}, rows {}",
-                rows.height(),
-                abridged(rows.ids())
-            ));
+            details.push(format!("height {}", rows.height()));
+            details.push(format!("rows {}", abridged(rows.ids())));
         }
         Kind::Dist(dist) => {
-            let dims = held_ranges(description).map(|mut ranges| {
-                let shown: Vec<_> = ranges
-                    .by_ref()
-                    .take(4)
-                    .map(|range| format!("{range:?}"))
-                    .collect();
-                shown.join(" ") + if ranges.next().is_some() { " .." } else { "" }
-            });
-            let held = if description.byte_len() == 0 {
-                "nothing".into()
-            } else {
-                format!("[{}]", dims.collect::<Vec<_>>().join(", "))
-            };
-            details.push(format!(
-                "rank {} holds {held} of {:?}",
-                dist.rank(),
-                dist.global_shape()
-            ));
+            details.push(describe_shard(description, dist));
             details.push(placement::describe(dist.sharding()));
         }
         _ => {}
@@ -168,22 +186,48 @@ fn details(description: &Description) -> Vec<String> {
     if description.layout() != Layout::default() {
         details.push(format!("layout {}", description.layout()));
     }
-    details
+    details.join(", ")
 }
 
-/// Each line starts with the index of its first value.
-fn write_values(variable: &VariableReport, out: &mut impl Write) -> io::Result<()> {
-    let Some(values) = &variable.values else {
-        return Ok(());
+/// Gives text such as `rank 1 holds [2..4, 0..3] of [4, 3]`.
+fn describe_shard(description: &Description, dist: &Dist) -> String {
+    let held = if description.byte_len() == 0 {
+        "nothing".into()
+    } else {
+        let dims: Vec<String> = held_ranges(description, dist).map(first_ranges).collect();
+        format!("[{}]", dims.join(", "))
     };
-    let (dtype, shape) = (variable.description.dtype(), variable.description.shape());
+
+    let rank = dist.rank();
+    let global_shape = dist.global_shape();
+    format!("rank {rank} holds {held} of {global_shape:?}")
+}
+
+/// The first few of `ranges`, and `..` if there are more.
+fn first_ranges(mut ranges: impl Iterator<Item = Range<u64>>) -> String {
+    let mut shown = Vec::new();
+    for range in ranges.by_ref().take(MAX_SHOWN_RANGE_COUNT) {
+        shown.push(format!("{range:?}"));
+    }
+    if ranges.next().is_some() {
+        shown.push("..".into());
+    }
+    shown.join(" ")
+}
+
+/// Writes a line for each run along the last dim. A line starts with the index of its first value.
+fn write_values(variable: &VariableSummary, values: &[u8], out: &mut impl Write) -> io::Result<()> {
+    let dtype = variable.description.dtype();
+    let shape = variable.description.shape();
     let last_dim = shape.last().copied().unwrap_or(1);
+
     write!(out, "values of {}:", escape(&variable.name))?;
-    for (position, element) in (0..).zip(values.chunks(dtype.element_len())) {
-        if (position % last_dim).is_multiple_of(MAX_LINE_VALUES) {
-            write!(out, "\n  {:?}", scalar::unravel(position, shape))?;
+    for (position, bytes) in (0..).zip(values.chunks(dtype.element_len())) {
+        let column = position % last_dim;
+        if column.is_multiple_of(MAX_LINE_VALUE_COUNT) {
+            write!(out, "\n  {:?}", unravel(position, shape))?;
         }
-        write!(out, " {}", scalar::element_text(dtype, element))?;
+        write!(out, " {}", Element::new(dtype, bytes))?;
     }
     writeln!(out)
 }

@@ -1,16 +1,19 @@
-//! `varwire assemble`
+//! `varwire assemble`: joins the shards of every rank into whole tensors.
 
-mod paths;
+mod join;
+mod numbered;
+mod overwrite;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::PathBuf;
 
-use anyhow::{Result, bail, ensure};
-use varwire::{Envelope, Message, Name, Variable};
+use anyhow::{Result, ensure};
+use varwire::Message;
 
-use crate::files::{Format, Input, ReadArgs, WriteArgs};
+use crate::args::{ReadArgs, WriteArgs};
+use crate::files::{Input, Output, ReadOptions, Sink};
 use crate::origin;
-use crate::text::{abridged, escape, notice};
+use join::{Shard, join};
+use overwrite::OverwriteGuard;
 
 /// Put the shards of every rank together again
 #[derive(clap::Args)]
@@ -30,119 +33,81 @@ pub struct Args {
     read: ReadArgs,
 }
 
-/// A message, and the label of its file.
-type Shard<'a> = (&'a str, &'a Message);
+/// One rank's file, in memory.
+struct ShardFile {
+    label: String,
+    /// Whether its format is Paddle's saved tensors.
+    is_saved: bool,
+    messages: Vec<Message>,
+}
 
 pub fn run(args: &Args) -> Result<()> {
-    args.write.format(&args.output)?;
-    paths::check_output(&args.output, &args.shards, &args.read)?;
-    paths::check_complete(&args.shards)?;
-    let mut files = Vec::new();
-    let mut has_saved_input = false;
-    for path in &args.shards {
-        let input = Input::open(path, &args.read)?.with_lossy(args.write.lossy);
-        has_saved_input |= input.reading.format == Format::Pdiparams;
-        files.push((input.label.clone(), input.into_messages()?));
-    }
-    let (first, count) = (&files[0].0, files[0].1.len());
-    if let Some((other, _)) = files.iter().find(|(_, messages)| messages.len() != count) {
-        bail!("{first} and {other} differ in their number of messages");
-    }
-    let program = args.read.output_program(has_saved_input);
-    let mut sink = args
-        .write
-        .create(&args.output, args.read.limits(), program)?;
-    for index in 0..count {
-        let shards: Vec<_> = files
-            .iter()
-            .map(|(label, messages)| (&**label, &messages[index]))
-            .collect();
-        let mut whole = assemble(&shards)?;
+    let format = args.write.format(&args.output)?;
+    let guard = OverwriteGuard::new(&args.output, &args.shards, args.read.options());
+    guard.check_is_no_shard()?;
+    numbered::check_complete(&args.shards)?;
+
+    let mut read_options = args.read.options();
+    read_options.on_trailing_bytes = args.write.on_loss();
+    let files = read_files(&args.shards, &read_options)?;
+    let message_count = common_message_count(&files)?;
+
+    let has_saved_input = files.iter().any(|file| file.is_saved);
+    let write_options = args.write.options(&args.read, has_saved_input);
+    let mut sink = Sink::new(Output::create(&args.output)?, format, write_options);
+
+    for index in 0..message_count {
+        let shards = shards_at(&files, index);
+        let mut whole = join(&shards)?;
         if !args.ignore_checksum {
             origin::verify(&whole)?;
         }
-        whole
-            .envelope_mut()
-            .metadata
-            .retain(|key, _| !origin::KEYS.contains(&key.as_str()));
+        origin::remove_stamp(&mut whole);
+
         if index == 0 {
-            let are_pieces = shards[0]
-                .1
-                .variables()
-                .iter()
-                .any(|(_, found)| found.dist().is_some());
-            paths::check_nothing_is_lost(
-                &args.output,
-                &args.shards,
-                &whole,
-                are_pieces,
-                &args.read,
-            )?;
+            guard.check_nothing_is_lost(&whole, shards[0].message)?;
         }
         sink.write_message(&whole)?;
     }
-    sink.into_output().commit().map(drop)
+    sink.into_output().commit()
 }
 
-fn assemble(shards: &[Shard<'_>]) -> Result<Message> {
-    let mut whole = Message::from(envelope(shards)?);
-    let mut seen = HashSet::new();
-    for (name, _) in shards.iter().flat_map(|(_, message)| message.variables()) {
-        if seen.insert(name) {
-            whole.push(name, variable(name, shards)?)?;
-        }
+fn read_files(paths: &[PathBuf], options: &ReadOptions) -> Result<Vec<ShardFile>> {
+    let mut files = Vec::new();
+    for path in paths {
+        let input = Input::open(path, options)?;
+        files.push(ShardFile {
+            label: input.label.clone(),
+            is_saved: input.is_saved(),
+            messages: input.into_messages()?,
+        });
     }
-    Ok(whole)
+    Ok(files)
 }
 
-/// The first shard's envelope, with the metadata of all of them.
-fn envelope(shards: &[Shard<'_>]) -> Result<Envelope> {
-    // For each key, its first value and the file that has it.
-    let mut firsts = BTreeMap::new();
-    for &(label, message) in shards {
-        for (key, value) in &message.envelope().metadata {
-            let (first_value, first_label) = *firsts.entry(key).or_insert((value, label));
-            ensure!(
-                value == first_value || !origin::KEYS.contains(&key.as_str()),
-                "{first_label} and {label} hold pieces of different tensors: they differ in {key}"
-            );
-        }
-    }
-    let mut envelope = shards[0].1.envelope().clone();
-    let mut differing = BTreeSet::new();
-    for (key, (value, _)) in firsts {
-        if shards
-            .iter()
-            .any(|(_, message)| message.envelope().metadata.get(key) != Some(value))
-        {
-            differing.insert(escape(key));
-        }
-        envelope.metadata.insert(key.clone(), value.clone());
-    }
-    if !differing.is_empty() {
-        notice(format_args!(
-            "the metadata {} differs between the inputs; each key keeps its first value",
-            abridged(differing.iter())
-        ));
-    }
-    Ok(envelope)
-}
-
-fn variable(name: &Name, shards: &[Shard<'_>]) -> Result<Variable> {
-    let found: Vec<_> = shards
-        .iter()
-        .filter_map(|&(label, message)| Some((label, message.get(name)?)))
-        .collect();
-    if found.iter().any(|(_, piece)| piece.dist().is_some()) {
-        let whole = varwire::shard::assemble(found.iter().map(|&(_, piece)| piece));
-        return Ok(whole.map_err(|error| error.in_variable(name))?);
-    }
-    let (first, whole) = found[0];
-    for (other, copy) in found {
+/// The number of messages in each file. Fails if the files differ in it.
+fn common_message_count(files: &[ShardFile]) -> Result<usize> {
+    // The parser of the flags demands at least one file.
+    let first = &files[0];
+    for other in files {
         ensure!(
-            copy == whole,
-            "variable {name:?} is not sharded, and differs between {first} and {other}"
+            other.messages.len() == first.messages.len(),
+            "{} and {} differ in their number of messages",
+            first.label,
+            other.label
         );
     }
-    Ok(whole.clone())
+    Ok(first.messages.len())
+}
+
+/// The message at `index` in each file.
+fn shards_at(files: &[ShardFile], index: usize) -> Vec<Shard<'_>> {
+    let mut shards = Vec::new();
+    for file in files {
+        shards.push(Shard {
+            label: &file.label,
+            message: &file.messages[index],
+        });
+    }
+    shards
 }

@@ -1,4 +1,4 @@
-//! One client's calls, in turn.
+//! Answers one client's calls, in turn.
 
 use std::io;
 use std::net::{Shutdown, TcpStream};
@@ -8,151 +8,174 @@ use anyhow::Result;
 use socket2::{SockRef, TcpKeepalive};
 use varwire::either::{self, Wire};
 use varwire::io::{Reader, Writer};
-use varwire::{Decoder, Limits, Message};
+use varwire::{Decoder, Message};
 
-use super::Server;
-use super::pace::{MAX_PERIODS, Paced};
+use super::pace::Paced;
+use super::server::Server;
 use super::store::Answer;
-use crate::files::WriteOptions;
+use crate::commands::brpc_size;
 use crate::timeout::{Timed, is_timeout};
 
-/// As much as Paddle's wire can carry in a header.
-const DEFAULT_MAX_INDEX_LEN: u64 = 64 << 20;
-
-/// An idle connection is probed after this long, so that one whose peer has vanished frees its slot.
+/// An idle connection is probed after this long, so that one whose peer has vanished frees its
+/// slot.
 const KEEPALIVE_TIME: Duration = Duration::from_secs(60);
 
 struct Connection<'a> {
     server: &'a Server,
     socket: &'a TcpStream,
+    /// Its decoder tells from the first bytes whether the client speaks brpc or frames.
     reader: Reader<Paced<'a>, either::Decoder>,
 }
 
-/// Answers calls until the client closes the connection, or must be dropped.
-pub fn converse(server: &Server, socket: &TcpStream) -> Result<()> {
-    let timeout = server.args.timeout;
-    socket.set_nodelay(true)?;
-    socket.set_read_timeout(Some(timeout))?;
-    socket.set_write_timeout(Some(timeout))?;
-    SockRef::from(socket).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE_TIME))?;
+/// Why a connection's calls have come to an end.
+enum Ending {
+    /// The client has closed the connection between two calls.
+    Closed,
+    /// After this error, the input cannot be decoded any further.
+    Undecodable(varwire::Error),
+}
 
-    let reader = Reader::new(Paced::new(socket, timeout), decoder(server));
-    let mut connection = Connection {
-        server,
-        socket,
-        reader,
-    };
-    let Some(error) = connection.answer_calls()? else {
-        return Ok(());
-    };
-    if error.call_id().is_some() || connection.reader.decoder().wire() == Some(Wire::Frame) {
-        let encoder = connection.encoder();
-        // What has arrived of the message is freed before the client is waited for.
-        drop(connection);
-        send(
+/// Answers calls until the client closes the connection. Fails if the client must be dropped.
+pub fn converse(server: &Server, socket: &TcpStream) -> Result<()> {
+    let mut connection = Connection::new(server, socket)?;
+    match connection.answer_calls()? {
+        Ending::Closed => Ok(()),
+        Ending::Undecodable(error) => {
+            connection.close_with_error_reply(&error)?;
+            Err(error.into())
+        }
+    }
+}
+
+impl<'a> Connection<'a> {
+    fn new(server: &'a Server, socket: &'a TcpStream) -> io::Result<Self> {
+        socket.set_nodelay(true)?;
+        socket.set_read_timeout(Some(server.timeout))?;
+        socket.set_write_timeout(Some(server.timeout))?;
+        let keepalive = TcpKeepalive::new().with_time(KEEPALIVE_TIME);
+        SockRef::from(socket).set_tcp_keepalive(&keepalive)?;
+
+        let frame_options = server.read_options.frame_options();
+        let mut paddle_options = server.read_options.paddle_options();
+        // A bad brpc call gets an error reply, and the calls after it are still answered.
+        paddle_options.skip_bad_calls = true;
+        let decoder = either::Decoder::with_options(paddle_options, frame_options);
+
+        Ok(Self {
             server,
             socket,
-            encoder,
-            Answer::failure(error.call_id(), &error).reply(),
-        )?;
-        linger(socket, timeout);
+            reader: Reader::new(Paced::new(socket, server.timeout), decoder),
+        })
     }
-    Err(error.into())
-}
 
-fn decoder(server: &Server) -> either::Decoder {
-    let mut defaults = Limits::default();
-    defaults.max_index_len = DEFAULT_MAX_INDEX_LEN;
-    let mut limits = server.args.decode.limits_from(defaults);
-    limits.max_values_len = limits.max_values_len.min(server.memory.max_stored_len);
-
-    let mut paddle = server.args.decode.paddle();
-    paddle.limits = limits;
-    paddle.skip_bad_calls = true;
-    let mut frame = server.args.decode.frame();
-    frame.limits = limits;
-    either::Decoder::with_options(paddle, frame)
-}
-
-impl Connection<'_> {
-    /// Returns the error after which the input cannot be decoded any further, if there is one.
-    fn answer_calls(&mut self) -> Result<Option<varwire::Error>> {
-        let Server {
-            args,
-            memory,
-            store,
-        } = self.server;
-        // By then, every reply that was being sent when a call began to wait has ended.
-        let patience = args.timeout.saturating_mul(MAX_PERIODS + 2);
+    fn answer_calls(&mut self) -> Result<Ending> {
+        let memory = &self.server.memory;
+        let store = &self.server.store;
         loop {
-            let answer = match self.reader.read_message_within(&memory.requests) {
-                Ok(None) => return Ok(None),
+            match self.reader.read_message_within(&memory.requests) {
                 Ok(Some((request, share))) => {
-                    Some(store.answer(request, share, &mut self.encoder(), memory, patience))
+                    let answer = store.answer(request, share, &mut self.new_encoder(), memory);
+                    self.finish_call(answer)?;
                 }
-                Err(error) if is_timeout(&error) && self.reader.decoder().is_idle() => None,
-                Err(error) if is_timeout(&error) => {
-                    let held_len = self.reader.claimed_len();
-                    self.reader.get_mut().review(held_len, memory.is_short())?;
-                    continue;
-                }
+                Ok(None) => return Ok(Ending::Closed),
+                Err(error) if is_timeout(&error) => self.review_pace()?,
                 Err(error) if error.is_recoverable() => {
-                    Some(Answer::failure(error.call_id(), &error))
+                    self.finish_call(Answer::failure(error.call_id(), &error))?;
                 }
-                Err(error) => return Ok(Some(error)),
-            };
-            if let Some(answer) = answer {
-                if self.reader.decoder().wire() == Some(Wire::Brpc) {
-                    self.write_options()
-                        .warn_if_too_large_for_brpc(answer.reply());
-                }
-                send(self.server, self.socket, self.encoder(), answer.reply())?;
+                Err(error) => return Ok(Ending::Undecodable(error)),
             }
-            *self.reader.get_mut() = Paced::new(self.socket, args.timeout);
         }
     }
 
-    /// A new one for each use, so that an idle connection keeps none of its memory.
-    fn encoder(&self) -> either::Encoder {
-        let options = self.write_options();
-        self.reader
-            .decoder()
-            .encoder_with_options(options.paddle(), options.frame())
+    /// Sends the reply, and gets ready for the next request.
+    fn finish_call(&mut self, answer: Answer) -> Result<()> {
+        let reply = answer.reply();
+        if self.wire() == Some(Wire::Brpc) {
+            brpc_size::warn_if_too_large(reply, &self.server.write_options);
+        }
+        send(self.server, self.socket, self.new_encoder(), reply)?;
+        self.restart_pace();
+        Ok(())
     }
 
-    fn write_options(&self) -> WriteOptions {
-        let args = &self.server.args;
-        WriteOptions {
-            limits: args.decode.limits(),
-            any_dtype: args.any_dtype,
-            ..Default::default()
+    /// After a read has timed out, fails if the client is to be dropped.
+    fn review_pace(&mut self) -> Result<()> {
+        // Between two messages, a client may be silent for as long as it likes.
+        if self.reader.decoder().is_idle() {
+            self.restart_pace();
+            return Ok(());
         }
+        let held_len = self.reader.claimed_len();
+        self.reader.get_mut().review(held_len, &self.server.memory)
+    }
+
+    fn restart_pace(&mut self) {
+        *self.reader.get_mut() = Paced::new(self.socket, self.server.timeout);
+    }
+
+    /// Tells the client why its input cannot be decoded, if its format allows that.
+    fn close_with_error_reply(self, error: &varwire::Error) -> Result<()> {
+        // A brpc reply must name the call that it answers, but a frame need not.
+        let can_reply = error.call_id().is_some() || self.wire() == Some(Wire::Frame);
+        if !can_reply {
+            return Ok(());
+        }
+
+        let encoder = self.new_encoder();
+        // What has arrived of the message is freed before the client is waited for.
+        drop(self.reader);
+
+        let answer = Answer::failure(error.call_id(), error);
+        send(self.server, self.socket, encoder, answer.reply())?;
+        linger(self.socket, self.server.timeout);
+        Ok(())
+    }
+
+    /// The format that the client speaks, once that is known.
+    fn wire(&self) -> Option<Wire> {
+        self.reader.decoder().wire()
+    }
+
+    /// An encoder for the client's format. Each use gets a new one, so that an idle connection
+    /// keeps none of its memory.
+    fn new_encoder(&self) -> either::Encoder {
+        let options = &self.server.write_options;
+        let decoder = self.reader.decoder();
+        decoder.encoder_with_options(options.paddle_options(), options.frame_options())
     }
 }
 
+/// Writes `reply`. Fails if the client reads it too slowly.
 fn send(
     server: &Server,
     socket: &TcpStream,
     encoder: either::Encoder,
     reply: &Message,
 ) -> Result<()> {
-    let mut held_len = 0;
-    for (name, variable) in reply.variables() {
-        held_len += size_of_val(variable) as u64 + name.len() as u64;
-        held_len += variable.byte_len() + variable.index_len();
+    let held_len = held_len(reply);
+    let mut writer = Writer::new(Paced::new(socket, server.timeout), encoder);
+    let mut result = writer.write_message(reply);
+
+    // After a timeout the writer keeps what it has not written, and a flush goes on from there.
+    while result.as_ref().is_err_and(is_timeout) {
+        writer.get_mut().review(held_len, &server.memory)?;
+        result = writer.flush();
     }
-    let mut writer = Writer::new(Paced::new(socket, server.args.timeout), encoder);
-    let mut written = writer.write_message(reply);
-    while written.as_ref().is_err_and(is_timeout) {
-        writer
-            .get_mut()
-            .review(held_len, server.memory.is_short())?;
-        written = writer.flush();
-    }
-    Ok(written?)
+    Ok(result?)
 }
 
-/// Closing with unread input resets the connection, and the client could lose the last reply.
+/// About how much memory `reply` keeps in use until it has been sent.
+fn held_len(reply: &Message) -> u64 {
+    let mut len = 0;
+    for (name, variable) in reply.variables() {
+        len += size_of_val(variable) as u64 + name.len() as u64;
+        len += variable.byte_len() + variable.index_len();
+    }
+    len
+}
+
+/// Ends our side, and discards input until the client ends its own or `timeout` has passed. Closing
+/// with unread input would reset the connection, and the client could lose the last reply.
 fn linger(socket: &TcpStream, timeout: Duration) {
     let _ = socket.shutdown(Shutdown::Write);
     let _ = io::copy(&mut Timed::new(socket, timeout), &mut io::sink());

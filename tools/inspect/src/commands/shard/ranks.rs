@@ -6,62 +6,49 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::files::{Complete, Output, ReadArgs, check_distinct, glance, replace_set};
+use crate::files::{Complete, Output, ReadOptions, check_distinct, glance, replace_set};
+use crate::notice::notice;
 use crate::origin;
-use crate::text::{abridged, notice};
+use crate::text::abridged;
 
+/// The files of one run of `shard`. None of them appears before [`commit`](Self::commit).
 pub struct RankFiles<'a> {
     folder: &'a Path,
-    /// Those of an earlier run that this one has no rank for.
+    /// The files of an earlier run, for ranks that this run does not have.
     stale: Vec<PathBuf>,
     written: Vec<Complete>,
-    /// Keeps two runs from replacing the set at once.
+    /// The folder, locked, which keeps two runs from replacing the set at once.
     _lock: Option<File>,
 }
 
-/// The rank in a file name such as `rank7.vwf`.
-fn rank_of(name: &str) -> Option<u64> {
-    let rank = name
-        .strip_prefix("rank")?
-        .strip_suffix(".vwf")?
-        .parse()
-        .ok()?;
-    (name == file_name(rank)).then_some(rank)
-}
-
-fn file_name(rank: u64) -> String {
-    format!("rank{rank}.vwf")
-}
-
 impl<'a> RankFiles<'a> {
-    /// Fails if the new set would take the place of `input`, or of a file that is no shard.
-    pub fn open(folder: &'a Path, ranks: &[u64], input: &Path, read: &ReadArgs) -> Result<Self> {
+    /// Creates and locks `folder`. Fails if the new set would take the place of `input`, or of a
+    /// file that is no shard.
+    pub fn open(
+        folder: &'a Path,
+        ranks: &[u64],
+        input: &Path,
+        options: &ReadOptions,
+    ) -> Result<Self> {
         let cannot_create = || format!("cannot create {}", folder.display());
         fs::create_dir_all(folder).with_context(cannot_create)?;
-        // Some file systems have no locks.
-        let lock = File::open(folder)
-            .ok()
-            .filter(|folder| folder.lock().is_ok());
+        let lock = lock_folder(folder);
 
-        let ranks: HashSet<_> = ranks.iter().collect();
+        let new_ranks: HashSet<&u64> = ranks.iter().collect();
         let mut stale = Vec::new();
         for entry in fs::read_dir(folder).with_context(cannot_create)? {
-            let entry = entry?;
-            let Some(rank) = entry.file_name().to_str().and_then(rank_of) else {
+            let path = entry?.path();
+            let Some(rank) = rank_of(&path) else {
                 continue;
             };
-            let path = entry.path();
             check_distinct(input, &path)?;
-            if !ranks.contains(&rank) {
-                ensure!(
-                    glance(&path, read).is_some_and(|(envelope, _)| origin::is_stamped(&envelope)),
-                    "{} would be taken for one of the new ranks, and is not the shard of an earlier run; move it away",
-                    path.display()
-                );
+            if !new_ranks.contains(&rank) {
+                check_is_earlier_shard(&path, options)?;
                 stale.push(std::path::absolute(path)?);
             }
         }
         stale.sort();
+
         Ok(Self {
             folder,
             stale,
@@ -70,35 +57,73 @@ impl<'a> RankFiles<'a> {
         })
     }
 
+    /// Begins the file of `rank`. Once it is written, give it to [`add`](Self::add).
     pub fn create(&mut self, rank: u64) -> Result<Output> {
         let path = self.folder.join(file_name(rank));
-        // An open file has no name yet, so a kill leaves nothing of it. But descriptors run out.
-        Output::create(&path).or_else(|_| {
-            for file in &mut self.written {
-                file.close()?;
-            }
-            Output::create(&path)
-        })
+        if let Ok(output) = Output::create(&path) {
+            return Ok(output);
+        }
+
+        // The earlier files were kept open, since an open file needs no name, and so a kill leaves
+        // nothing of it. But that may have used up the descriptors.
+        for file in &mut self.written {
+            file.close()?;
+        }
+        Output::create(&path)
     }
 
     pub fn add(&mut self, output: Output) -> Result<()> {
-        self.written.extend(output.complete()?);
-        Ok(())
-    }
-
-    pub fn commit(self) -> Result<()> {
-        replace_set(self.written, &self.stale)
-            .with_context(|| format!("cannot write {}", self.folder.display()))?;
-        if !self.stale.is_empty() {
-            let names = self
-                .stale
-                .iter()
-                .map(|path| path.file_name().unwrap_or_default().display());
-            notice(format_args!(
-                "removed {} of an earlier run",
-                abridged(names)
-            ));
+        if let Some(file) = output.complete()? {
+            self.written.push(file);
         }
         Ok(())
     }
+
+    /// Puts the new set in the place of the old one.
+    pub fn commit(self) -> Result<()> {
+        replace_set(self.written, &self.stale)
+            .with_context(|| format!("cannot write {}", self.folder.display()))?;
+
+        if !self.stale.is_empty() {
+            let paths = self.stale.iter();
+            let names = abridged(paths.map(|path| path.file_name().unwrap_or_default().display()));
+            notice(format_args!("removed {names} of an earlier run"));
+        }
+        Ok(())
+    }
+}
+
+/// Waits for the lock on `folder`. Returns `None` if its file system has no locks.
+fn lock_folder(folder: &Path) -> Option<File> {
+    let folder = File::open(folder).ok()?;
+    folder.lock().ok()?;
+    Some(folder)
+}
+
+/// Fails unless `shard` wrote the file at `path`. No other file may be removed.
+fn check_is_earlier_shard(path: &Path, options: &ReadOptions) -> Result<()> {
+    let header = glance(path, options);
+    ensure!(
+        header.is_some_and(|header| origin::is_stamped(&header.envelope)),
+        "{} would be taken for one of the new ranks, and is not the shard of an earlier run; \
+         move it away",
+        path.display()
+    );
+    Ok(())
+}
+
+fn file_name(rank: u64) -> String {
+    format!("rank{rank}.vwf")
+}
+
+/// The rank of a file that is named like `rank7.vwf`.
+fn rank_of(path: &Path) -> Option<u64> {
+    let name = path.file_name()?.to_str()?;
+    let digits = name.strip_prefix("rank")?.strip_suffix(".vwf")?;
+    let rank = digits.parse().ok()?;
+    // A name such as `rank07.vwf` parses too, but `shard` never writes one.
+    if name != file_name(rank) {
+        return None;
+    }
+    Some(rank)
 }

@@ -1,6 +1,14 @@
-//! Works out what a file of saved tensors does not say: its kind of record, and their names.
+//! Works out what a file of Paddle's saved tensors does not say about itself.
+//!
+//! Such a file is a row of *records*, each a tensor without a name. All of them are dense, or all
+//! are selected rows, and nothing marks which. The names are in the model's *program*, a separate
+//! file that describes its computation and declares its *parameters*. Paddle saves one record for
+//! each parameter, in the order of their names, and that order is all that ties the two files
+//! together. Without a program, the tool numbers the variables from 0.
 
+mod agreement;
 mod order;
+mod output;
 mod program;
 mod records;
 mod search;
@@ -13,18 +21,20 @@ use anyhow::Result;
 use varwire::paddle::DecodeOptions;
 use varwire::paddle::saved::{self, Parameter, Record};
 
-use crate::text::notice;
-pub use order::{Order, Target};
+use crate::files::observer::Observer;
+pub use order::Order;
+pub use output::SavedOutput;
 use program::Program;
-pub use program::is_json_program;
 pub use search::ProgramChoice;
 
+/// What a decoder must be told about a file of saved tensors.
 #[derive(Clone)]
 pub struct Saved {
-    record: Record,
+    record_kind: Record,
+    /// The name of each record, and what to check it against. `None` if they are numbered.
     parameters: Option<Vec<Parameter>>,
-    /// What to call the program that the names come from.
-    pub program: Option<String>,
+    /// What to call the program that the names come from, if they come from one.
+    pub program_label: Option<String>,
 }
 
 /// A file of saved tensors that can be read twice.
@@ -32,16 +42,17 @@ pub struct SavedFile<'a> {
     pub file: &'a File,
     /// `None` if it is the copy of a pipe.
     pub path: Option<&'a Path>,
+    /// What to call it in notices.
     pub label: &'a str,
 }
 
 impl Saved {
     /// Records of a known kind, to be numbered.
-    pub fn numbered(record: Record) -> Self {
+    pub fn numbered(record_kind: Record) -> Self {
         Self {
-            record,
+            record_kind,
             parameters: None,
-            program: None,
+            program_label: None,
         }
     }
 
@@ -50,68 +61,79 @@ impl Saved {
         Self::numbered(records::kind_of(head, options))
     }
 
-    /// Names the records after their file or their program, or says why they stay numbered.
+    /// Names the records after their file or their program, or says why they stay numbered. It
+    /// leaves the file at its start.
     pub fn find_names(
         &mut self,
         mut source: SavedFile<'_>,
-        choice: ProgramChoice<'_>,
+        choice: &ProgramChoice,
         options: DecodeOptions,
+        observer: &dyn Observer,
     ) -> Result<()> {
+        // Paddle can also save each parameter in a file of its own, which is named after it.
         if let Some(path) = source.path
             && !matches!(choice, ProgramChoice::Given(_))
-            && !search::is_combined(path)
-            && !records::has_several(source.file, self.record)?
+            && !search::is_named_as_combined(path)
+            && !records::has_several(source.file, self.record_kind)?
         {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             self.parameters = Some(vec![Parameter::new(&*name)]);
-        } else if choice != ProgramChoice::None {
-            self.name_by_program(&source, choice, options)?;
+        } else if *choice != ProgramChoice::None {
+            self.name_by_program(&source, choice, options, observer)?;
         }
-        Ok(source.file.rewind()?)
+        source.file.rewind()?;
+        Ok(())
     }
 
     pub fn decoder(&self, options: DecodeOptions) -> Result<saved::Decoder> {
-        Ok(match self.parameters.clone() {
-            Some(parameters) => saved::Decoder::with_parameters(self.record, parameters, options)?,
-            None => saved::Decoder::with_options(self.record, options),
-        })
+        let kind = self.record_kind;
+        let decoder = match self.parameters.clone() {
+            Some(parameters) => saved::Decoder::with_parameters(kind, parameters, options)?,
+            None => saved::Decoder::with_options(kind, options),
+        };
+        Ok(decoder)
     }
 
     fn name_by_program(
         &mut self,
         source: &SavedFile<'_>,
-        choice: ProgramChoice<'_>,
+        choice: &ProgramChoice,
         options: DecodeOptions,
+        observer: &dyn Observer,
     ) -> Result<()> {
         let label = source.label;
-        let found = search::find(source.path, choice, &options.limits)?;
-        let Some(first) = found.programs.first() else {
-            notice(format_args!(
-                "{label}: the variables are numbered, since there is no program beside it (.pdmodel, .json or __model__) to name them; --program gives one"
+        let candidates = search::find(source.path, choice, &options.limits, observer)?;
+        let Some(likeliest) = candidates.programs.first() else {
+            observer.notice(format_args!(
+                "{label}: the variables are numbered, since there is no program beside it \
+                 (.pdmodel, .json or __model__) to name them; --program gives one"
             ));
             return Ok(());
         };
-        // If the file is damaged, the real reading says where.
-        let records = records::scan(source.file, self.record, options).unwrap_or_default();
-        let program = match Program::best_fit(&found.programs, &records) {
-            Some(program) => program,
-            None if found.is_guess => {
-                notice(format_args!(
-                    "{label}: the variables are numbered, since its records are not those of {first}"
-                ));
-                return Ok(());
-            }
-            // The real reading says how the records differ from it.
-            None => found
-                .programs
-                .iter()
-                .find(|program| program.is_one_file())
-                .unwrap_or(first),
+
+        // If the file is damaged, the real reading will say where.
+        let records = records::scan(source.file, self.record_kind, options).unwrap_or_default();
+
+        let program = if let Some(program) = Program::best_fit(&candidates.programs, &records) {
+            program
+        } else if candidates.are_guessed {
+            observer.notice(format_args!(
+                "{label}: the variables are numbered, since its records are not those of \
+                 {likeliest}"
+            ));
+            return Ok(());
+        } else {
+            // The program surely belongs to the file, so their disagreement is an error. Reading
+            // against it will say how they differ, and most clearly if it is a single file.
+            let mut programs = candidates.programs.iter();
+            let single = programs.find(|program| program.is_one_file());
+            single.unwrap_or(likeliest)
         };
-        notice(format_args!("{label}: named by the program {program}"));
-        program.notice_differences(&records, label);
+
+        observer.notice(format_args!("{label}: named by the program {program}"));
+        program.notice_differences(&records, label, observer);
         self.parameters = Some(program.parameters_for(&records));
-        self.program = Some(program.to_string());
+        self.program_label = Some(program.to_string());
         Ok(())
     }
 }

@@ -1,4 +1,6 @@
 //! The memory that a stored variable takes, and that a reply takes beside its values.
+//!
+//! These are estimates. The tests of the budget check them against the memory that a server holds.
 
 use std::collections::HashSet;
 
@@ -16,42 +18,75 @@ const MAX_COPIED_LEN: u64 = 4 << 10;
 /// A writer encodes this much ahead of its socket.
 const MAX_ENCODED_LEN: u64 = 512 << 10;
 
+/// A LoD offset or a row id, in memory.
+const INDEX_ITEM_LEN: u64 = 8;
+
+/// A LoD offset in a reply. On Paddle's wire it takes up to eleven bytes.
+const ENCODED_OFFSET_LEN: u64 = 12;
+
+/// How many copies of a variable's name are allowed for while its reply is encoded.
+const NAME_COPY_COUNT: u64 = 4;
+
+/// What a mesh takes for each of its ranks.
+const MESH_RANK_LEN: u64 = 16;
+
+/// What a mesh takes for each of its axes, beyond the axis's name.
+const MESH_AXIS_LEN: u64 = 64;
+
 /// What a variable counts against the cap. Its mesh counts in full, though others may share it.
-pub fn stored_len(name: &str, variable: &Description) -> u64 {
-    own_len(name, variable) + mesh_of(variable).map_or(0, mesh_len)
+pub fn stored_len(name: &str, description: &Description) -> u64 {
+    let mut len = own_len(name, description);
+    if let Some(mesh) = mesh_of(description) {
+        len += mesh_len(mesh);
+    }
+    len
 }
 
 /// What a stored variable takes without its mesh.
-pub fn own_len(name: &str, variable: &Description) -> u64 {
-    let offset_count: usize = variable.lod().levels().iter().map(Vec::capacity).sum();
-    let id_count = variable.rows().map_or(0, |rows| rows.ids().len());
-    STORED_OVERHEAD_LEN + variable.byte_len() + (name.len() + 8 * (offset_count + id_count)) as u64
+pub fn own_len(name: &str, description: &Description) -> u64 {
+    let mut len = STORED_OVERHEAD_LEN + name.len() as u64 + description.byte_len();
+    for level in description.lod().levels() {
+        len += INDEX_ITEM_LEN * level.capacity() as u64;
+    }
+    if let Some(rows) = description.rows() {
+        len += INDEX_ITEM_LEN * rows.ids().len() as u64;
+    }
+    len
 }
 
-pub fn mesh_of(variable: &Description) -> Option<&Mesh> {
-    variable.dist().map(|dist| dist.sharding().mesh())
+/// The mesh of a dist tensor. Other variables have none.
+pub fn mesh_of(description: &Description) -> Option<&Mesh> {
+    Some(description.dist()?.sharding().mesh())
 }
 
 pub fn mesh_len(mesh: &Mesh) -> u64 {
-    let names_len: usize = mesh.axis_names().iter().map(|axis| 64 + axis.len()).sum();
-    (16 * mesh.process_ids().len() + names_len) as u64
+    let mut len = MESH_RANK_LEN * mesh.process_ids().len() as u64;
+    for axis_name in mesh.axis_names() {
+        len += MESH_AXIS_LEN + axis_name.len() as u64;
+    }
+    len
 }
 
-/// What encoding and sending these variables takes.
+/// What encoding and sending a reply with these variables takes.
 pub fn reply_len(variables: &[(&Name, &Description)]) -> u64 {
     let mut len = 0;
     let mut copied_values_len = 0;
-    let mut meshes = HashSet::new();
-    for &(name, variable) in variables {
-        len += REPLY_OVERHEAD_LEN + 4 * name.len() as u64;
-        // On Paddle's wire an offset takes up to eleven bytes.
-        len += 12 * variable.lod().levels().iter().map(Vec::len).sum::<usize>() as u64;
-        len += variable
-            .rows()
-            .map_or(0, |rows| MAX_COPIED_LEN.min(rows.id_bytes().len() as u64));
-        copied_values_len += MAX_COPIED_LEN.min(variable.byte_len());
-        meshes.extend(mesh_of(variable));
+    let mut seen_meshes = HashSet::new();
+
+    for &(name, description) in variables {
+        len += REPLY_OVERHEAD_LEN + NAME_COPY_COUNT * name.len() as u64;
+        for level in description.lod().levels() {
+            len += ENCODED_OFFSET_LEN * level.len() as u64;
+        }
+        if let Some(rows) = description.rows() {
+            len += MAX_COPIED_LEN.min(rows.id_bytes().len() as u64);
+        }
+        if let Some(mesh) = mesh_of(description)
+            && seen_meshes.insert(mesh)
+        {
+            len += mesh_len(mesh);
+        }
+        copied_values_len += MAX_COPIED_LEN.min(description.byte_len());
     }
-    let meshes_len: u64 = meshes.into_iter().map(mesh_len).sum();
-    len + meshes_len + MAX_ENCODED_LEN.min(copied_values_len)
+    len + copied_values_len.min(MAX_ENCODED_LEN)
 }

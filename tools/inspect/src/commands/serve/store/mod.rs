@@ -1,143 +1,157 @@
-//! Gets a request the memory that it needs, and its turn at the variables.
+//! The variables that all connections share, and a request's turn at them.
+//!
+//! A request goes through three steps, all under one lock:
+//!
+//! 1. A [`Plan`] checks it, and works out the memory that it needs.
+//! 2. That memory is taken from the budgets.
+//! 3. The plan is carried out on the [`Variables`].
+//!
+//! If the memory is not free, the request lets go of the lock and waits. Other requests can change
+//! the variables meanwhile, so it then starts again with a new plan.
 
+mod answer;
 mod cost;
+mod plan;
 mod variables;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use varwire::io::Share;
+use varwire::io::{Budget, Share};
 use varwire::memory::check_headroom;
-use varwire::{CallError, Encoder, Error, Message, Variable};
+use varwire::{Encoder, Message, Variable};
 
 use super::memory::Memory;
-use variables::{Stored, Variables};
+pub use answer::Answer;
+use answer::Refusal;
+use plan::Plan;
+use variables::Variables;
 
-/// An error's text can quote the request, and no budget counts it.
-const MAX_ERROR_CHARS: usize = 8 << 10;
+/// What each variable takes in the index that a large message builds when a name is looked up.
+const NAME_INDEX_ENTRY_LEN: u64 = 128;
 
-#[derive(Default)]
-pub struct Store(Mutex<Variables>);
-
-/// A reply, and the shares that cover it until it has been sent.
-pub struct Answer {
-    /// It is dropped first, so that the values are free once their shares are.
-    reply: Message,
-    /// A variable that is replaced meanwhile stays counted.
-    _variables: Vec<Arc<Stored>>,
-    _shares: Vec<Share>,
-}
-
-/// Why a request gets an error reply.
-struct Refusal(CallError);
-
-impl From<Error> for Refusal {
-    fn from(error: Error) -> Self {
-        Self(CallError::from(&error))
-    }
-}
-
-impl Answer {
-    pub fn failure(call_id: Option<u64>, error: impl Into<CallError>) -> Self {
-        let mut error = error.into();
-        error.text = error.text.chars().take(MAX_ERROR_CHARS).collect();
-        Self {
-            reply: Message::error_reply(call_id, error),
-            _variables: Vec::new(),
-            _shares: Vec::new(),
-        }
-    }
-
-    pub fn reply(&self) -> &Message {
-        &self.reply
-    }
+pub struct Store {
+    variables: Mutex<Variables>,
+    /// How long a request may wait for other calls to free the memory that it needs.
+    max_wait: Duration,
 }
 
 impl Store {
-    /// The answer to `request`, which `encoder` is sure to accept. An error changes nothing.
+    pub fn new(max_wait: Duration) -> Self {
+        Self {
+            variables: Mutex::default(),
+            max_wait,
+        }
+    }
+
+    /// Carries out `request`, whose memory `request_share` covers. `encoder` is sure to accept the
+    /// reply. If that is an error reply, nothing has changed.
     pub fn answer(
         &self,
         request: Message,
-        mut share: Share,
+        mut request_share: Share,
         encoder: &mut dyn Encoder,
         memory: &Memory,
-        patience: Duration,
     ) -> Answer {
         let call_id = request.envelope().call_id;
-        let answer = self.apply(request, &mut share, encoder, memory, patience);
-        answer.unwrap_or_else(|Refusal(error)| Answer::failure(call_id, error))
+        match self.try_answer(request, &mut request_share, encoder, memory) {
+            Ok(answer) => answer,
+            Err(Refusal(error)) => Answer::failure(call_id, error),
+        }
     }
 
-    fn apply(
+    fn try_answer(
         &self,
         request: Message,
-        share: &mut Share,
+        request_share: &mut Share,
         encoder: &mut dyn Encoder,
         memory: &Memory,
-        patience: Duration,
     ) -> Result<Answer, Refusal> {
-        let request = with_own_ids(request)?;
+        let request = with_own_row_ids(request)?;
         let start = Instant::now();
         let mut reply_share = memory.replies.take(0)?;
-        // Nothing waits with the lock held, so what the request needs can change between two looks.
+
         loop {
             let mut variables = self.lock();
-            let needs = variables.check(&request, memory.max_stored_len)?;
-            // A reply that is too large for its own budget is given what requests leave free.
-            let mut extra_len = needs.copy_len;
-            if needs.reply_len > memory.replies.max_share_len() {
-                extra_len += needs.reply_len;
-            } else if needs.reply_len > reply_share.byte_len() {
-                drop((variables, reply_share));
-                reply_share = memory.replies.take(needs.reply_len)?;
+            let plan = Plan::new(&request, &variables, memory.max_stored_len)?;
+            let reply_len = plan.reply_len;
+            let copy_len = plan.copy_len;
+
+            // This is what the call needs of the budget for requests, beyond the share that it has.
+            let mut extra_len = copy_len;
+            if reply_len > memory.replies.max_share_len() {
+                // A reply that is too large for its own budget is given what requests leave free.
+                extra_len += reply_len;
+            } else if reply_len > reply_share.byte_len() {
+                // A call must not queue for a budget with the lock or a share of that budget.
+                drop(plan);
+                drop(variables);
+                drop(reply_share);
+                reply_share = memory.replies.take(reply_len)?;
                 continue;
             }
+
             if let Some(mut extra_share) = memory.requests.try_take(extra_len) {
-                let copy_share = extra_share.split_off(needs.copy_len);
-                let (reply, sent) = variables.apply(request, &needs, share, copy_share, encoder)?;
-                return Ok(Answer {
-                    reply,
-                    _variables: sent,
-                    _shares: vec![reply_share, extra_share],
-                });
+                let copy_share = extra_share.split_off(copy_len);
+                let change = plan.confirm(encoder)?;
+                let reply = variables.apply(request, change, request_share, copy_share)?;
+                let shares = vec![reply_share, extra_share];
+                return Ok(Answer::new(reply.message, reply.carried, shares));
             }
-            // Waiting helps only if other calls hold memory.
-            let is_alone = memory.requests.used_len() <= variables.stored_len() + share.byte_len();
-            let can_never_fit = extra_len > memory.requests.max_share_len()
-                || (is_alone && memory.requests.try_take(extra_len).is_none());
-            if can_never_fit || start.elapsed() > patience {
-                let reason = format!(
+
+            let own_len = variables.stored_len() + request_share.byte_len();
+            if !can_waiting_help(&memory.requests, extra_len, own_len)
+                || start.elapsed() > self.max_wait
+            {
+                return Err(Refusal::internal(&format!(
                     "the server's budget has no room for the {extra_len} bytes that answering takes"
-                );
-                return Err(Refusal(CallError::new(CallError::INTERNAL, reason)));
+                )));
             }
-            drop((variables, reply_share.split_off(u64::MAX)));
+
+            // The calls that this one waits for may need the lock, or room for their own replies.
+            drop(plan);
+            drop(variables);
+            drop(reply_share.split_off(reply_share.byte_len()));
             memory.nap();
         }
     }
 
     fn lock(&self) -> MutexGuard<'_, Variables> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        // A panic on one connection should not end the service to all others.
+        self.variables
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-/// Row ids are a slice of their header, which could hide any amount of memory from the cap.
-fn with_own_ids(request: Message) -> varwire::Result<Message> {
+/// Whether `needed_len` bytes of `budget` could become free. Waiting never frees `own_len` of them,
+/// which the store and the call itself hold.
+fn can_waiting_help(budget: &Budget, needed_len: u64, own_len: u64) -> bool {
+    if needed_len > budget.max_share_len() {
+        return false;
+    }
+    let do_others_hold_memory = budget.used_len() > own_len;
+    // If none does, the last of them may have finished just after this call was turned down.
+    do_others_hold_memory || budget.try_take(needed_len).is_some()
+}
+
+/// Copies each variable's row ids out of the request's header. As a slice of it they would keep the
+/// whole header alive, and could so hide any amount of memory from the cap.
+fn with_own_row_ids(request: Message) -> varwire::Result<Message> {
     let (envelope, mut variables) = request.into_parts();
     for (_, variable) in &mut variables {
         let Some(rows) = variable.rows() else {
             continue;
         };
+        // Making a shared buffer writable copies it.
         let mut ids = rows.id_bytes().clone();
         ids.make_mut()?;
-        let description = variable
-            .description()
-            .clone()
-            .into_plain()
-            .with_rows(rows.height(), ids)?;
+
+        let plain = variable.description().clone().into_plain();
+        let description = plain.with_rows(rows.height(), ids)?;
         *variable = Variable::new(description, variable.storage().clone())?;
     }
-    // Looking a name up in a large message builds its index.
-    check_headroom(128 * variables.len() as u64)?;
+
+    check_headroom(NAME_INDEX_ENTRY_LEN * variables.len() as u64)?;
     Ok(Message::from_distinct(envelope, variables))
 }

@@ -1,229 +1,233 @@
-//! The variables that a server holds, and what a request does to them.
+//! The variables that a server holds, and how a request that has been checked changes them.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use varwire::io::Share;
 use varwire::memory::{ITEM_LEN, check_headroom, try_with_capacity};
-use varwire::{
-    CallError, Encoder, Error, ErrorKind, Message, Name, Outline, Pieces, Result, Variable,
-};
+use varwire::{Message, Name, Result, Variable};
 
-use super::{Refusal, cost};
+use super::cost;
 
-/// The message that adds, and the variable that it adds to.
-const SUM: &str = "sum";
-const TOTAL: &str = "x0";
+/// The name of the *total*: the variable that a sum adds to.
+pub const TOTAL_NAME: &str = "x0";
 
 #[derive(Default)]
 pub struct Variables {
-    by_name: BTreeMap<Name, Arc<Stored>>,
+    /// A reply that is being sent holds another reference to each variable that it carries.
+    by_name: BTreeMap<Name, Arc<StoredVariable>>,
     stored_len: u64,
 }
 
 /// A variable, and the part of the budget that covers it.
-pub struct Stored {
+pub struct StoredVariable {
     variable: Variable,
     _share: Share,
-    /// Variables that came in one message share their mesh.
+    /// Variables that came in one message have their mesh in common, and so its share too.
     mesh_share: Option<Arc<Share>>,
 }
 
-/// The memory that a request needs beyond its own.
-pub struct Needs {
-    /// What the store holds afterwards.
-    stored_len: u64,
-    pub reply_len: u64,
-    /// For a sum that cannot be made in place.
-    pub copy_len: u64,
+/// What has been decided about a request, beyond that its variables are stored.
+pub struct Change {
+    /// What the variables count against the cap afterwards.
+    pub stored_len: u64,
+    /// `None` unless the request is a sum.
+    pub sum: Option<Sum>,
+}
+
+/// Where a sum is made.
+///
+/// A request may bring a total of its own, which replaces the stored one. It is also one of the
+/// terms, so the sum cannot be made in its memory.
+#[derive(Clone, Copy)]
+pub enum Sum {
+    /// In the stored total.
+    InStored,
+    /// In a copy of the stored total, which a reply is still sending.
+    InCopyOfStored,
+    /// The request brings a total, and the sum overwrites the stored one that it replaces.
+    OverReplaced,
+    /// The request brings a total, and the sum is made in a copy of it.
+    InCopyOfReceived,
+}
+
+impl Sum {
+    pub fn makes_a_copy(self) -> bool {
+        matches!(self, Self::InCopyOfStored | Self::InCopyOfReceived)
+    }
+}
+
+/// A reply, and the stored variables that it carries.
+pub struct Reply {
+    pub message: Message,
+    pub carried: Vec<Arc<StoredVariable>>,
 }
 
 impl Variables {
+    /// What the variables count against the cap.
     pub fn stored_len(&self) -> u64 {
         self.stored_len
     }
 
-    /// Fails if the request is at fault, and otherwise says what it needs.
-    pub(super) fn check(&self, request: &Message, max_stored_len: u64) -> Result<Needs, Refusal> {
-        let refuse = |reason: &str| Err(Refusal(CallError::new(CallError::BAD_REQUEST, reason)));
-        if request.envelope().is_reply || request.envelope().error.is_some() {
-            return refuse("a reply was sent as a request");
-        }
-        let stored_len = self.stored_len_after(request);
-        if stored_len > max_stored_len {
-            return refuse(&format!(
-                "the server would hold {stored_len} bytes, over its cap of {max_stored_len}"
-            ));
-        }
-        let mut copy_len = 0;
-        if request.envelope().name == SUM {
-            let total = self.get_after(request, TOTAL)?;
-            for (name, term) in request.variables() {
-                total
-                    .check_add(term)
-                    .map_err(|error| error.in_variable(name))?;
-            }
-            // It is one of its own terms, or a reply is still sending it.
-            let needs_copy = match request.get(TOTAL) {
-                Some(own) => !self.can_overwrite_total(own),
-                None => Arc::strong_count(&self.by_name[TOTAL]) > 1,
-            };
-            if needs_copy {
-                copy_len = cost::own_len(TOTAL, total);
-            }
-        }
-        let mut asked = try_with_capacity(request.envelope().recv.len())?;
-        for name in &request.envelope().recv {
-            asked.push((name, self.get_after(request, name)?.description()));
-        }
-        Ok(Needs {
-            stored_len,
-            reply_len: cost::reply_len(&asked),
-            copy_len,
-        })
+    pub fn get(&self, name: &str) -> Option<&Variable> {
+        Some(&self.by_name.get(name)?.variable)
     }
 
-    /// Carries out a request that has passed [`check`](Self::check), whole or not at all. Returns
-    /// the reply, and the stored variables that it carries.
+    /// The variable, if no reply is sending it, so that its values may be overwritten. That stays
+    /// true until the next [`apply`](Self::apply), since only that makes replies.
+    pub fn get_if_not_being_sent(&self, name: &str) -> Option<&Variable> {
+        let stored = self.by_name.get(name)?;
+        if Arc::strong_count(stored) > 1 {
+            return None;
+        }
+        Some(&stored.variable)
+    }
+
+    /// Carries out `request`, whole or not at all. It can fail only for lack of memory.
+    ///
+    /// `change` must have been planned for this request and these variables. Each variable that is
+    /// stored takes its part of `request_share`. `copy_share` covers the copy that a sum may make.
     pub fn apply(
         &mut self,
         request: Message,
-        needs: &Needs,
-        share: &mut Share,
+        change: Change,
+        request_share: &mut Share,
         copy_share: Share,
-        encoder: &mut dyn Encoder,
-    ) -> Result<(Message, Vec<Arc<Stored>>)> {
+    ) -> Result<Reply> {
         // All that can fail comes before the first change.
-        self.try_encoding_the_reply(&request, encoder)?;
         let asked_count = request.envelope().recv.len();
-        let mut replied = try_with_capacity(asked_count)?;
-        let mut sent = try_with_capacity(asked_count)?;
-        let headroom_len = (request.variables().len() + asked_count) as u64 * 2 * ITEM_LEN;
-        let mut own_total = None;
-        if request.envelope().name == SUM {
-            own_total = self.add_terms(&request, copy_share, headroom_len)?;
-        } else {
-            check_headroom(headroom_len)?;
+        let mut reply_variables = try_with_capacity(asked_count)?;
+        let mut carried = try_with_capacity(asked_count)?;
+        let mut new_total = None;
+        match change.sum {
+            Some(sum) => new_total = self.make_sum(&request, sum, copy_share)?,
+            None => check_headroom_for(&request)?,
         }
 
-        let (envelope, variables) = request.into_parts();
-        let mut mesh_shares = HashMap::new();
-        for (name, variable) in variables {
-            let variable = own_total.take_if(|_| name == TOTAL).unwrap_or(variable);
-            let mesh_share = cost::mesh_of(&variable).map(|mesh| {
-                let split = || Arc::new(share.split_off(cost::mesh_len(mesh)));
-                Arc::clone(mesh_shares.entry(mesh.clone()).or_insert_with(split))
-            });
-            let _share = share.split_off(cost::own_len(&name, &variable));
-            self.by_name.insert(
-                name,
-                Arc::new(Stored {
-                    variable,
-                    _share,
-                    mesh_share,
-                }),
-            );
+        let (envelope, mut received) = request.into_parts();
+        if let Some(new_total) = new_total
+            && let Some((_, total)) = received.iter_mut().find(|(name, _)| *name == TOTAL_NAME)
+        {
+            *total = new_total;
         }
-        self.stored_len = needs.stored_len;
+        self.insert_all(received, request_share);
+        self.stored_len = change.stored_len;
+
         for name in &envelope.recv {
             let stored = &self.by_name[name];
-            replied.push((name.clone(), stored.variable.clone()));
-            sent.push(Arc::clone(stored));
+            reply_variables.push((name.clone(), stored.variable.clone()));
+            carried.push(Arc::clone(stored));
         }
-        Ok((Message::from_distinct(envelope.reply(), replied), sent))
-    }
-
-    /// Adds the request's variables to `x0`. If the request brings its own, the sum is returned.
-    /// Otherwise it is stored, so this must be the last step that can fail.
-    fn add_terms(
-        &mut self,
-        request: &Message,
-        copy_share: Share,
-        headroom_len: u64,
-    ) -> Result<Option<Variable>> {
-        let add_to = |total: &mut Variable, start: Option<&Variable>| {
-            // Once the values can be written, adding terms that were checked cannot fail.
-            let values = total.bytes_mut()?;
-            check_headroom(headroom_len)?;
-            if let Some(start) = start {
-                values.copy_from_slice(start.bytes());
-            }
-            request
-                .variables()
-                .iter()
-                .try_for_each(|(_, term)| total.add(term))
-        };
-        if let Some(own) = request.get(TOTAL) {
-            if self.can_overwrite_total(own)
-                && let Some(old) = self.by_name.get_mut(TOTAL).and_then(Arc::get_mut)
-            {
-                add_to(&mut old.variable, Some(own))?;
-                return Ok(Some(old.variable.clone()));
-            }
-            let mut total = own.clone();
-            add_to(&mut total, None)?;
-            return Ok(Some(total));
-        }
-        let stored = self.by_name.get_mut(TOTAL).ok_or_else(|| unknown(TOTAL))?;
-        if let Some(unshared) = Arc::get_mut(stored) {
-            add_to(&mut unshared.variable, None)?;
-        } else {
-            let mut variable = stored.variable.clone();
-            add_to(&mut variable, None)?;
-            let mesh_share = stored.mesh_share.clone();
-            *stored = Arc::new(Stored {
-                variable,
-                _share: copy_share,
-                mesh_share,
-            });
-        }
-        Ok(None)
-    }
-
-    /// Whether a sum that starts from `own` can be made in the memory of the `x0` that it replaces.
-    fn can_overwrite_total(&self, own: &Variable) -> bool {
-        self.by_name.get(TOTAL).is_some_and(|old| {
-            Arc::strong_count(old) == 1 && old.variable.description() == own.description()
+        Ok(Reply {
+            message: Message::from_distinct(envelope.reply(), reply_variables),
+            carried,
         })
     }
 
-    fn try_encoding_the_reply(&self, request: &Message, encoder: &mut dyn Encoder) -> Result<()> {
-        let mut asked = try_with_capacity(request.envelope().recv.len())?;
-        for name in &request.envelope().recv {
-            check_headroom(ITEM_LEN)?;
-            asked.push((
-                name.clone(),
-                self.get_after(request, name)?.description().clone(),
-            ));
+    /// Stores each variable in place of any other of its name, with its part of `request_share`.
+    fn insert_all(&mut self, received: Vec<(Name, Variable)>, request_share: &mut Share) {
+        let mut mesh_shares = HashMap::new();
+        for (name, variable) in received {
+            let mut mesh_share = None;
+            if let Some(mesh) = cost::mesh_of(&variable) {
+                let common_share = mesh_shares
+                    .entry(mesh.clone())
+                    .or_insert_with(|| Arc::new(request_share.split_off(cost::mesh_len(mesh))));
+                mesh_share = Some(Arc::clone(common_share));
+            }
+
+            let own_share = request_share.split_off(cost::own_len(&name, &variable));
+            let stored = StoredVariable {
+                variable,
+                _share: own_share,
+                mesh_share,
+            };
+            self.by_name.insert(name, Arc::new(stored));
         }
-        encoder.start(
-            Outline::new(&request.envelope().reply(), &asked)?,
-            &mut Pieces::new(),
-        )
     }
 
-    /// The variable of that name once `request` has been stored.
-    fn get_after<'a>(&'a self, request: &'a Message, name: &str) -> Result<&'a Variable> {
-        let stored = || self.by_name.get(name).map(|stored| &stored.variable);
-        request
-            .get(name)
-            .or_else(stored)
-            .ok_or_else(|| unknown(name))
+    /// Adds the request's variables to the total. If the request brings a total, this returns the
+    /// sum, to be stored in its place.
+    ///
+    /// It may change the stored total, so it must be the last step that can fail.
+    fn make_sum(
+        &mut self,
+        request: &Message,
+        sum: Sum,
+        copy_share: Share,
+    ) -> Result<Option<Variable>> {
+        match sum {
+            Sum::InStored => {
+                let total = self.writable_total();
+                prepare_to_write(total, request)?;
+                add_terms(total, request)?;
+                Ok(None)
+            }
+            Sum::InCopyOfStored => {
+                let old = &self.by_name[TOTAL_NAME];
+                let new = StoredVariable {
+                    variable: sum_in_copy(&old.variable, request)?,
+                    _share: copy_share,
+                    mesh_share: old.mesh_share.clone(),
+                };
+                *self.stored_total() = Arc::new(new);
+                Ok(None)
+            }
+            Sum::OverReplaced => {
+                let total = self.writable_total();
+                let values = prepare_to_write(total, request)?;
+                values.copy_from_slice(received_total(request).bytes());
+                add_terms(total, request)?;
+                Ok(Some(total.clone()))
+            }
+            Sum::InCopyOfReceived => Ok(Some(sum_in_copy(received_total(request), request)?)),
+        }
     }
 
-    fn stored_len_after(&self, request: &Message) -> u64 {
-        let mut len = self.stored_len;
-        for (name, new) in request.variables() {
-            len += cost::stored_len(name, new);
-            len -= self
-                .by_name
-                .get(name)
-                .map_or(0, |old| cost::stored_len(name, &old.variable));
-        }
-        len
+    fn stored_total(&mut self) -> &mut Arc<StoredVariable> {
+        let stored = self.by_name.get_mut(TOTAL_NAME);
+        stored.expect("the plan has found a stored total")
+    }
+
+    fn writable_total(&mut self) -> &mut Variable {
+        let stored = Arc::get_mut(self.stored_total());
+        let stored = stored.expect("the plan has found that no reply holds the total");
+        &mut stored.variable
     }
 }
 
-fn unknown(name: &str) -> Error {
-    Error::from(ErrorKind::UnknownName).in_variable(name)
+fn received_total(request: &Message) -> &Variable {
+    let total = request.get(TOTAL_NAME);
+    total.expect("the plan has found a total in the request")
+}
+
+/// A new variable: `start` plus each variable of `request`.
+fn sum_in_copy(start: &Variable, request: &Message) -> Result<Variable> {
+    // A clone shares its values, until it is made writable.
+    let mut total = start.clone();
+    prepare_to_write(&mut total, request)?;
+    add_terms(&mut total, request)?;
+    Ok(total)
+}
+
+/// Gets all the memory that the rest of the request takes, and gives the values of `total`, which
+/// are copied first if they are shared.
+fn prepare_to_write<'a>(total: &'a mut Variable, request: &Message) -> Result<&'a mut [u8]> {
+    let values = total.bytes_mut()?;
+    check_headroom_for(request)?;
+    Ok(values)
+}
+
+/// After [`prepare_to_write`] this cannot fail, since the plan has checked each term.
+fn add_terms(total: &mut Variable, request: &Message) -> Result<()> {
+    for (_, term) in request.variables() {
+        total.add(term)?;
+    }
+    Ok(())
+}
+
+/// Fails unless there is room for the small allocations of storing `request` and replying to it.
+fn check_headroom_for(request: &Message) -> Result<()> {
+    let item_count = request.variables().len() + request.envelope().recv.len();
+    check_headroom(item_count as u64 * 2 * ITEM_LEN)
 }

@@ -1,0 +1,117 @@
+//! Joins one message of each rank into the whole message.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use anyhow::{Result, ensure};
+use varwire::{Envelope, Message, Name, Variable};
+
+use crate::notice::notice;
+use crate::origin;
+use crate::text::{abridged, escape};
+
+/// One rank's part of a message.
+pub struct Shard<'a> {
+    /// What to call its file in errors.
+    pub label: &'a str,
+    pub message: &'a Message,
+}
+
+/// A value that a shard holds, with the label of that shard's file.
+#[derive(Clone, Copy)]
+struct Held<'a, T> {
+    label: &'a str,
+    value: T,
+}
+
+/// The whole message. It has each variable that any shard has, in the order of first appearance.
+pub fn join(shards: &[Shard<'_>]) -> Result<Message> {
+    debug_assert!(!shards.is_empty());
+    let mut whole = Message::from(join_envelopes(shards)?);
+    let mut seen_names = HashSet::new();
+    for shard in shards {
+        for (name, _) in shard.message.variables() {
+            if seen_names.insert(name) {
+                whole.push(name, join_variable(name, shards)?)?;
+            }
+        }
+    }
+    Ok(whole)
+}
+
+/// The first shard's envelope, with the metadata of all of them.
+fn join_envelopes(shards: &[Shard<'_>]) -> Result<Envelope> {
+    let mut envelope = shards[0].message.envelope().clone();
+    let mut differing_keys = BTreeSet::new();
+    for (key, first) in first_metadata(shards)? {
+        envelope.metadata.insert(key.clone(), first.value.clone());
+
+        let agrees = |shard: &Shard<'_>| shard.metadata().get(key) == Some(first.value);
+        if !shards.iter().all(agrees) {
+            differing_keys.insert(escape(key));
+        }
+    }
+
+    if !differing_keys.is_empty() {
+        notice(format_args!(
+            "the metadata {} differs between the inputs; each key keeps its first value",
+            abridged(differing_keys.iter())
+        ));
+    }
+    Ok(envelope)
+}
+
+/// The first value of each key in the shards' metadata. Fails if they differ in a checksum, since
+/// they were then cut from different messages.
+fn first_metadata<'a>(shards: &[Shard<'a>]) -> Result<BTreeMap<&'a String, Held<'a, &'a String>>> {
+    let mut firsts = BTreeMap::new();
+    for shard in shards {
+        let label = shard.label;
+        for (key, value) in shard.metadata() {
+            let first = firsts.entry(key).or_insert(Held { label, value });
+            if origin::is_checksum_key(key) {
+                ensure!(
+                    value == first.value,
+                    "{} and {label} hold pieces of different tensors: they differ in {key}",
+                    first.label
+                );
+            }
+        }
+    }
+    Ok(firsts)
+}
+
+/// The whole of the variable `name`, which at least one shard has.
+fn join_variable(name: &Name, shards: &[Shard<'_>]) -> Result<Variable> {
+    let mut parts = Vec::new();
+    for shard in shards {
+        if let Some(value) = shard.message.get(name) {
+            let label = shard.label;
+            parts.push(Held { label, value });
+        }
+    }
+
+    let is_sharded = parts.iter().any(|part| part.value.dist().is_some());
+    if is_sharded {
+        let variables = parts.iter().map(|part| part.value);
+        let whole = varwire::shard::assemble(variables).map_err(|error| error.in_variable(name))?;
+        return Ok(whole);
+    }
+
+    // Each rank that has it has all of it, so the copies must agree.
+    let first = parts[0];
+    for other in parts {
+        ensure!(
+            other.value == first.value,
+            "variable {name:?} is not sharded, and differs between {} and {}",
+            first.label,
+            other.label
+        );
+    }
+    Ok(first.value.clone())
+}
+
+impl<'a> Shard<'a> {
+    fn metadata(&self) -> &'a BTreeMap<String, String> {
+        &self.message.envelope().metadata
+    }
+}

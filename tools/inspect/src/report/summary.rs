@@ -1,0 +1,78 @@
+//! What a report knows of each message and variable, however it is printed.
+
+use std::ops::Range;
+
+use varwire::{Description, Dist, Envelope, Kind, Name, Stored};
+
+use super::stats::Stats;
+use crate::files::Format;
+
+pub struct MessageSummary {
+    /// Its place among the messages of the report, from 0.
+    pub index: usize,
+    /// The format that it came in.
+    pub format: Format,
+    pub envelope: Envelope,
+    pub variables: Vec<VariableSummary>,
+}
+
+/// The optional parts are boxed, since a message may have a million variables.
+pub struct VariableSummary {
+    pub name: Name,
+    pub description: Description,
+    /// The checksum of the values so far.
+    crc: crc32fast::Hasher,
+    /// Only with `--stats`.
+    pub stats: Option<Box<Stats>>,
+    /// Only if `--values` names this variable.
+    pub values: Option<Vec<u8>>,
+    /// The codecs and the compressed size of the values. Only a frame has them.
+    pub stored: Option<Box<Stored>>,
+}
+
+impl VariableSummary {
+    pub fn new(name: Name, description: Description) -> Self {
+        Self {
+            name,
+            description,
+            crc: crc32fast::Hasher::new(),
+            stats: None,
+            values: None,
+            stored: None,
+        }
+    }
+
+    /// Takes in the next piece of the values.
+    pub fn add_values(&mut self, piece: &[u8]) {
+        self.crc.update(piece);
+        if let Some(values) = &mut self.values {
+            values.extend_from_slice(piece);
+        }
+    }
+
+    /// The CRC-32 of the values, in hex.
+    pub fn crc32(&self) -> String {
+        format!("{:08x}", self.crc.clone().finalize())
+    }
+}
+
+/// A variable's kind, by its JSON name.
+pub fn kind_name(description: &Description) -> &'static str {
+    match description.kind() {
+        Kind::SelectedRows(_) => "selected_rows",
+        Kind::Dist(_) => "dist",
+        _ => "dense",
+    }
+}
+
+/// For each dim of a dist tensor, the ranges of global indices that its shard holds.
+pub fn held_ranges(
+    description: &Description,
+    dist: &Dist,
+) -> impl Iterator<Item = impl Iterator<Item = Range<u64>> + Clone> + Clone {
+    // An empty shard is said to hold none. It has no values to bound its other dims, which could
+    // claim any number of ranges.
+    let is_empty = description.byte_len() == 0;
+    let max_count = if is_empty { 0 } else { usize::MAX };
+    dist.ranges().map(move |ranges| ranges.take(max_count))
+}
