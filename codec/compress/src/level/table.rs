@@ -16,7 +16,9 @@ pub(crate) struct Table {
     pub(crate) code_bits: u8,
     /// The symbol of each code. The entries from the escape on are unused.
     pub(crate) symbols: [u8; 16],
-    /// Which four bits of a symbol pick its slot: 0 for the low ones, or 4 for the high ones.
+    /// Which four bits of a symbol pick its slot: 0 for the low ones, or 4 for the high ones. Only
+    /// the vector kernels need it.
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
     pub(crate) slot_shift: u8,
     /// The symbol that each slot belongs to.
     pub(crate) slot_symbols: [u8; SLOT_COUNT],
