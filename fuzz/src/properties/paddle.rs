@@ -41,9 +41,7 @@ pub fn check_parts(input: &[u8]) {
 pub fn check_brpc(input: &[u8]) {
     let messages = decode_every_way(|| brpc::Decoder::with_options(decode_options()), input);
 
-    let mut options = decode_options();
-    options.skip_bad_calls = true;
-    let forgiving = || brpc::Decoder::with_options(options);
+    let forgiving = || brpc::Decoder::with_options(decode_options().with_skip_bad_calls(true));
     let input = Bytes::copy_from_slice(input);
     let good_calls = decode(forgiving(), vec![input.clone()]).messages;
     assert_eq!(good_calls, decode(forgiving(), cut(&input)).messages);
@@ -106,14 +104,10 @@ pub fn check_dist_attr(input: &[u8]) {
 }
 
 fn decode_options() -> DecodeOptions {
-    let mut options = DecodeOptions::default();
-    options.limits = limits();
-    options
+    DecodeOptions::default().with_limits(limits())
 }
 
 /// Options that can encode every dtype that a decoder accepts.
 fn encode_options() -> EncodeOptions {
-    let mut options = EncodeOptions::default();
-    options.any_dtype = true;
-    options
+    EncodeOptions::default().with_any_dtype(true)
 }

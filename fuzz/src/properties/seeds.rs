@@ -110,10 +110,9 @@ fn first_chunk(variable: &Variable, element_count: usize) -> &[u8] {
 
 /// Options with which Paddle's formats take as many of the golden messages as they can.
 fn lenient_options() -> EncodeOptions {
-    let mut options = EncodeOptions::default();
-    options.any_dtype = true;
-    options.lossy = true;
-    options
+    EncodeOptions::default()
+        .with_any_dtype(true)
+        .with_lossy(true)
 }
 
 /// The messages of the golden frames.
