@@ -1,17 +1,33 @@
-//! Tests that drive the `varwire` binary.
+//! Tests that run the `varwire` binary as a user would, and check what it prints and writes.
 
-mod budget;
+mod harness;
+
+// One module for each command.
+mod assemble;
 mod convert;
 mod diff;
-mod faults;
-mod harness;
-mod huge;
 mod inspect;
+mod send;
+mod serve;
+mod shard;
+
+// What the commands read and write.
+mod bad_input;
+mod every_format;
+mod outputs;
+mod programs;
+mod safetensors_files;
+mod saved;
+
+// How `serve` treats its clients' connections.
+mod connections;
+
+// How much memory the commands take.
+mod budget;
+mod huge;
 mod limits;
 mod memory;
-mod outputs;
+
+// Other implementations as peers.
 mod real_paddle;
-mod saved;
-mod serve;
-mod sets;
-mod shard;
+mod reference_reader;

@@ -6,209 +6,199 @@ use std::sync::Once;
 use std::thread::sleep;
 use std::time::Duration;
 
-use serde_json::json;
-use varwire::{Placement, Variable, shard::shard};
+use serde_json::{Value, json};
+use varwire::shard::shard;
+use varwire::{Placement, Variable};
 use varwire_tests::{
     assert_includes, describe, expected, message, ramp, repo, sharding, vector_path,
 };
 
-use crate::harness::{Folder, Outcome, Server, brpc_bytes, run_with};
+use crate::harness::{Folder, Outcome, Run, Server, brpc_bytes, tensor_of};
 
-/// One of the scripts in `tools/paddle-oracle`, under real Paddle.
-fn under_paddle(script: &str, args: &[&str]) -> Command {
-    let command = |script: &str, args: &[&str]| {
-        let mut command = Command::new(repo("tools/paddle-oracle/run"));
-        command.arg(script).args(args);
-        command
-    };
+/// A script in `tools/paddle-oracle` under real Paddle. `line` is its name and its arguments.
+fn under_paddle(line: &str) -> Command {
+    let launcher = repo("tools/paddle-oracle/run");
+
+    // Tests run side by side, and only one of them may install Paddle.
     static INSTALL: Once = Once::new();
-    INSTALL.call_once(|| _ = run_with(command("oracle.py", &["--help"]), &[]).ok());
-    command(script, args)
-}
+    INSTALL.call_once(|| {
+        let mut help = Command::new(&launcher);
+        help.args(["oracle.py", "--help"]).run().succeeds();
+    });
 
-fn oracle(args: &[&str]) -> Command {
-    under_paddle("oracle.py", args)
+    let mut command = Command::new(launcher);
+    command.args(line.split_whitespace());
+    command
 }
 
 fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0")
-        .unwrap()
-        .local_addr()
-        .unwrap()
-        .port()
-}
-
-pub fn run_oracle(args: &[&str]) -> Outcome {
-    run_with(oracle(args), &[])
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    listener.local_addr().unwrap().port()
 }
 
 #[test]
 #[ignore = "needs real Paddle"]
 fn paddle_calls_our_server() {
-    let server = Server::start(&[]);
-    let check = |name| {
-        run_oracle(&[name, "--port", server.port()])
-            .ok()
-            .text()
-            .to_owned()
-    };
-    assert_eq!(check("check-server"), "120 messages came back equal\n");
-    assert_eq!(check("check-sum"), "x0 is twice x1\n");
+    let server = Server::start("");
+    let port = server.port();
+
+    let echoes = under_paddle(&format!("oracle.py check-server --port {port}")).run();
+    assert_eq!(echoes.succeeds().text(), "120 messages came back equal\n");
+
+    let sum = under_paddle(&format!("oracle.py check-sum --port {port}")).run();
+    assert_eq!(sum.succeeds().text(), "x0 is twice x1\n");
+}
+
+/// Whether Paddle's server can receive the capture at `path`, and send its variables back.
+fn can_be_echoed(path: &str) -> bool {
+    const RECEIVABLE_DTYPES: [&str; 5] = ["bool", "i32", "i64", "f32", "f64"];
+
+    if path.ends_with("reply_error.brpc") || path.ends_with("sum.brpc") {
+        return false;
+    }
+    if !path.contains("dtype_") {
+        return true;
+    }
+    let is_of_dtype = |dtype| path.contains(&format!("dtype_{dtype}."));
+    RECEIVABLE_DTYPES.into_iter().any(is_of_dtype)
+}
+
+/// Sends the capture at `path`, and asserts that `server` gives back `variables` when asked.
+#[track_caller]
+fn assert_echoed(server: &Server, path: &str, variables: &Value) {
+    let mut send = server.send("");
+    send.arg(vector_path(path)).arg("--json");
+    for variable in variables.as_array().unwrap() {
+        send.arg("--ask").arg(variable["name"].as_str().unwrap());
+    }
+
+    assert_includes(&send.run().variables(), variables, path);
 }
 
 #[test]
 #[ignore = "needs real Paddle"]
 fn we_call_paddles_server() {
     let port = free_port();
-    let server = Server::spawn(oracle(&["serve", "--port", &port.to_string()]));
+    let server = Server::spawn(&mut under_paddle(&format!("oracle.py serve --port {port}")));
+
     let sum = server
-        .send(&[
-            &vector_path("paddle/brpc/sum.brpc"),
-            "--json",
-            "--values",
-            "x0",
-        ])
-        .json();
-    let doubled: Vec<_> = (0..100).map(|i| f64::from(2 * i)).collect();
-    assert_eq!(sum["messages"][0]["variables"][0]["values"], json!(doubled));
-    server.send(&["--ask", "absent"]).fails("no such variable");
+        .send("")
+        .arg(vector_path("paddle/brpc/sum.brpc"))
+        .args(["--json", "--values", "x0"])
+        .run();
+    let doubled: Vec<_> = (0..100).map(|value| f64::from(2 * value)).collect();
+    assert_eq!(sum.variables()[0]["values"], json!(doubled));
+
+    server.send("--ask absent").run().fails("no such variable");
 
     for (path, meaning) in expected("paddle", "brpc/") {
-        let name = path.as_str();
-        let receivable =
-            ["bool", "i32", "i64", "f32", "f64"].map(|dtype| format!("dtype_{dtype}."));
-        let unfit = name.contains("dtype_") && !receivable.iter().any(|dtype| name.contains(dtype));
-        if unfit || name.ends_with("reply_error.brpc") || name.ends_with("sum.brpc") {
-            continue;
+        if can_be_echoed(&path) {
+            assert_echoed(&server, &path, &meaning["variables"]);
         }
-        let (file, variables) = (vector_path(&path), meaning["variables"].as_array().unwrap());
-        let asks = variables
-            .iter()
-            .flat_map(|variable| ["--ask", variable["name"].as_str().unwrap()]);
-        let reply = server
-            .send(
-                &[&*file, "--json"]
-                    .into_iter()
-                    .chain(asks)
-                    .collect::<Vec<_>>(),
-            )
-            .json();
-        assert_includes(
-            &reply["messages"][0]["variables"],
-            &meaning["variables"],
-            name,
-        );
     }
 }
 
 #[test]
 #[ignore = "needs real Paddle"]
 fn paddle_reads_a_dist_tensor_as_its_local_shard() {
-    let spread = sharding(&[2, 2], &[Placement::shard(1), Placement::Replicate]);
-    let sent = message(
-        "m",
-        [
-            ("w", shard(&ramp(&[2, 5]), &spread, 3).unwrap()),
-            ("after", ramp(&[2])),
-        ],
-    );
+    // The first axis of the mesh cuts the columns, so rank 3 holds the last two of five.
+    let by_columns = sharding(&[2, 2], &[Placement::shard(1), Placement::Replicate]);
+    let dist_tensor = shard(&ramp(&[2, 5]), &by_columns, 3).unwrap();
+    let sent = message("m", [("w", dist_tensor), ("after", ramp(&[2]))]);
     let folder = Folder::new();
-    let described =
-        run_oracle(&["describe", &folder.write("dist.brpc", &brpc_bytes(&sent))]).json();
-    let local = message(
-        "m",
-        [
-            (
-                "w",
-                Variable::dense(&[2, 2], vec![3f32, 4.0, 8.0, 9.0]).unwrap(),
-            ),
-            ("after", ramp(&[2])),
-        ],
-    );
-    assert_includes(
-        &describe(&local),
-        &described["messages"][0],
-        "Paddle's reading",
-    );
-    assert_eq!(
-        described["messages"][0]["variables"][0]["crc32"],
-        describe(&local)["variables"][0]["crc32"]
-    );
+    folder.write("dist.brpc", &brpc_bytes(&sent));
+
+    let mut oracle = under_paddle("oracle.py describe");
+    let as_paddle_reads_it = oracle.arg(folder.path("dist.brpc")).run().first_message();
+
+    let last_columns = Variable::dense(&[2, 2], vec![3f32, 4.0, 8.0, 9.0]).unwrap();
+    let local = describe(&message("m", [("w", last_columns), ("after", ramp(&[2]))]));
+    assert_includes(&local, &as_paddle_reads_it, "Paddle's reading");
+    // That would also hold if Paddle's reading left the values out.
+    let paddles_crc = &as_paddle_reads_it["variables"][0]["crc32"];
+    assert_eq!(*paddles_crc, local["variables"][0]["crc32"]);
+}
+
+/// An unmodified stage of a Paddle pipeline, which computes `y = 2 * x` for each microbatch.
+struct Pipeline {
+    stage: Server,
+    /// Our server, as the stage before. Results do not come in a reply, but later as a call to it.
+    previous: Server,
+    folder: Folder,
+}
+
+impl Pipeline {
+    fn start() -> Self {
+        let folder = Folder::new();
+        let previous = Server::start("");
+        let previous_port = previous.port();
+        let port = free_port();
+
+        let mut command = under_paddle(&format!(
+            "stock.py --port {port} --previous {previous_port}"
+        ));
+        // It writes its logs to its working folder.
+        command.current_dir(&folder);
+        command.stdout(Stdio::null()).stderr(Stdio::null());
+        let stage = Server::spawn_on(&mut command, port);
+        // It listens before it has registered its message, and nothing says when it has.
+        sleep(Duration::from_secs(5));
+
+        Self {
+            stage,
+            previous,
+            folder,
+        }
+    }
+
+    /// Sends the stage a batch whose tensor `x` holds `first_value` and -1.
+    fn send(&self, first_value: f32, flags: &str) -> Outcome {
+        let batch = message("", [("x", tensor_of(&[first_value, -1.0]))]);
+        self.folder.write("x.brpc", &brpc_bytes(&batch));
+        let mut send = self.stage.send(&format!("x.brpc {flags}"));
+        send.current_dir(&self.folder).run()
+    }
+
+    /// Waits until the stage has called back for this microbatch, and returns `y` and the id.
+    fn wait_for_result(&self, microbatch_id: u8) -> Value {
+        let line = "--ask y --ask microbatch_id --values y --values microbatch_id --json";
+        for _ in 0..300 {
+            sleep(Duration::from_millis(100));
+            let outcome = self.previous.send(line).run();
+            // Before the first result, there is nothing to ask for.
+            if !outcome.is_success() {
+                continue;
+            }
+            let variables = outcome.variables();
+            if variables[1]["values"] == json!([f32::from(microbatch_id)]) {
+                return variables;
+            }
+        }
+        panic!("the stage never called back");
+    }
 }
 
 #[test]
 #[ignore = "needs real Paddle"]
 fn a_stock_stage_runs_between_send_and_serve() {
-    let folder = Folder::new();
-    let previous = Server::start(&[]);
-    let port = free_port().to_string();
-    let mut command = under_paddle(
-        "stock.py",
-        &["--port", &port, "--previous", previous.port()],
-    );
-    // It writes its logs to its working folder.
-    command
-        .current_dir(folder.path(""))
-        .stdout(Stdio::null())
-        .stderr(Stdio::null());
-    let mut stage = Server::spawn_on(command, format!("127.0.0.1:{port}"));
-    // It listens before it has registered its message, and nothing says when it has.
-    sleep(Duration::from_secs(5));
+    let mut pipeline = Pipeline::start();
 
-    let send = |stage: &Server, x: f32, flags: &[&str]| {
-        let batch = message("", [("x", Variable::dense(&[2], vec![x, -1.0]).unwrap())]);
-        stage.send(&[&[&*folder.write("x.brpc", &brpc_bytes(&batch))], flags].concat())
-    };
     for id in [0u8, 1, 2, 3, 10] {
         let x = f32::from(id) + 0.25;
-        let flags = [
-            "--name",
-            "forward",
-            "--microbatch",
-            &id.to_string(),
-            "--ask",
-            "x",
-            "--json",
-        ];
-        assert_eq!(
-            send(&stage, x, &flags).json()["messages"][0]["variables"][0]["name"],
-            "x"
-        );
-        // The result comes later, as a call to the stage before.
+        let flags = format!("--name forward --microbatch {id} --ask x --json");
+        let reply = pipeline.send(x, &flags);
+        assert_eq!(reply.variables()[0]["name"], "x");
+
         let expected = json!([{"values": [2.0 * x, -2.0]}, {"values": [f32::from(id)]}]);
-        let ask = [
-            "--ask",
-            "y",
-            "--ask",
-            "microbatch_id",
-            "--values",
-            "y",
-            "--values",
-            "microbatch_id",
-            "--json",
-        ];
-        let result = (0..300).find_map(|_| {
-            sleep(Duration::from_millis(100));
-            let outcome = previous.send(&ask);
-            let found = (outcome.code == Some(0))
-                .then(|| outcome.json()["messages"][0]["variables"].clone());
-            found.filter(|found| found[1]["values"] == expected[1]["values"])
-        });
-        assert_includes(
-            &result.expect("the stage never called back"),
-            &expected,
-            "result",
-        );
+        assert_includes(&pipeline.wait_for_result(id), &expected, "result");
     }
 
-    assert_eq!(send(&stage, 0.0, &["--microbatch", "0"]).code, Some(2));
-    send(
-        &stage,
-        0.0,
-        &["--name", "forward", "--microbatch", "0", "--ask", "y"],
-    )
-    .fails("does not carry");
-    assert!(stage.is_running());
+    // With `--microbatch`, the tool refuses the calls that would kill the stage.
+    pipeline.send(0.0, "--microbatch 0").rejects_usage();
+    let asks_for_more = pipeline.send(0.0, "--name forward --microbatch 0 --ask y");
+    asks_for_more.fails("does not carry");
+    assert!(pipeline.stage.is_running());
+
     // The released defaults still kill it, and the error says why.
-    send(&stage, 0.0, &[]).fails("--microbatch");
+    pipeline.send(0.0, "").fails("--microbatch");
 }

@@ -1,4 +1,4 @@
-"""grpcio as the other side of `grpc_calls.rs`: `serve`, or a client's part and an address."""
+"""grpcio as the other side of `grpc_python.rs`: `serve`, or a client's part and an address."""
 
 import json
 import sys

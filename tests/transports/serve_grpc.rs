@@ -1,21 +1,26 @@
-//! Starts a gRPC server on loopback.
+//! Starts a gRPC server on loopback, and connects to one.
 
 use varwire_grpc::Server;
-use varwire_grpc::tonic::transport::{self, Channel, Endpoint, server::TcpIncoming};
+use varwire_grpc::tonic::transport::server::TcpIncoming;
+use varwire_grpc::tonic::transport::{self, Channel, Endpoint};
 
-/// A channel to `service`, and its address.
-pub async fn serve(service: Server) -> (Channel, String) {
-    let incoming = TcpIncoming::bind("127.0.0.1:0".parse().unwrap())
+/// Serves `service` until the test's runtime ends. Returns its address, as `HOST:PORT`.
+pub fn serve(service: Server) -> String {
+    let any_port = "127.0.0.1:0".parse().unwrap();
+    let incoming = TcpIncoming::bind(any_port)
         .unwrap()
         .with_nodelay(Some(true));
     let address = incoming.local_addr().unwrap().to_string();
     tokio::spawn(transport::Server::builder().serve_with_incoming(service, incoming));
-    (
-        Endpoint::new(format!("http://{address}"))
-            .unwrap()
-            .connect()
-            .await
-            .unwrap(),
-        address,
-    )
+    address
+}
+
+pub async fn connect(address: &str) -> Channel {
+    let endpoint = Endpoint::new(format!("http://{address}")).unwrap();
+    endpoint.connect().await.unwrap()
+}
+
+/// Serves `service`, and connects to it.
+pub async fn channel_to(service: Server) -> Channel {
+    connect(&serve(service)).await
 }

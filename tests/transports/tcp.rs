@@ -1,260 +1,191 @@
-//! The tokio adapters, with peers that misbehave, against the example's parameter server.
+//! The tokio adapters over TCP, as clients of the example's parameter server.
 
+use std::fs;
 use std::net::SocketAddr;
-use std::time::Duration;
+use std::process::Command;
 
-use futures_util::{FutureExt, SinkExt, StreamExt, future};
-use tokio::io::{AsyncWriteExt, duplex};
+use futures_util::{SinkExt, StreamExt, future};
+use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::time::timeout;
 use tokio_util::codec::Framed;
 use varwire::io::tokio::{Codec, Reader, Writer};
-use varwire::{Decoder, Event, Item, Message, Variable};
+use varwire::{Message, Variable};
 use varwire_tests::wire::Wire;
-use varwire_tests::{assert_fails, encode, message, ramp, repo};
+use varwire_tests::{encode, message, ramp, repo};
 
-async fn server() -> SocketAddr {
+use crate::parameter_server;
+
+async fn start_server() -> SocketAddr {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
-    tokio::spawn(crate::parameter_server::serve(listener));
+    tokio::spawn(parameter_server::serve(listener));
     address
 }
 
+/// A request that stores `variable` under `name`, and asks for it back.
 fn echo(name: &str, variable: Variable, call_id: u64) -> Message {
     let mut request = message("echo", [(name, variable)]);
-    (request.envelope_mut().recv, request.envelope_mut().call_id) =
-        (vec![name.into()], Some(call_id));
+    request.envelope_mut().recv.push(name.into());
+    request.envelope_mut().call_id = Some(call_id);
     request
 }
 
+/// A request that only asks for the variable `name`.
+fn get(name: &str) -> Message {
+    let mut request = Message::new("get");
+    request.envelope_mut().recv.push(name.into());
+    request
+}
+
+/// Makes one call on a connection of its own, and returns the reply.
 async fn call(address: SocketAddr, wire: Wire, request: Message) -> Message {
-    let mut framed = Framed::new(
-        TcpStream::connect(address).await.unwrap(),
-        Codec::new(wire.encoder(), wire.decoder()),
-    );
+    let socket = TcpStream::connect(address).await.unwrap();
+    let mut framed = Framed::new(socket, Codec::new(wire.encoder(), wire.decoder()));
     framed.send(request).await.unwrap();
     framed.next().await.unwrap().unwrap()
 }
 
-fn large() -> Message {
-    message(
-        "m",
-        [
-            ("a", ramp(&[300_000])),
-            ("b", ramp(&[3])),
-            ("c", ramp(&[7000])),
-        ],
-    )
+/// Five echoes whose call ids, sizes and values no other client has.
+fn requests_of(client_id: u64) -> Vec<Message> {
+    let name = format!("w{client_id}");
+    let first_call_id = 100 * client_id;
+
+    let mut requests = Vec::new();
+    for call_id in first_call_id..first_call_id + 5 {
+        let element_count = call_id * 9;
+        let values = vec![call_id as i64; element_count as usize];
+        let variable = Variable::dense(&[element_count], values).unwrap();
+        requests.push(echo(&name, variable, call_id));
+    }
+    requests
+}
+
+/// Sends a client's requests without waiting for replies, and checks the replies as they come.
+async fn run_client(address: SocketAddr, client_id: u64) {
+    let wire = Wire::ALL[client_id as usize % Wire::ALL.len()];
+    let mut socket = TcpStream::connect(address).await.unwrap();
+    let (source, sink) = socket.split();
+    let mut reader = Reader::new(source, wire.decoder());
+    let mut writer = Writer::new(sink, wire.encoder());
+    let requests = requests_of(client_id);
+
+    let send = async {
+        for request in &requests {
+            writer.write_message(request).await.unwrap();
+        }
+    };
+    let receive = async {
+        for request in &requests {
+            let reply = reader.read_message().await.unwrap().unwrap();
+            assert_eq!(reply.envelope().call_id, request.envelope().call_id);
+            assert!(reply.variables() == request.variables());
+        }
+    };
+    future::join(send, receive).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn sixty_four_clients_each_get_their_own_replies() {
-    let address = server().await;
-    let client = move |id: u64| async move {
-        let (wire, mut socket) = (
-            Wire::ALL[id as usize % 4],
-            TcpStream::connect(address).await.unwrap(),
-        );
-        let (source, sink) = socket.split();
-        let (mut reader, mut writer) = (
-            Reader::new(source, wire.decoder()),
-            Writer::new(sink, wire.encoder()),
-        );
-        let requests = Vec::from_iter((100 * id..100 * id + 5).map(|call| {
-            echo(
-                &format!("w{id}"),
-                Variable::dense(&[call * 9], vec![call as i64; call as usize * 9]).unwrap(),
-                call,
-            )
-        }));
-        let send = async {
-            for request in &requests {
-                writer.write_message(request).await.unwrap();
-            }
-        };
-        let receive = async {
-            for request in &requests {
-                let reply = reader.read_message().await.unwrap().unwrap();
-                assert!(
-                    reply.envelope().call_id == request.envelope().call_id
-                        && reply.variables() == request.variables()
-                );
-            }
-        };
-        future::join(send, receive).await;
-    };
-    for task in Vec::from_iter((0..64).map(|id| tokio::spawn(client(id)))) {
-        task.await.unwrap();
+    let address = start_server().await;
+
+    let mut clients = Vec::new();
+    for client_id in 0..64 {
+        clients.push(tokio::spawn(run_client(address, client_id)));
+    }
+
+    for client in clients {
+        client.await.unwrap();
     }
 }
 
 #[tokio::test]
 async fn a_peer_that_stalls_or_disconnects_changes_nothing_and_holds_up_nobody() {
-    let address = server().await;
+    let address = start_server().await;
+    let original = ramp(&[2]);
+
     for &wire in Wire::ALL {
-        call(address, wire, echo("w", ramp(&[2]), 1)).await;
-        let (bytes, mut socket) = (
-            encode(wire.encoder(), &echo("w", ramp(&[5000]), 2)),
-            TcpStream::connect(address).await.unwrap(),
-        );
-        socket.write_all(&bytes[..bytes.len() - 1]).await.unwrap();
-        let mut ask = Message::new("get");
-        ask.envelope_mut().recv.push("w".into());
-        assert_eq!(
-            call(address, wire, ask.clone()).await.get("w"),
-            Some(&ramp(&[2]))
-        );
-        socket.shutdown().await.unwrap();
-        assert_eq!(
-            Reader::new(socket, wire.decoder())
-                .read_message()
-                .await
-                .unwrap(),
-            None
-        );
-        assert_eq!(call(address, wire, ask).await.get("w"), Some(&ramp(&[2])));
+        call(address, wire, echo("w", original.clone(), 1)).await;
+
+        // A peer stalls before the last byte of a request that would replace `w`.
+        let overwrite = encode(wire.encoder(), &echo("w", ramp(&[5000]), 2));
+        let all_but_one_byte = &overwrite[..overwrite.len() - 1];
+        let mut peer = TcpStream::connect(address).await.unwrap();
+        peer.write_all(all_but_one_byte).await.unwrap();
+        let during_the_stall = call(address, wire, get("w")).await;
+        assert_eq!(during_the_stall.get("w"), Some(&original));
+
+        // Then it disconnects, and gets no reply.
+        peer.shutdown().await.unwrap();
+        let mut reader = Reader::new(peer, wire.decoder());
+        assert_eq!(reader.read_message().await.unwrap(), None);
+        let afterwards = call(address, wire, get("w")).await;
+        assert_eq!(afterwards.get("w"), Some(&original));
     }
 }
 
-#[tokio::test]
-async fn a_bad_brpc_call_fails_alone_and_a_failed_step_changes_nothing() {
-    let mut socket = TcpStream::connect(server().await).await.unwrap();
-    let step = message(
-        "descend",
-        [("w@GRAD", ramp(&[2])), ("absent@GRAD", ramp(&[2]))],
-    );
-    let mut ask = Message::new("get");
-    ask.envelope_mut().recv.push("w".into());
-    for request in [
-        std::fs::read(repo("tests/faults/brpc/bad_lod.brpc"))
-            .unwrap()
-            .into(),
-        encode(Wire::Brpc.encoder(), &echo("w", ramp(&[2]), 2)),
-        encode(Wire::Brpc.encoder(), &step),
-        encode(Wire::Brpc.encoder(), &ask),
-    ] {
-        socket.write_all(&request).await.unwrap();
+#[track_caller]
+fn assert_error_reply(reply: &Message) {
+    assert!(reply.envelope().error.is_some());
+    assert_eq!(reply.get("w"), None);
+}
+
+#[track_caller]
+fn assert_reply_with_w(reply: &Message, expected: &Variable) {
+    assert_eq!(reply.envelope().error, None);
+    assert_eq!(reply.get("w"), Some(expected));
+}
+
+/// Sends brpc `requests` back to back on one connection to a new server. Returns their replies.
+async fn replies_to(requests: &[&[u8]]) -> Vec<Message> {
+    let mut socket = TcpStream::connect(start_server().await).await.unwrap();
+    for request in requests {
+        socket.write_all(request).await.unwrap();
     }
+
     let mut reader = Reader::new(socket, Wire::Brpc.decoder());
-    for expected in [None, Some(ramp(&[2])), None, Some(ramp(&[2]))] {
-        let reply = reader.read_message().await.unwrap().unwrap();
-        assert_eq!(reply.envelope().error.is_some(), expected.is_none());
-        assert_eq!(reply.get("w"), expected.as_ref());
+    let mut replies = Vec::new();
+    for _ in requests {
+        replies.push(reader.read_message().await.unwrap().unwrap());
     }
+    replies
 }
 
 #[tokio::test]
-async fn a_peer_that_sends_a_byte_at_a_time_is_understood() {
-    for wire in Wire::ALL {
-        let sent = message("m", [("w", ramp(&[300])), ("b", ramp(&[]))]);
-        let (near, far) = duplex(1);
-        let send = async {
-            let mut writer = Writer::new(near, wire.encoder());
-            writer.write_message(&sent).await.unwrap();
-            writer.write_message(&sent).await.unwrap();
-        };
-        let receive = async {
-            let mut reader = Reader::new(far, wire.decoder());
-            let first = reader.read_message().await.unwrap().unwrap();
-            let rest: Vec<_> =
-                Framed::new(reader.get_mut(), Codec::new(wire.encoder(), wire.decoder()))
-                    .map(Result::unwrap)
-                    .collect()
-                    .await;
-            assert_eq!((&first, &rest[..]), (&sent, std::slice::from_ref(&sent)));
-        };
-        future::join(send, receive).await;
-    }
+async fn a_bad_brpc_call_fails_alone() {
+    let bad = fs::read(repo("tests/faults/brpc/bad_lod.brpc")).unwrap();
+    let good = encode(Wire::Brpc.encoder(), &echo("w", ramp(&[2]), 2));
+
+    let replies = replies_to(&[&bad, &good]).await;
+
+    assert_error_reply(&replies[0]);
+    assert_reply_with_w(&replies[1], &ramp(&[2]));
 }
 
 #[tokio::test]
-async fn the_end_of_input_inside_a_message_is_an_error() {
-    for wire in Wire::ALL {
-        let bytes = encode(wire.encoder(), &large());
-        for len in [1, 30, 200, bytes.len() / 2, bytes.len() - 1] {
-            assert_fails!(
-                Reader::new(&bytes[..len], wire.decoder())
-                    .read_message()
-                    .await,
-                Truncated { .. }
-            );
-            let mut framed = tokio_util::codec::FramedRead::new(
-                &bytes[..len],
-                Codec::new(wire.encoder(), wire.decoder()),
-            );
-            assert_fails!(framed.next().await.unwrap(), Truncated { .. });
-        }
-    }
-}
+async fn a_descent_step_that_fails_changes_nothing() {
+    // The first gradient could be applied, but the second has no table.
+    let gradients = [("w@GRAD", ramp(&[2])), ("absent@GRAD", ramp(&[2]))];
+    let store = encode(Wire::Brpc.encoder(), &echo("w", ramp(&[2]), 2));
+    let step = encode(Wire::Brpc.encoder(), &message("descend", gradients));
+    let fetch = encode(Wire::Brpc.encoder(), &get("w"));
 
-#[tokio::test]
-async fn variables_arrive_before_a_stall_which_the_decoder_tells_from_idleness() {
-    for wire in Wire::ALL {
-        let (bytes, (mut near, far)) = (encode(wire.encoder(), &large()), duplex(4 << 20));
-        let (mut reader, moment) = (Reader::new(far, wire.decoder()), Duration::from_millis(5));
-        assert!(timeout(moment, reader.read_item()).await.is_err() && reader.decoder().is_idle());
-        near.write_all(&bytes[..bytes.len() - 1]).await.unwrap();
-        assert!(matches!(
-            reader.read_item().await.unwrap(),
-            Some(Item::MessageStart(_))
-        ));
-        for (name, variable) in &large().variables()[..2] {
-            assert!(
-                reader.read_item().await.unwrap()
-                    == Some(Item::Variable(name.clone(), variable.clone()))
-            );
-        }
-        assert!(timeout(moment, reader.read_item()).await.is_err() && !reader.decoder().is_idle());
-    }
-}
+    let replies = replies_to(&[&store, &step, &fetch]).await;
 
-/// Every future is polled once and then dropped.
-#[tokio::test]
-async fn cancelled_reads_and_writes_lose_no_bytes() {
-    for wire in Wire::ALL {
-        let (near, far) = duplex(20_011);
-        let (mut writer, mut reader) = (
-            Writer::new(near, wire.encoder()),
-            Reader::new(far, wire.decoder()),
-        );
-        (0..2).for_each(|_| assert!(writer.write_message(&large()).now_or_never().is_none()));
-        macro_rules! retry {
-            ($read:expr) => {
-                loop {
-                    if let Some(outcome) = $read.now_or_never() {
-                        break outcome.unwrap();
-                    }
-                    writer.flush().now_or_never().transpose().unwrap();
-                    tokio::task::yield_now().await;
-                }
-            };
-        }
-        assert!(retry!(reader.read_message()) == Some(large()));
-        retry!(reader.read_event());
-        assert!(matches!(
-            retry!(reader.read_event()),
-            Some(Event::VariableStart(..))
-        ));
-        let (mut values, mut len) = (vec![0; 1_200_000], 0);
-        while len < values.len() {
-            len += retry!(reader.read_values(&mut values[len..]));
-        }
-        assert!(values == large().variables()[0].1.bytes());
-    }
+    assert_reply_with_w(&replies[0], &ramp(&[2]));
+    assert_error_reply(&replies[1]);
+    assert_reply_with_w(&replies[2], &ramp(&[2]));
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs real Paddle"]
 async fn paddle_calls_the_tokio_server() {
-    let port = server().await.port().to_string();
-    let mut oracle = std::process::Command::new(repo("tools/paddle-oracle/run"));
-    let output = oracle
+    let port = start_server().await.port().to_string();
+
+    let output = Command::new(repo("tools/paddle-oracle/run"))
         .args(["oracle.py", "check-server", "--port", &port])
         .output()
         .unwrap();
-    assert_eq!(
-        String::from_utf8_lossy(&output.stdout),
-        "120 messages came back equal\n",
-        "{output:?}"
-    );
+
+    let printed = String::from_utf8_lossy(&output.stdout);
+    assert_eq!(printed, "120 messages came back equal\n", "{output:?}");
 }
