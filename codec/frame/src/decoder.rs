@@ -1,46 +1,52 @@
-//! Reads frames.
+//! Reads a stream of frames.
 
 use bytes::Bytes;
+use varwire_core::format::Cursor;
 use varwire_core::memory::try_with_capacity;
 use varwire_core::throttle::Throttle;
-use varwire_core::{Description, Envelope, Error, Event, Message, Name, Result, Stored, Variable};
+use varwire_core::{Description, Error, Event, Message, Name, Result, Stored, Variable};
 
-use crate::DecodeOptions;
+use crate::contents::Contents;
 use crate::front::FrontReader;
-use crate::header::Contents;
 use crate::index::IndexReader;
-use crate::section::{SectionReader, Step, trailer_len};
+use crate::section::{Encoding, SectionReader, Step, trailer_len};
+use crate::{DecodeOptions, StoredChunk};
 
 /// Decodes a stream of frames. Raw values are slices of the input, so if that is aligned to 64, so
 /// are they.
 #[derive(Debug, Default)]
 pub struct Decoder {
     state: State,
+    /// The number of input bytes consumed.
     position: u64,
-    frame_start: u64,
-    call_id: Option<u64>,
     front: FrontReader,
     index: IndexReader,
     section: SectionReader,
-    /// Held until the index sections have completed the descriptions.
-    envelope: Envelope,
+    /// The current frame's header. Its envelope and variables move out at `MessageStart`.
     contents: Contents,
+    /// The variables that have not started yet.
     upcoming: std::vec::IntoIter<(Name, Description)>,
-    /// The variable whose values are being read.
-    name: Name,
+    /// The current variable and call, for errors.
+    variable_name: Name,
+    call_id: Option<u64>,
 }
 
+/// The stages of a frame, in the order in which they come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 enum State {
+    /// Reading the prefix and the header.
     #[default]
     Front,
-    /// The header is read, and the sections wait for their memory.
+    /// Waiting until a memory budget, if there is one, has room for the sections.
     Admission,
-    Indexes {
-        done: usize,
-    },
-    Between,
+    /// Reading LoD offsets and row ids. `MessageStart` waits for them, since they are a part of the
+    /// descriptions.
+    Indexes { done_count: usize },
+    /// The next event starts a variable or ends the message.
+    BetweenVariables,
+    /// Reading the values of a variable.
     Values,
+    /// An error has been reported, and every later call fails.
     Failed,
 }
 
@@ -53,133 +59,205 @@ impl Decoder {
 
     /// A decoder with these settings.
     pub fn with_options(options: DecodeOptions) -> Self {
-        let mut decoder = Self::default();
-        decoder.section.options = options;
-        decoder
+        Self {
+            section: SectionReader::new(options),
+            ..Self::default()
+        }
     }
 
-    /// `input_end` is the position of the end of `input`.
+    /// If the current variable is stored in chunks, the decoded size of each but the last. An
+    /// encoder needs the same [`chunk_len`](crate::EncodeOptions::chunk_len) to take them.
+    pub fn chunk_len(&self) -> Option<u32> {
+        if self.state != State::Values {
+            return None;
+        }
+        self.section.chunk_len()
+    }
+
+    /// The next chunk of the current variable, neither decompressed nor verified.
+    ///
+    /// It is `None` if more input is needed, and also if the variable is not
+    /// [in chunks](Self::chunk_len) or has no more of them. Go on with `next_event` then.
+    ///
+    /// **`VariableEnd` does not vouch for chunks that were taken this way.** Each carries its own
+    /// checksum: see [`StoredChunk`].
+    ///
+    /// # Errors
+    /// Fails if the chunk's header is invalid or names an unknown codec, or if `fill` has taken
+    /// only a part of the chunk before it.
+    pub fn next_stored(&mut self, input: &mut Bytes) -> Result<Option<StoredChunk>> {
+        self.consume(input, |decoder, input| match decoder.state {
+            State::Values => decoder.section.next_stored(input),
+            State::Failed => Err(Error::already_failed()),
+            _ => Ok(None),
+        })
+    }
+
+    /// Like [`accept_raw`](varwire_core::Decoder::accept_raw), for `len` bytes whose CRC-32 (as
+    /// zlib computes it) the caller has computed where they are, such as on a GPU.
+    ///
+    /// # Errors
+    /// Fails if `len` is more than [`raw_len`](varwire_core::Decoder::raw_len). A checksum that
+    /// does not match the frame's is reported later, in place of `VariableEnd`.
+    pub fn accept_raw_crc(&mut self, len: usize, crc: u32) -> Result<()> {
+        self.advance_raw(len)?;
+        self.section.accept_raw_crc(len, crc);
+        Ok(())
+    }
+
+    /// Runs `read` on the input, and keeps track of the position and of failure.
     #[inline(always)]
-    fn step(&mut self, input: &mut Bytes, input_end: u64) -> Result<Option<Event>> {
+    fn consume<T>(
+        &mut self,
+        input: &mut Bytes,
+        read: impl FnOnce(&mut Self, &mut Cursor) -> Result<T>,
+    ) -> Result<T> {
+        let mut input = Cursor::new(input, self.position);
+        let outcome = read(self, &mut input);
+        self.position = input.position();
+        outcome.map_err(|error| self.fail(error))
+    }
+
+    #[inline(always)]
+    fn read_event(&mut self, input: &mut Cursor) -> Result<Option<Event>> {
         match self.state {
             State::Front | State::Admission | State::Indexes { .. } => {
-                if !self.read_outline(input, input_end)? {
+                if !self.read_outline(input)? {
                     return Ok(None);
                 }
                 self.upcoming = std::mem::take(&mut self.contents.variables).into_iter();
-                self.state = State::Between;
-                Ok(Some(Event::MessageStart(std::mem::take(
-                    &mut self.envelope,
-                ))))
+                self.state = State::BetweenVariables;
+                let envelope = std::mem::take(&mut self.contents.envelope);
+                Ok(Some(Event::MessageStart(envelope)))
             }
-            State::Between => {
-                let (chunked, position) = (self.is_next_chunked(), input_end - input.len() as u64);
+            State::BetweenVariables => {
+                let started_count = self.contents.encodings.len() - self.upcoming.len();
                 let Some((name, description)) = self.upcoming.next() else {
-                    (self.state, self.frame_start, self.call_id) = (State::Front, position, None);
-                    if self.section.throttle.is_metering() {
-                        self.free_memory();
-                    }
+                    self.end_message();
                     return Ok(Some(Event::MessageEnd));
                 };
+                let encoding = self.contents.encodings[started_count];
                 self.section
-                    .begin(description.byte_len(), chunked, position);
-                (self.state, self.name) = (State::Values, name.clone());
+                    .begin(description.byte_len(), encoding, input.position());
+                self.variable_name = name.clone();
+                self.state = State::Values;
                 Ok(Some(Event::VariableStart(name, description)))
             }
-            State::Values => Ok(match self.section.next(input)? {
-                Step::Dry => None,
-                Step::Data(data) => Some(Event::Data(data)),
+            State::Values => match self.section.next(input)? {
+                Step::NeedsInput => Ok(None),
+                Step::Data(data) => Ok(Some(Event::Data(data))),
                 Step::End => {
-                    self.state = State::Between;
-                    Some(Event::VariableEnd)
+                    self.state = State::BetweenVariables;
+                    Ok(Some(Event::VariableEnd))
                 }
-            }),
+            },
             State::Failed => Err(Error::already_failed()),
         }
     }
 
-    /// Returns whether the front and the index sections have arrived.
+    /// Reads what comes before the first values, and returns whether that is complete.
     #[inline]
-    fn read_outline(&mut self, input: &mut Bytes, input_end: u64) -> Result<bool> {
+    fn read_outline(&mut self, input: &mut Cursor) -> Result<bool> {
+        let context = &mut self.section.context;
         if self.state == State::Front {
-            let limits = &self.section.options.limits;
-            let front = self.front.read(
-                input,
-                self.frame_start,
-                limits,
-                &mut self.section.throttle,
-                &mut self.envelope,
-                &mut self.contents,
-            );
-            self.call_id = self.envelope.call_id;
-            let Some(seeds) = front? else {
+            let limits = &context.options.limits;
+            let outcome = self
+                .front
+                .read(input, limits, &mut context.throttle, &mut self.contents);
+            // The call id is read first, so even an error in the header can name it.
+            self.call_id = self.contents.envelope.call_id;
+            let Some(seeds) = outcome? else {
                 return Ok(false);
             };
-            (self.section.seeds, self.section.chunk_len) = (seeds, self.contents.chunk_len);
+            context.seeds = seeds;
+            context.chunk_len = self.contents.chunk_len;
             self.state = State::Admission;
         }
+
         if self.state == State::Admission {
-            let throttle = &mut self.section.throttle;
-            if throttle.is_metering()
-                && !throttle.admits_rest(&self.contents.variables, self.contents.working_len())
-            {
-                return Ok(false);
+            if context.throttle.is_metering() {
+                let working_len = self.contents.working_len();
+                if !context
+                    .throttle
+                    .admits_rest(&self.contents.variables, working_len)
+                {
+                    return Ok(false);
+                }
             }
-            self.state = State::Indexes { done: 0 };
+            self.state = State::Indexes { done_count: 0 };
         }
-        while let State::Indexes { done } = self.state
-            && let Some(index) = self.contents.indexes.get(done)
+
+        while let State::Indexes { done_count } = &mut self.state
+            && let Some(index) = self.contents.indexes.get(*done_count)
         {
-            let description = &mut self.contents.variables[index.variable].1;
+            let (_, description) = &mut self.contents.variables[index.variable];
             if !self
                 .index
-                .read(index, description, &mut self.section, input, input_end)?
+                .read(index, description, &mut self.section, input)?
             {
                 return Ok(false);
             }
-            self.state = State::Indexes { done: done + 1 };
+            *done_count += 1;
         }
         Ok(true)
     }
 
+    /// Reads a whole message without events, if all of its values lie raw in `input`. For a small
+    /// message the events would be much of the work. If not, they go on from where this stopped.
     #[inline(always)]
-    fn read_whole(&mut self, input: &mut Bytes, input_end: u64) -> Result<Option<Message>> {
-        if !self.read_outline(input, input_end)? || self.contents.chunked.contains(&true) {
+    fn read_whole_message(&mut self, input: &mut Cursor) -> Result<Option<Message>> {
+        if !self.read_outline(input)? || !self.are_values_raw_in(input) {
             return Ok(None);
         }
-        let padded_len =
-            |(_, found): &(_, Description)| found.byte_len() + trailer_len(found.byte_len()) as u64;
-        if self
-            .contents
-            .variables
-            .iter()
-            .map(padded_len)
-            .fold(0, u64::saturating_add)
-            > input.len() as u64
-        {
-            return Ok(None);
-        }
-        self.state = State::Between;
+        self.state = State::BetweenVariables;
         let mut variables = try_with_capacity(self.contents.variables.len())?;
         for (name, description) in self.contents.variables.drain(..) {
             let len = description.byte_len();
             self.section
-                .check_whole(input, len, input_end - input.len() as u64)
+                .check_whole(input, len)
                 .map_err(|error| error.in_variable(&name))?;
-            variables.push((
-                name,
-                Variable::split_from(description, input, trailer_len(len)),
-            ));
+            let variable = Variable::split_from(description, input, trailer_len(len));
+            variables.push((name, variable));
         }
-        (self.state, self.frame_start, self.call_id) =
-            (State::Front, input_end - input.len() as u64, None);
-        Ok(Some(Message::from_distinct(
-            std::mem::take(&mut self.envelope),
-            variables,
-        )))
+        let envelope = std::mem::take(&mut self.contents.envelope);
+        self.end_message();
+        Ok(Some(Message::from_distinct(envelope, variables)))
     }
 
-    /// Frees what is otherwise kept for the next frame, since no budget counts it any longer.
+    /// Whether every value section is raw, and `input` holds them all.
+    #[inline(always)]
+    fn are_values_raw_in(&self, input: &[u8]) -> bool {
+        let mut sections_len = 0u64;
+        for (_, description) in &self.contents.variables {
+            let len = description.byte_len();
+            sections_len = sections_len.saturating_add(len + trailer_len(len) as u64);
+        }
+        sections_len <= input.len() as u64 && !self.contents.encodings.contains(&Encoding::Chunks)
+    }
+
+    #[inline]
+    fn end_message(&mut self) {
+        self.state = State::Front;
+        self.call_id = None;
+        // A budget stops counting a message's memory when it ends, so none may be kept.
+        if self.section.context.throttle.is_metering() {
+            self.free_memory();
+        }
+    }
+
+    /// Moves past `len` bytes of raw values that the caller has taken from the input itself.
+    fn advance_raw(&mut self, len: usize) -> Result<()> {
+        if self.state == State::Failed {
+            return Err(Error::already_failed());
+        }
+        if len as u64 > varwire_core::Decoder::raw_len(self) {
+            return Err(self.fail(Error::beyond_raw()));
+        }
+        self.position += len as u64;
+        Ok(())
+    }
+
+    /// Frees what is otherwise kept for the next frame.
     #[cold]
     fn free_memory(&mut self) {
         if self.contents.chunk_len > 0 {
@@ -188,24 +266,28 @@ impl Decoder {
         self.front = FrontReader::default();
         self.contents = Contents::default();
         self.upcoming = Vec::new().into_iter();
-        self.section.close();
+        self.section.free_memory();
     }
 
-    #[inline]
-    fn is_next_chunked(&self) -> bool {
-        let chunked = &self.contents.chunked;
-        chunked.get(chunked.len() - self.upcoming.len()) == Some(&true)
-    }
-
-    #[cold]
-    fn fail(&mut self, error: Error) -> Error {
-        let error = match self.state {
-            State::Indexes { done } => {
-                error.in_variable(&self.contents.variables[self.contents.indexes[done].variable].0)
+    /// The variable whose index or values are being read.
+    fn current_variable(&self) -> Option<&Name> {
+        match self.state {
+            State::Indexes { done_count } => {
+                let index = self.contents.indexes.get(done_count)?;
+                let (name, _) = &self.contents.variables[index.variable];
+                Some(name)
             }
-            State::Values => error.in_variable(&self.name),
-            _ => error,
-        };
+            State::Values => Some(&self.variable_name),
+            _ => None,
+        }
+    }
+
+    /// Stops the decoder for good, and adds to `error` where that happened.
+    #[cold]
+    fn fail(&mut self, mut error: Error) -> Error {
+        if let Some(name) = self.current_variable() {
+            error = error.in_variable(name);
+        }
         self.state = State::Failed;
         self.free_memory();
         error.at(self.position).in_call(self.call_id)
@@ -215,38 +297,30 @@ impl Decoder {
 impl varwire_core::Decoder for Decoder {
     #[inline(always)]
     fn next_event(&mut self, input: &mut Bytes) -> Result<Option<Event>> {
-        let input_end = self.position + input.len() as u64;
-        let event = self.step(input, input_end);
-        self.position = input_end - input.len() as u64;
-        event.map_err(|error| self.fail(error))
+        self.consume(input, Self::read_event)
     }
 
     #[inline]
     fn fill(&mut self, input: &mut Bytes, window: &mut [u8]) -> Result<usize> {
-        let input_end = self.position + input.len() as u64;
-        let filled = match self.state {
-            State::Values => self.section.fill(input, window),
+        self.consume(input, |decoder, input| match decoder.state {
+            State::Values => decoder.section.fill(input, window),
             State::Failed => Err(Error::already_failed()),
             _ => Ok(0),
-        };
-        self.position = input_end - input.len() as u64;
-        filled.map_err(|error| self.fail(error))
+        })
     }
 
     #[inline(always)]
     fn take_message(&mut self, input: &mut Bytes) -> Result<Option<Message>> {
-        if self.state != State::Front || self.section.throttle.is_metering() {
+        // Slices would keep all of the input alive, which a budget has not counted.
+        if self.state != State::Front || self.section.context.throttle.is_metering() {
             return Ok(None);
         }
-        let input_end = self.position + input.len() as u64;
-        let message = self.read_whole(input, input_end);
-        self.position = input_end - input.len() as u64;
-        message.map_err(|error| self.fail(error))
+        self.consume(input, Self::read_whole_message)
     }
 
     #[inline]
     fn throttle(&mut self) -> Option<&mut Throttle> {
-        Some(&mut self.section.throttle)
+        Some(&mut self.section.context.throttle)
     }
 
     fn refuse(&mut self, error: Error) -> Error {
@@ -261,43 +335,38 @@ impl varwire_core::Decoder for Decoder {
 
     #[inline]
     fn missing_len(&self) -> u64 {
-        if self.state == State::Values {
-            self.section.missing_len()
-        } else {
-            0
+        match self.state {
+            State::Values => self.section.missing_len(),
+            _ => 0,
         }
     }
 
     #[inline]
     fn raw_len(&self) -> u64 {
-        if self.state == State::Values {
-            self.section.raw_len()
-        } else {
-            0
+        match self.state {
+            State::Values => self.section.raw_len(),
+            _ => 0,
         }
     }
 
     fn accept_raw(&mut self, values: &[u8]) -> Result<()> {
-        if self.state == State::Failed {
-            return Err(Error::already_failed());
-        }
-        if values.len() as u64 > self.raw_len() {
-            return Err(self.fail(Error::beyond_raw()));
-        }
+        self.advance_raw(values.len())?;
         self.section.accept_raw(values);
-        self.position += values.len() as u64;
         Ok(())
     }
 
     fn finish(&mut self) -> Result<Option<Event>> {
-        let error = match self.state {
-            State::Front if self.front.is_idle() => return Ok(None),
-            State::Front => self.front.truncated(),
-            State::Failed => Error::already_failed(),
-            _ => self
-                .section
-                .truncated()
-                .unwrap_or_else(Error::finished_early),
+        if self.is_idle() {
+            return Ok(None);
+        }
+        let error = if self.state == State::Failed {
+            Error::already_failed()
+        } else if self.state == State::Front {
+            self.front.truncated()
+        } else if self.current_variable().is_some() {
+            self.section.truncated()
+        } else {
+            Error::finished_early()
         };
         Err(self.fail(error))
     }

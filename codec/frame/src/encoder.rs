@@ -1,22 +1,27 @@
 //! Writes frames.
 
+use varwire_compress::Compression;
 use varwire_core::format::{Delivery, Schedule, check_indexed_outline};
-use varwire_core::memory::{ITEM_LEN, check_headroom, try_reserve, try_with_capacity};
-use varwire_core::{Buffer, DType, Description, ErrorKind, Message, Outline, Pieces, Result};
+use varwire_core::{Buffer, DType, ErrorKind, Message, Outline, Pieces, Result};
 
-use crate::flat::Builder;
-use crate::section::{SectionWriter, is_chunked, trailer_len};
-use crate::{ALIGNMENT, Compression, EncodeOptions, chunk, front, header};
+use crate::chunk::is_valid_chunk_len;
+use crate::front::FrontWriter;
+use crate::header::HeaderWriter;
+use crate::padding::ALIGNMENT;
+use crate::section::{Encoding, SectionWriter, trailer_len};
+use crate::{EncodeOptions, StoredChunk, index};
 
 /// Encodes messages as frames. Equal messages and options give equal bytes.
 ///
-/// Keep one for many messages: it compresses into memory that it takes back once the pieces of
-/// earlier messages have been dropped.
+/// Keep one for many messages: it builds each header in the same memory, and compresses into memory
+/// that it takes back once the pieces of earlier messages have been dropped.
 #[derive(Debug)]
 pub struct Encoder {
-    header: Builder,
-    last_prefix: front::LastPrefix,
+    options: EncodeOptions,
+    header: HeaderWriter,
+    front: FrontWriter,
     section: SectionWriter,
+    /// The variables of a message whose values come in several calls.
     schedule: Schedule<DType>,
 }
 
@@ -29,109 +34,149 @@ impl Encoder {
 
     /// An encoder that uses these codecs.
     pub fn with_compression(compression: Compression) -> Self {
-        Self::with_options(EncodeOptions {
-            compression,
-            ..EncodeOptions::default()
-        })
+        Self::with_options(EncodeOptions::default().with_compression(compression))
     }
 
     /// An encoder with these settings.
     #[inline]
     pub fn with_options(options: EncodeOptions) -> Self {
         Self {
-            header: Builder::default(),
-            last_prefix: Default::default(),
-            section: SectionWriter::new(options),
+            options,
+            header: HeaderWriter::default(),
+            front: FrontWriter::default(),
+            section: SectionWriter::new(&options),
             schedule: Schedule::default(),
         }
     }
 
-    /// Writes everything before the first variable's values.
+    /// The decoded size that a chunk must have for [`write_stored`](Self::write_stored) to take it.
+    ///
+    /// It is `None` if no chunk can come next: when no values are due, when those written so far
+    /// end within a chunk, or when the current variable is stored raw, as a short one always is.
+    pub fn due_chunk_len(&self) -> Option<usize> {
+        self.section.due_chunk_len()
+    }
+
+    /// Like [`write`](varwire_core::Encoder::write), for values that are compressed already. The
+    /// payload is neither read nor copied, unless it is short.
+    ///
+    /// # Errors
+    /// Fails unless the chunk has the [due length](Self::due_chunk_len). The encoder is then as it
+    /// was, so the chunk can be decoded and its values written.
+    pub fn write_stored(&mut self, chunk: &StoredChunk, out: &mut Pieces) -> Result<()> {
+        if self.due_chunk_len() != Some(chunk.decoded_len()) {
+            return Err(ErrorKind::Misuse("a stored chunk must have the due_chunk_len").into());
+        }
+        self.take_values(chunk.decoded_len(), out, |section, out| {
+            section.write_stored(chunk, out)
+        })
+    }
+
+    /// Like [`write`](varwire_core::Encoder::write), for values whose CRC-32 (as zlib computes it)
+    /// is known. If they are stored raw, they need not be read. The checksum is not tested, so a
+    /// wrong one gives a frame that readers refuse.
+    ///
+    /// # Errors
+    /// As `write`.
+    pub fn write_with_crc(&mut self, values: &Buffer, crc: u32, out: &mut Pieces) -> Result<()> {
+        self.take_values(values.len(), out, |section, out| {
+            section.write_with_crc(values, crc, out)
+        })
+    }
+
+    /// Writes everything that comes before the first variable's values.
     #[inline]
-    fn write_front(
+    fn write_outline(
         &mut self,
         outline: Outline<'_>,
         delivery: Delivery,
         out: &mut Pieces,
     ) -> Result<()> {
-        let options = &self.section.options;
-        if !chunk::is_valid_len(options.chunk_len) {
-            return Err(
-                ErrorKind::Misuse("chunk_len must be a multiple of 64 from 64 to 4 MiB").into(),
-            );
+        if !is_valid_chunk_len(self.options.chunk_len) {
+            let reason = "chunk_len must be a multiple of 64 from 64 to 4 MiB";
+            return Err(ErrorKind::Misuse(reason).into());
         }
-        let has_index = check_indexed_outline(outline, &options.limits)?;
-        let copied_len = |(_, found): (_, &Description)| {
-            Pieces::merged_len(found.byte_len()) + trailer_len(found.byte_len()) as u64
-        };
-        let copied_len = outline.variables().map(copied_len).sum();
-        header::write(&mut self.header, outline, options)?;
-        let mut indexes = Vec::new();
-        if has_index {
-            outline
-                .variables()
-                .try_for_each(|(_, found)| list_index(found, options, &mut indexes))?;
+        let has_indexes = check_indexed_outline(outline, &self.options.limits)?;
+        let header = self.header.write(outline, &self.options)?;
+        let mut index_sections = Vec::new();
+        if has_indexes {
+            for (_, description) in outline.variables() {
+                index::list_sections(description, &self.options, &mut index_sections)?;
+            }
         }
-        let mut front_len = self.header.bytes().len() as u64;
-        for (section, _) in &indexes {
-            front_len += Pieces::merged_len(section.len() as u64) + ALIGNMENT as u64;
+
+        // Short sections are copied into `out`. There must be room for them before the first byte.
+        let mut copied_front_len = header.len() as u64;
+        for section in &index_sections {
+            copied_front_len += Pieces::merged_len(section.bytes.len() as u64) + ALIGNMENT as u64;
         }
-        Pieces::check_headroom(front_len + delivery.copied_now(copied_len))?;
-        self.section.seeds =
-            front::write(self.header.bytes(), copied_len, &mut self.last_prefix, out);
-        for (section, chunked) in indexes {
-            self.section
-                .begin(section.len() as u64, DType::I64, chunked);
-            self.section.write(&section, out)?;
+        let mut copied_values_len = 0;
+        for (_, description) in outline.variables() {
+            let len = description.byte_len();
+            copied_values_len += Pieces::merged_len(len) + trailer_len(len) as u64;
+        }
+        Pieces::check_headroom(copied_front_len + delivery.copied_now(copied_values_len))?;
+
+        self.section.seeds = self.front.write(header, copied_values_len, out);
+        for section in index_sections {
+            let len = section.bytes.len() as u64;
+            self.section.begin(len, DType::I64, section.encoding);
+            self.section.write(&section.bytes, out)?;
         }
         Ok(())
     }
 
-    #[inline]
-    fn begin_values(section: &mut SectionWriter, len: u64, dtype: DType) {
-        section.begin(len, dtype, is_chunked(len, &section.options));
+    /// Accounts for `len` bytes of the current variable's values, which `write` appends.
+    fn take_values(
+        &mut self,
+        len: usize,
+        out: &mut Pieces,
+        write: impl FnOnce(&mut SectionWriter, &mut Pieces) -> Result<()>,
+    ) -> Result<()> {
+        self.schedule.take(len)?;
+        self.all_or_nothing(out, |encoder, out| write(&mut encoder.section, out))?;
+        self.begin_due_variable();
+        Ok(())
     }
 
-    fn open_sections(&mut self) {
+    /// If the current variable is complete, moves on to the next one that has values.
+    fn begin_due_variable(&mut self) {
         while let Some((len, &dtype)) = self.schedule.open_next() {
-            Self::begin_values(&mut self.section, len, dtype);
+            self.begin_values(len, dtype);
         }
     }
 
-    /// Compression can run out of memory halfway, and a call that fails must append nothing.
+    #[inline]
+    fn begin_values(&mut self, len: u64, dtype: DType) {
+        let encoding = Encoding::choose(len, &self.options);
+        self.section.begin(len, dtype, encoding);
+    }
+
+    /// Runs `work`. If that fails, nothing is appended to `out` and the message is abandoned.
     #[inline]
     fn all_or_nothing(
         &mut self,
         out: &mut Pieces,
         work: impl FnOnce(&mut Self, &mut Pieces) -> Result<()>,
     ) -> Result<()> {
-        let mut staged = (self.section.options.compression != Compression::None).then(Pieces::new);
-        work(self, staged.as_mut().unwrap_or(out)).inspect_err(|_| self.schedule.reset())?;
-        staged.into_iter().for_each(|staged| out.extend(staged));
+        // Compression can run out of memory halfway, so its output is held back. Without it,
+        // whatever can fail comes before the first byte.
+        let mut held_back = None;
+        let target = if self.options.compression == Compression::None {
+            &mut *out
+        } else {
+            held_back.insert(Pieces::new())
+        };
+        if let Err(error) = work(self, target) {
+            self.schedule.reset();
+            self.section.abandon();
+            return Err(error);
+        }
+        if let Some(pieces) = held_back {
+            out.extend(pieces);
+        }
         Ok(())
     }
-}
-
-/// Appends a variable's index sections, each with whether it goes in chunks.
-fn list_index(
-    description: &Description,
-    options: &EncodeOptions,
-    out: &mut Vec<(Buffer, bool)>,
-) -> Result<()> {
-    let chunked = is_chunked(description.index_len(), options);
-    try_reserve(out, description.lod().levels().len() + 1)?;
-    for level in description.lod().levels() {
-        check_headroom(ITEM_LEN + 8 * level.len().min(512) as u64)?;
-        let mut offsets = try_with_capacity(level.len())?;
-        offsets.extend_from_slice(level);
-        out.push((offsets.into(), chunked));
-    }
-    out.extend(
-        description
-            .rows()
-            .map(|rows| (rows.id_bytes().clone(), chunked)),
-    );
-    Ok(())
 }
 
 impl Default for Encoder {
@@ -142,25 +187,23 @@ impl Default for Encoder {
 
 impl varwire_core::Encoder for Encoder {
     fn start(&mut self, outline: Outline<'_>, out: &mut Pieces) -> Result<()> {
+        self.section.abandon();
         self.all_or_nothing(out, |encoder, out| {
-            encoder.write_front(outline, Delivery::Later, out)
+            encoder.write_outline(outline, Delivery::Later, out)
         })?;
-        let entries = outline
+        let variables = outline
             .variables()
-            .map(|(name, found)| (name.clone(), found.byte_len(), found.dtype()));
-        self.schedule.start(entries);
-        self.open_sections();
+            .map(|(name, description)| (name.clone(), description.byte_len(), description.dtype()));
+        self.schedule.start(variables);
+        self.begin_due_variable();
         Ok(())
     }
 
     fn write(&mut self, values: &Buffer, out: &mut Pieces) -> Result<()> {
-        self.schedule.take(values.len())?;
-        self.all_or_nothing(out, |encoder, out| encoder.section.write(values, out))?;
-        self.open_sections();
-        Ok(())
+        self.take_values(values.len(), out, |section, out| section.write(values, out))
     }
 
-    fn finish(&mut self, _: &mut Pieces) -> Result<()> {
+    fn finish(&mut self, _out: &mut Pieces) -> Result<()> {
         self.schedule.finish()
     }
 
@@ -168,15 +211,18 @@ impl varwire_core::Encoder for Encoder {
         self.section.step_len()
     }
 
+    /// With all values at hand there is no need for a schedule, which would copy every name.
     #[inline]
     fn encode_into(&mut self, message: &Message, out: &mut Pieces) -> Result<()> {
         self.schedule.reset();
+        self.section.abandon();
         self.all_or_nothing(out, |encoder, out| {
-            encoder.write_front(message.outline(), Delivery::AtOnce, out)?;
-            message.variables().iter().try_for_each(|(_, variable)| {
-                Self::begin_values(&mut encoder.section, variable.byte_len(), variable.dtype());
-                encoder.section.write(variable.storage(), out)
-            })
+            encoder.write_outline(message.outline(), Delivery::AtOnce, out)?;
+            for (_, variable) in message.variables() {
+                encoder.begin_values(variable.byte_len(), variable.dtype());
+                encoder.section.write(variable.storage(), out)?;
+            }
+            Ok(())
         })
     }
 }

@@ -1,60 +1,118 @@
-//! The index sections of a variable: its LoD levels or its row ids.
+//! The index of a variable: its LoD offsets or its row ids.
+//!
+//! An index can be large, so it lies in sections of its own and not in the header. A LoD tensor has
+//! one section for each level, and selected rows have a single one.
 
-use bytes::Bytes;
-use varwire_core::memory::{ITEM_LEN, check_headroom};
+use varwire_core::format::Cursor;
+use varwire_core::memory::{ITEM_LEN, check_headroom, try_reserve, try_with_capacity};
 use varwire_core::{Buffer, Description, Lod, Result};
 
-use crate::section::SectionReader;
+use crate::EncodeOptions;
+use crate::section::{Encoding, SectionReader};
 
-/// What a header says of one variable's index sections.
+/// `try_with_capacity` takes up to this much without trying, and relies on the headroom for it.
+const UNTRIED_LEN: u64 = 4096;
+
+/// What a header says about one variable's index.
 #[derive(Clone, Debug)]
 pub(crate) struct Index {
-    /// The variable's position.
+    /// The position of the variable in its message.
     pub(crate) variable: usize,
-    pub(crate) chunked: bool,
-    /// The decoded length of each section.
-    pub(crate) lens: Vec<u64>,
-    /// Only selected rows have one.
-    pub(crate) height: Option<u64>,
+    pub(crate) kind: IndexKind,
+    pub(crate) encoding: Encoding,
+    /// The decoded size of each section.
+    pub(crate) section_lens: Vec<u64>,
 }
 
-/// Reads the sections of one [`Index`] after another.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum IndexKind {
+    Lod,
+    RowIds { height: u64 },
+}
+
+/// An index section that is ready to be written.
+pub(crate) struct IndexSection {
+    pub(crate) bytes: Buffer,
+    pub(crate) encoding: Encoding,
+}
+
+/// Appends the index sections of a variable, if it has any, to `sections`.
+pub(crate) fn list_sections(
+    description: &Description,
+    options: &EncodeOptions,
+    sections: &mut Vec<IndexSection>,
+) -> Result<()> {
+    let encoding = Encoding::choose(description.index_len(), options);
+    let levels = description.lod().levels();
+    try_reserve(sections, levels.len() + 1)?;
+    for level in levels {
+        check_room_for_level(size_of_val(&level[..]) as u64)?;
+        let mut offsets = try_with_capacity(level.len())?;
+        offsets.extend_from_slice(level);
+        let bytes = offsets.into();
+        sections.push(IndexSection { bytes, encoding });
+    }
+    if let Some(rows) = description.rows() {
+        let bytes = rows.id_bytes().clone();
+        sections.push(IndexSection { bytes, encoding });
+    }
+    Ok(())
+}
+
+/// Reads one [`Index`] after another, from input that may be cut anywhere.
 #[derive(Debug, Default)]
 pub(crate) struct IndexReader {
+    /// The complete sections of the current index.
     sections: Vec<Buffer>,
+    /// Whether the section after those has begun.
+    is_in_section: bool,
 }
 
 impl IndexReader {
-    /// Once all of its sections have arrived, completes a plain description with them.
-    /// `input_end` is the position of the end of `input`.
+    /// Consumes what `input` has of `index`, and returns whether that was the last of it. If so,
+    /// the plain `description` now has its LoD or row ids.
     pub(crate) fn read(
         &mut self,
         index: &Index,
         description: &mut Description,
         reader: &mut SectionReader,
-        input: &mut Bytes,
-        input_end: u64,
+        input: &mut Cursor,
     ) -> Result<bool> {
-        while let Some(&len) = index.lens.get(self.sections.len()) {
-            if !reader.is_open() {
-                reader.begin(len, index.chunked, input_end - input.len() as u64);
+        while let Some(&len) = index.section_lens.get(self.sections.len()) {
+            if !self.is_in_section {
+                reader.begin(len, index.encoding, input.position());
+                self.is_in_section = true;
             }
             let Some(section) = reader.collect(input)? else {
                 return Ok(false);
             };
-            // A short LoD level is copied without being tried.
-            check_headroom(ITEM_LEN + len.min(4096))?;
+            self.is_in_section = false;
+            check_room_for_level(len)?;
             self.sections.push(section);
         }
-        let (plain, mut sections) = (description.clone(), self.sections.drain(..));
-        *description = match index.height {
-            Some(height) => plain.with_rows(height, sections.next().unwrap_or_default())?,
-            None => plain.with_lod(Lod::new(
-                sections
-                    .map(|level| Lod::offsets_from_le_bytes(&level))
-                    .collect::<Result<_>>()?,
-            )?)?,
+
+        let plain = description.clone();
+        *description = match index.kind {
+            IndexKind::Lod => plain.with_lod(self.take_lod()?)?,
+            IndexKind::RowIds { height } => {
+                // Selected rows that lack a first dim have no section. `with_rows` refuses them.
+                let ids = self.sections.pop().unwrap_or_default();
+                plain.with_rows(height, ids)?
+            }
         };
         Ok(true)
     }
+
+    fn take_lod(&mut self) -> Result<Lod> {
+        let mut levels = Vec::with_capacity(self.sections.len());
+        for section in self.sections.drain(..) {
+            levels.push(Lod::offsets_from_le_bytes(&section)?);
+        }
+        Lod::new(levels)
+    }
+}
+
+/// Fails unless there is room for the small allocations of copying a level of `len` bytes.
+fn check_room_for_level(len: u64) -> Result<()> {
+    check_headroom(ITEM_LEN + len.min(UNTRIED_LEN))
 }

@@ -1,10 +1,18 @@
 //! Settings of the encoder and the decoder.
 
+use varwire_compress::Compression;
 use varwire_core::Limits;
 
-use crate::Compression;
-
 /// Settings for writing frames.
+///
+/// ```
+/// use varwire_frame::{Compression, EncodeOptions, Encoder};
+///
+/// let options = EncodeOptions::default()
+///     .with_compression(Compression::Auto)
+///     .with_chunk_len(1 << 20);
+/// let encoder = Encoder::with_options(options);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct EncodeOptions {
@@ -12,12 +20,38 @@ pub struct EncodeOptions {
     pub limits: Limits,
     /// Which codecs to use. By default none, so that a reader can use values where they lie.
     pub compression: Compression,
-    /// The decoded size of a compressed chunk: a multiple of 64, up to 4 MiB. The default of 256 KiB
-    /// stays in the second-level cache between its codec and its checksum.
+    /// The decoded size of a compressed chunk: a multiple of 64, up to 4 MiB. The default of
+    /// 256 KiB stays in the second-level cache between its codec and its checksum.
     pub chunk_len: u32,
-    /// Spreads compression and checksums over the current rayon pool. It needs the `rayon` feature,
-    /// and never changes the bytes.
+    /// Spreads compression and checksums over the current rayon pool. It needs the `rayon`
+    /// feature, and never changes the bytes.
     pub parallel: bool,
+}
+
+impl EncodeOptions {
+    /// These settings with another [`limits`](Self::limits).
+    pub fn with_limits(mut self, limits: Limits) -> Self {
+        self.limits = limits;
+        self
+    }
+
+    /// These settings with another [`compression`](Self::compression).
+    pub fn with_compression(mut self, compression: Compression) -> Self {
+        self.compression = compression;
+        self
+    }
+
+    /// These settings with another [`chunk_len`](Self::chunk_len).
+    pub fn with_chunk_len(mut self, chunk_len: u32) -> Self {
+        self.chunk_len = chunk_len;
+        self
+    }
+
+    /// These settings with another [`parallel`](Self::parallel).
+    pub fn with_parallel(mut self, parallel: bool) -> Self {
+        self.parallel = parallel;
+        self
+    }
 }
 
 impl Default for EncodeOptions {
@@ -44,4 +78,24 @@ pub struct DecodeOptions {
     /// Spreads decompression and checksums over the current rayon pool, where one piece of input
     /// holds enough work. It needs the `rayon` feature.
     pub parallel: bool,
+}
+
+impl DecodeOptions {
+    /// These settings with another [`limits`](Self::limits).
+    pub fn with_limits(mut self, limits: Limits) -> Self {
+        self.limits = limits;
+        self
+    }
+
+    /// These settings with another [`skip_checksums`](Self::skip_checksums).
+    pub fn with_skip_checksums(mut self, skip_checksums: bool) -> Self {
+        self.skip_checksums = skip_checksums;
+        self
+    }
+
+    /// These settings with another [`parallel`](Self::parallel).
+    pub fn with_parallel(mut self, parallel: bool) -> Self {
+        self.parallel = parallel;
+        self
+    }
 }

@@ -1,27 +1,30 @@
 //! Work that may be spread over threads. Without the `rayon` feature it never is.
 
-/// How many threads can share work.
+#[cfg(feature = "rayon")]
+use rayon::prelude::*;
+
+/// How many threads share the work, given the `parallel` option.
 #[inline]
+#[cfg_attr(not(feature = "rayon"), expect(unused_variables))]
 pub(crate) fn count(parallel: bool) -> usize {
     #[cfg(feature = "rayon")]
     if parallel {
         return rayon::current_num_threads();
     }
-    let _ = parallel;
     1
 }
 
-/// What `work` gives for each job, in order.
-pub(crate) fn map<J: Send, T: Send>(
+/// Runs `work` on each job, on several threads if `parallel`. The results are in the jobs' order.
+#[cfg_attr(not(feature = "rayon"), expect(unused_variables))]
+pub(crate) fn map<Job: Send, Output: Send>(
     parallel: bool,
-    jobs: Vec<J>,
-    work: impl Fn(J) -> T + Send + Sync,
-) -> Vec<T> {
+    jobs: Vec<Job>,
+    work: impl Fn(Job) -> Output + Send + Sync,
+) -> Vec<Output> {
     #[cfg(feature = "rayon")]
     if parallel && jobs.len() > 1 {
-        use rayon::prelude::*;
+        // Each job is large, so an idle thread may take any single one.
         return jobs.into_par_iter().with_max_len(1).map(work).collect();
     }
-    let _ = parallel;
     jobs.into_iter().map(work).collect()
 }

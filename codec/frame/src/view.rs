@@ -3,16 +3,17 @@
 use std::collections::HashMap;
 
 use bytes::Bytes;
+use varwire_core::format::Cursor;
 use varwire_core::memory::{ITEM_LEN, check_headroom};
 use varwire_core::throttle::Throttle;
-use varwire_core::{Envelope, Error, ErrorKind, Name, Result, Variable};
+use varwire_core::{Description, Envelope, Error, ErrorKind, Name, Result, Variable};
 
 use crate::DecodeOptions;
+use crate::contents::Contents;
 use crate::crc::Seeds;
 use crate::front::FrontReader;
-use crate::header::Contents;
 use crate::index::IndexReader;
-use crate::section::{SectionReader, Step};
+use crate::section::{Encoding, SectionReader, Step};
 
 /// A frame in memory whose variables are fetched by name. Each fetch verifies that variable alone,
 /// and raw values are not copied, so only the pages that are needed of a mapped file are read.
@@ -25,6 +26,7 @@ use crate::section::{SectionReader, Step};
 /// let file = Encoder::new().encode(&Message::new("model").with("bias", bias.clone())?)?;
 /// // For a mapped file, `Bytes::from_owner(map)`.
 /// let view = View::new(file.into_bytes()?)?;
+/// assert_eq!(view.description("bias")?.shape(), [2]);
 /// assert_eq!(view.get("bias")?, bias);
 /// # Ok::<(), varwire_core::Error>(())
 /// ```
@@ -32,85 +34,80 @@ use crate::section::{SectionReader, Step};
 pub struct View {
     frame: Bytes,
     options: DecodeOptions,
-    envelope: Envelope,
     contents: Contents,
+    /// The position of each variable in the message.
     positions: HashMap<Name, usize>,
-    /// Where each index starts, and after them each variable's values.
-    places: Vec<(usize, Seeds)>,
+    /// Where each of `contents.indexes` begins.
+    index_places: Vec<Place>,
+    /// Where the values of each variable begin.
+    value_places: Vec<Place>,
+}
+
+/// What it takes to start reading at a section in the middle of the frame.
+#[derive(Clone, Copy, Debug)]
+struct Place {
+    offset: u64,
+    seeds: Seeds,
 }
 
 impl View {
     /// Checks the header of the frame at the start of `bytes`, and finds its sections.
+    ///
+    /// # Errors
+    /// Fails if the header is invalid or over a limit, or if the frame is not all there. Damage to
+    /// values is found only when they are fetched.
     pub fn new(bytes: Bytes) -> Result<Self> {
         Self::with_options(bytes, DecodeOptions::default())
     }
 
     /// [`new`](Self::new) with these settings.
+    ///
+    /// # Errors
+    /// As `new`.
     pub fn with_options(bytes: Bytes, options: DecodeOptions) -> Result<Self> {
-        let (mut envelope, mut contents, mut front) = (
-            Envelope::default(),
-            Contents::default(),
-            FrontReader::default(),
-        );
-        let (mut rest, end) = (bytes.clone(), bytes.len() as u64);
-        let throttle = &mut Throttle::default();
-        let seeds = front.read(
-            &mut rest,
-            0,
-            &options.limits,
-            throttle,
-            &mut envelope,
-            &mut contents,
-        )?;
+        let mut unread = bytes.clone();
+        let mut input = Cursor::new(&mut unread, 0);
+        let mut contents = Contents::default();
+        let mut front = FrontReader::default();
+        let mut throttle = Throttle::default();
+        let Some(seeds) = front.read(&mut input, &options.limits, &mut throttle, &mut contents)?
+        else {
+            return Err(front.truncated().at(input.position()));
+        };
         check_headroom(contents.variables.len() as u64 * ITEM_LEN)?;
-        let mut reader = reader(
-            options,
-            &contents,
-            seeds.ok_or_else(|| front.truncated().at(end))?,
-        );
 
-        let indexes = contents
-            .indexes
-            .iter()
-            .map(|index| (index.variable, index.lens.clone(), index.chunked));
-        let values = contents.variables.iter().zip(&contents.chunked).enumerate();
-        let values =
-            values.map(|(at, ((_, found), &chunked))| (at, vec![found.byte_len()], chunked));
-        let mut places = Vec::new();
-        for (variable, lens, chunked) in indexes.chain(values) {
-            places.push((bytes.len() - rest.len(), reader.seeds));
-            let passed = lens.into_iter().try_for_each(|len| {
-                reader.begin(len, chunked, end - rest.len() as u64);
-                reader.skip();
-                match reader.next(&mut rest)? {
-                    Step::End => Ok(()),
-                    _ => Err(reader
-                        .truncated()
-                        .unwrap_or_else(Error::finished_early)
-                        .at(end)),
-                }
-            });
-            passed.map_err(|error| error.in_variable(&contents.variables[variable].0))?;
+        // The header does not say how long a section of chunks is, so the sections are walked.
+        let mut reader = section_reader(options, &contents, seeds);
+        let mut index_places = Vec::with_capacity(contents.indexes.len());
+        for index in &contents.indexes {
+            let (name, _) = &contents.variables[index.variable];
+            let place = pass_sections(&index.section_lens, index.encoding, &mut reader, &mut input)
+                .map_err(|error| error.in_variable(name))?;
+            index_places.push(place);
         }
-        let positions = contents
-            .variables
-            .iter()
-            .map(|(name, _)| name.clone())
-            .zip(0..)
-            .collect();
+        let mut value_places = Vec::with_capacity(contents.variables.len());
+        let mut positions = HashMap::with_capacity(contents.variables.len());
+        for (position, (name, description)) in contents.variables.iter().enumerate() {
+            let encoding = contents.encodings[position];
+            let place = pass_sections(&[description.byte_len()], encoding, &mut reader, &mut input)
+                .map_err(|error| error.in_variable(name))?;
+            value_places.push(place);
+            positions.insert(name.clone(), position);
+        }
+
         Ok(Self {
-            frame: bytes.slice(..bytes.len() - rest.len()),
+            frame: bytes.slice(..input.position() as usize),
             options,
-            envelope,
             contents,
             positions,
-            places,
+            index_places,
+            value_places,
         })
     }
 
     /// Everything but the variables.
     pub fn envelope(&self) -> &Envelope {
-        &self.envelope
+        &self.contents.envelope
     }
 
     /// The names of the variables, in order.
@@ -123,60 +120,104 @@ impl View {
         self.frame.len()
     }
 
-    /// The verified variable of that name.
-    pub fn get(&self, name: &str) -> Result<Variable> {
-        let position = self
-            .positions
-            .get(name)
-            .ok_or_else(|| Error::from(ErrorKind::UnknownName));
-        position
-            .and_then(|&position| self.read(position))
+    /// The description of the variable of that name. Its values are not read, but its LoD offsets
+    /// or row ids are read and verified.
+    ///
+    /// # Errors
+    /// Fails if there is no such variable, or if its offsets or ids are damaged or invalid.
+    pub fn description(&self, name: &str) -> Result<Description> {
+        self.read_description(self.position_of(name)?)
             .map_err(|error| error.in_variable(name))
     }
 
-    fn read(&self, position: usize) -> Result<Variable> {
-        let (contents, end) = (&self.contents, self.frame.len() as u64);
-        let open = |place: usize| {
-            let (start, seeds) = self.places[place];
-            (
-                reader(self.options, contents, seeds),
-                self.frame.slice(start..),
-                start as u64,
-            )
+    /// The verified variable of that name.
+    ///
+    /// # Errors
+    /// Fails if there is no such variable, if it is damaged or invalid, or if there is no memory to
+    /// decompress it into.
+    pub fn get(&self, name: &str) -> Result<Variable> {
+        self.read_variable(self.position_of(name)?)
+            .map_err(|error| error.in_variable(name))
+    }
+
+    fn position_of(&self, name: &str) -> Result<usize> {
+        match self.positions.get(name) {
+            Some(&position) => Ok(position),
+            None => Err(Error::from(ErrorKind::UnknownName).in_variable(name)),
+        }
+    }
+
+    fn read_description(&self, position: usize) -> Result<Description> {
+        let (_, plain) = &self.contents.variables[position];
+        let mut description = plain.clone();
+        let indexes = &self.contents.indexes;
+        let Ok(index_number) = indexes.binary_search_by_key(&position, |index| index.variable)
+        else {
+            return Ok(description);
         };
-        let mut description = contents.variables[position].1.clone();
-        if let Ok(at) = contents
-            .indexes
-            .binary_search_by_key(&position, |index| index.variable)
-        {
-            let (mut reader, mut input, start) = open(at);
-            let read = IndexReader::default().read(
-                &contents.indexes[at],
+
+        let place = self.index_places[index_number];
+        let mut reader = section_reader(self.options, &self.contents, place.seeds);
+        let mut unread = self.frame.slice(place.offset as usize..);
+        let mut input = Cursor::new(&mut unread, place.offset);
+        let is_complete = IndexReader::default()
+            .read(
+                &indexes[index_number],
                 &mut description,
                 &mut reader,
                 &mut input,
-                end,
-            );
-            read.map_err(|error| error.at(start))?
-                .then_some(())
-                .ok_or_else(changed)?;
+            )
+            .map_err(|error| error.at(place.offset))?;
+        if !is_complete {
+            return Err(memory_changed());
         }
-        let (mut reader, mut input, start) = open(contents.indexes.len() + position);
-        reader.begin(description.byte_len(), contents.chunked[position], start);
-        Variable::new(
-            description,
-            reader.collect(&mut input)?.ok_or_else(changed)?,
-        )
+        Ok(description)
+    }
+
+    fn read_variable(&self, position: usize) -> Result<Variable> {
+        let description = self.read_description(position)?;
+        let place = self.value_places[position];
+        let mut reader = section_reader(self.options, &self.contents, place.seeds);
+        let mut input = self.frame.slice(place.offset as usize..);
+        reader.begin(
+            description.byte_len(),
+            self.contents.encodings[position],
+            place.offset,
+        );
+        let values = reader.collect(&mut input)?.ok_or_else(memory_changed)?;
+        Variable::new(description, values)
     }
 }
 
-fn reader(options: DecodeOptions, contents: &Contents, seeds: Seeds) -> SectionReader {
-    let mut reader = SectionReader::default();
-    (reader.options, reader.seeds, reader.chunk_len) = (options, seeds, contents.chunk_len);
+fn section_reader(options: DecodeOptions, contents: &Contents, seeds: Seeds) -> SectionReader {
+    let mut reader = SectionReader::new(options);
+    reader.context.seeds = seeds;
+    reader.context.chunk_len = contents.chunk_len;
     reader
 }
 
-/// Every section was whole when the view was made.
-fn changed() -> Error {
+/// Passes over sections of these decoded sizes, and returns where the first began.
+fn pass_sections(
+    lens: &[u64],
+    encoding: Encoding,
+    reader: &mut SectionReader,
+    input: &mut Cursor,
+) -> Result<Place> {
+    let place = Place {
+        offset: input.position(),
+        seeds: reader.context.seeds,
+    };
+    for &len in lens {
+        reader.begin(len, encoding, input.position());
+        reader.skip();
+        let Step::End = reader.next(input)? else {
+            return Err(reader.truncated().at(input.position()));
+        };
+    }
+    Ok(place)
+}
+
+/// Every section was whole when the view was made, so one that is cut short has been rewritten.
+fn memory_changed() -> Error {
     ErrorKind::Misuse("the memory changed while it was viewed").into()
 }

@@ -1,69 +1,54 @@
-//! The header's enums, to and from the model's.
+//! The frame's codes for dtypes and encodings.
 
-use varwire_core::codes::WireCode;
-use varwire_core::{DType, Error, ErrorKind, Layout, Result};
+use varwire_core::{DType, Error, ErrorKind, Result};
 
-use crate::flat::{Slot, Table};
+use super::schema;
+use crate::section::Encoding;
 
-/// An enum that is one byte in the header.
-pub(super) trait Coded: Sized {
-    fn read(table: &Table<'_>, id: usize) -> Result<Self>;
-    fn slot(self) -> Result<Slot>;
-}
-
-macro_rules! coded {
-    ($type:ident $what:literal, default $default:literal: $($code:literal $variant:ident),*) => {
-        impl Coded for $type {
-            #[inline(always)]
-            fn read(table: &Table<'_>, id: usize) -> Result<Self> {
-                match table.u8(id, $default)? {
-                    $($code => Ok(Self::$variant),)*
-                    code => Err(unknown($what, code)),
-                }
+/// Pairs each of these dtypes with the value of the same name in the schema.
+macro_rules! dtype_codes {
+    ($($name:ident),* $(,)?) => {
+        #[inline(always)]
+        pub(super) fn dtype_code(dtype: DType) -> Result<schema::DType> {
+            match dtype {
+                $(DType::$name => Ok(schema::DType::$name),)*
+                _ => Err(Error::unrepresentable(format_args!("the frame has no dtype {dtype:?}"))),
             }
+        }
 
-            #[inline(always)]
-            fn slot(self) -> Result<Slot> {
-                #[allow(unreachable_patterns, reason = "the model's enums can grow")]
-                match self {
-                    $(Self::$variant => Ok(Slot::of::<u8>($code)),)*
-                    _ => Err(Error::unrepresentable(format_args!("the frame has no {} {self:?}", $what))),
-                }
+        #[inline(always)]
+        pub(super) fn dtype_of(code: u8) -> Result<DType> {
+            match schema::DType(code) {
+                $(schema::DType::$name => Ok(DType::$name),)*
+                _ => Err(unknown_code("dtype", code)),
             }
         }
     };
 }
 
-/// How a section is stored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Encoding {
-    Raw,
-    Chunks,
+dtype_codes! {
+    Bool, U8, U16, U32, U64, I8, I16, I32, I64, F16, BF16, F32, F64, C64, C128, F8E4M3, F8E5M2,
 }
 
-coded! {
-    DType "dtype", default 12: 1 Bool, 2 U8, 3 U16, 4 U32, 5 U64, 6 I8, 7 I16, 8 I32, 9 I64, 10 F16,
-    11 BF16, 12 F32, 13 F64, 14 C64, 15 C128, 16 F8E4M3, 17 F8E5M2
-}
-coded!(Encoding "encoding", default 0: 0 Raw, 1 Chunks);
-
-impl Coded for Layout {
-    #[inline(always)]
-    fn read(table: &Table<'_>, id: usize) -> Result<Self> {
-        Self::from_code(table.u8(id, Self::Nchw.code())?.into())
+#[inline(always)]
+pub(super) fn encoding_code(encoding: Encoding) -> schema::Encoding {
+    match encoding {
+        Encoding::Raw => schema::Encoding::Raw,
+        Encoding::Chunks => schema::Encoding::Chunks,
     }
+}
 
-    #[inline(always)]
-    fn slot(self) -> Result<Slot> {
-        Ok(Slot::of(self.code()))
+#[inline(always)]
+pub(super) fn encoding_of(code: u8) -> Result<Encoding> {
+    match schema::Encoding(code) {
+        schema::Encoding::Raw => Ok(Encoding::Raw),
+        schema::Encoding::Chunks => Ok(Encoding::Chunks),
+        _ => Err(unknown_code("encoding", code)),
     }
 }
 
 #[cold]
-pub(super) fn unknown(what: &'static str, code: u8) -> Error {
-    ErrorKind::UnknownCode {
-        what,
-        code: code.into(),
-    }
-    .into()
+pub(super) fn unknown_code(what: &'static str, code: u8) -> Error {
+    let code = code.into();
+    ErrorKind::UnknownCode { what, code }.into()
 }

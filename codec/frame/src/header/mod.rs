@@ -1,40 +1,26 @@
-//! The header, as `format-spec/frame.fbs` declares it.
+//! The header of a frame: a FlatBuffer, as `format-spec/frame.fbs` declares it.
+//!
+//! It is built with the `flatbuffers` crate and the code that `flatc` generates from the schema.
+//! It is read by [`flat`], which says why that is written by hand.
 
 mod codes;
-mod dist;
+mod fields;
+mod flat;
 mod read;
+mod read_dist;
 mod write;
+mod write_dist;
 
-pub(crate) use read::{Contents, parsed_len, read};
-pub(crate) use write::write;
+// To regenerate: flatc --rust -o codec/frame/src/header format-spec/frame.fbs
+#[allow(warnings, unsafe_code, clippy::all, clippy::undocumented_unsafe_blocks)]
+#[allow(clippy::missing_errors_doc, clippy::missing_panics_doc)]
+#[rustfmt::skip]
+mod frame_generated;
 
-/// Field ids of `Header`.
-mod root {
-    pub(super) const NAME: usize = 0;
-    pub(super) const VARIABLES: usize = 1;
-    pub(super) const RECV: usize = 2;
-    pub(super) const METADATA: usize = 3;
-    pub(super) const CALL_ID: usize = 4;
-    pub(super) const IS_REPLY: usize = 5;
-    pub(super) const ERROR: usize = 6;
-    pub(super) const CHUNK_LEN: usize = 7;
-    pub(super) const MESHES: usize = 8;
-}
+/// The tables and enums of the schema.
+use frame_generated::varwire as schema;
+pub(crate) use read::{parsed_len, read};
+pub(crate) use write::HeaderWriter;
 
-/// Field ids of `Variable`.
-mod variable {
-    pub(super) const NAME: usize = 0;
-    pub(super) const DTYPE: usize = 1;
-    pub(super) const SHAPE: usize = 2;
-    pub(super) const LAYOUT: usize = 3;
-    pub(super) const KIND: usize = 4;
-    pub(super) const ENCODING: usize = 5;
-    pub(super) const INDEX_ENCODING: usize = 6;
-    pub(super) const LOD_COUNTS: usize = 7;
-    pub(super) const HEIGHT: usize = 8;
-    pub(super) const DIST: usize = 9;
-}
-
-const DENSE: u8 = 0;
-const SELECTED_ROWS: u8 = 1;
-const DIST: u8 = 2;
+/// The offsets in a FlatBuffer must fit in an `i32`.
+pub(crate) const MAX_LEN: u64 = i32::MAX as u64;

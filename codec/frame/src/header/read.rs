@@ -1,100 +1,48 @@
-//! Verifies and reads a header.
+//! Reads a header into [`Contents`], and checks it against the limits on the way.
 
-use smallvec::SmallVec;
+use varwire_core::codes::WireCode;
 use varwire_core::dist::Meshes;
-use varwire_core::format::check_distinct;
+use varwire_core::format::{check_distinct, check_limit};
 use varwire_core::memory::{ITEM_LEN, check_headroom, try_reserve};
 use varwire_core::throttle::{PARSED_TEXT_LEN, PARSED_VARIABLE_LEN};
 use varwire_core::{
-    CallError, DType, Description, Envelope, Error, ErrorKind, Layout, Limits, Name, Result,
-    check_limit,
+    CallError, DType, Description, Envelope, Error, ErrorKind, Layout, Limits, Result,
 };
 
-use super::codes::{Coded, Encoding, unknown};
-use super::{DENSE, DIST, SELECTED_ROWS, dist, root, variable};
-use crate::chunk;
-use crate::flat::{Flat, Table};
-use crate::index::Index;
+use super::codes::{dtype_of, encoding_of, unknown_code};
+use super::fields::{check_name, read_shape};
+use super::flat::{Field, Flat, Table};
+use super::read_dist::{read_dist, read_meshes};
+use super::schema::{self, Header, Kind, Variable};
+use crate::chunk::is_valid_chunk_len;
+use crate::contents::Contents;
+use crate::index::{Index, IndexKind};
+use crate::section::Encoding;
 
-/// What a header says of the sections that follow it.
-#[derive(Debug, Default)]
-pub(crate) struct Contents {
-    /// Those that have an [`Index`] are plain until it has been read.
-    pub(crate) variables: Vec<(Name, Description)>,
-    /// For each variable, whether its values are in chunks.
-    pub(crate) chunked: SmallVec<[bool; 16]>,
-    pub(crate) indexes: Vec<Index>,
-    pub(crate) chunk_len: u32,
-}
+/// An error quotes at most this many characters of a metadata key.
+const MAX_QUOTED_CHAR_COUNT: usize = 256;
 
-impl Contents {
-    /// The memory that reading the sections takes, beside the values themselves.
-    pub(crate) fn working_len(&self) -> u64 {
-        /// The blocks that the codecs work in, whatever the size of a chunk.
-        const BLOCKS_LEN: u64 = 256 << 10;
-        let mut indexes_len = 0u64;
-        let mut longest_chunked_len = 0;
-        for index in &self.indexes {
-            for &len in &index.lens {
-                // LoD offsets are decoded, and then copied to their level.
-                indexes_len = indexes_len.saturating_add((len + ITEM_LEN).saturating_mul(2));
-                if index.chunked {
-                    longest_chunked_len = len.max(longest_chunked_len);
-                }
-            }
-        }
-        for ((_, description), &chunked) in self.variables.iter().zip(&self.chunked) {
-            if chunked {
-                longest_chunked_len = description.byte_len().max(longest_chunked_len);
-            }
-        }
-        // One chunk to gather a payload, two for the sparse codec, and one for a codec within it.
-        let scratch_len = match longest_chunked_len.min(self.chunk_len.into()) {
-            0 => 0,
-            chunk_len => 4 * chunk_len + BLOCKS_LEN,
-        };
-        indexes_len.saturating_add(scratch_len)
-    }
-}
-
-/// The most memory that [`read`] takes for a header, found without allocating.
-pub(crate) fn parsed_len(bytes: &[u8], limits: &Limits) -> u64 {
-    let flat = Flat::new(bytes);
-    // Whatever is invalid fails in `read` before it has taken anything.
-    let count = |id| {
-        let count = flat.root().and_then(|header| Ok(header.tables(id)?.len()));
-        limits.max_variables.min(count.unwrap_or(0) as u64)
-    };
-    let tables_len = (count(root::VARIABLES) + count(root::MESHES)) * PARSED_VARIABLE_LEN;
-    let texts_len = (count(root::RECV) + count(root::METADATA)) * PARSED_TEXT_LEN;
-    // Strings and numbers can be used four times over, and a mesh keeps an index beside its ids.
-    tables_len + texts_len + 8 * bytes.len() as u64
-}
-
-/// Reads a header whose CRC has passed. `envelope` must be the default.
+/// Reads a header whose checksum has passed. The envelope of `contents` must be the default. Its
+/// lists are cleared, so that their memory is used again.
 #[inline]
-pub(crate) fn read(
-    bytes: &[u8],
-    limits: &Limits,
-    envelope: &mut Envelope,
-    contents: &mut Contents,
-) -> Result<()> {
+pub(crate) fn read(bytes: &[u8], limits: &Limits, contents: &mut Contents) -> Result<()> {
+    debug_assert_eq!(contents.envelope, Envelope::default());
     let flat = Flat::new(bytes);
     let header = flat.root()?;
-    read_envelope(header, limits, envelope)?;
+    read_envelope(header, limits, &mut contents.envelope)?;
 
-    let variables = header.tables(root::VARIABLES)?;
+    let variables = header.tables(Header::VT_VARIABLES)?;
     check_limit!(limits, max_variables, variables.len())?;
     contents.variables.clear();
-    try_reserve(&mut contents.variables, variables.len())?;
-    contents.chunked.clear();
+    contents.encodings.clear();
     contents.indexes.clear();
-    let meshes = if header.has(root::MESHES) {
-        Some(dist::read_meshes(header, limits)?)
-    } else {
-        None
-    };
-    let mut reader = Reader {
+    try_reserve(&mut contents.variables, variables.len())?;
+
+    let mut meshes = None;
+    if header.has(Header::VT_MESHES) {
+        meshes = Some(read_meshes(header, limits)?);
+    }
+    let mut reader = VariableReader {
         limits,
         contents,
         meshes: meshes.as_ref(),
@@ -102,159 +50,190 @@ pub(crate) fn read(
         indexes_len: 0,
         has_chunks: false,
     };
-    for variable in variables {
-        let variable = variable?;
-        let name = name(variable.string(variable::NAME)?, limits)?;
+    for table in variables {
+        let table = table?;
+        let name = table.string(Variable::VT_NAME)?;
+        check_name(name, limits)?;
         reader
-            .variable(name, variable)
+            .read(name, table)
             .map_err(|error| error.in_variable(name))?;
     }
-    let chunk_len = header.u32(root::CHUNK_LEN)?;
-    if reader.has_chunks && !chunk::is_valid_len(chunk_len) {
-        return Err(Error::malformed(format_args!(
-            "chunk_len {chunk_len} is not a multiple of 64 up to 4 MiB"
-        )));
+
+    let chunk_len = header.u32_or(Header::VT_CHUNK_LEN, 0)?;
+    if reader.has_chunks && !is_valid_chunk_len(chunk_len) {
+        let reason = format!("chunk_len {chunk_len} is not a multiple of 64 up to 4 MiB");
+        return Err(Error::malformed(reason));
     }
     contents.chunk_len = chunk_len;
     check_distinct(&contents.variables, |_| None)
 }
 
+/// The most memory that [`read`] takes for a header, found without allocating.
+pub(crate) fn parsed_len(bytes: &[u8], limits: &Limits) -> u64 {
+    let flat = Flat::new(bytes);
+    // A list that is invalid or over the limit fails in `read` before it has taken anything.
+    let count_of = |list: Field| {
+        if let Ok(header) = flat.root()
+            && let Ok(entries) = header.tables(list)
+        {
+            return limits.max_variables.min(entries.len() as u64);
+        }
+        0
+    };
+    let table_count = count_of(Header::VT_VARIABLES) + count_of(Header::VT_MESHES);
+    let text_count = count_of(Header::VT_RECV) + count_of(Header::VT_METADATA);
+    // Strings and numbers can be used four times over, and a mesh keeps an index beside its ids.
+    let copied_len = 8 * bytes.len() as u64;
+    table_count * PARSED_VARIABLE_LEN + text_count * PARSED_TEXT_LEN + copied_len
+}
+
 #[inline(always)]
 fn read_envelope(header: Table<'_>, limits: &Limits, envelope: &mut Envelope) -> Result<()> {
-    (envelope.call_id, envelope.is_reply) = (
-        header.u64(root::CALL_ID)?,
-        header.u8(root::IS_REPLY, 0)? != 0,
-    );
-    envelope.name = name(header.string(root::NAME)?, limits)?.into();
-    if let Some(error) = header.table(root::ERROR)? {
-        let text = error.string(1)?;
-        check_headroom(text.len() as u64)?;
-        envelope.error = Some(CallError::new(error.u32(0)? as i32, text));
+    if header.has(Header::VT_CALL_ID) {
+        envelope.call_id = Some(header.u64_or(Header::VT_CALL_ID, 0)?);
     }
-    let (recv, metadata) = (header.strings(root::RECV)?, header.tables(root::METADATA)?);
+    envelope.is_reply = header.u8_or(Header::VT_IS_REPLY, 0)? != 0;
+
+    let name = header.string(Header::VT_NAME)?;
+    check_name(name, limits)?;
+    envelope.name = name.into();
+
+    if let Some(error) = header.table(Header::VT_ERROR)? {
+        let text = error.string(schema::CallError::VT_TEXT)?;
+        let code = error.u32_or(schema::CallError::VT_CODE, 0)?.cast_signed();
+        check_headroom(text.len() as u64)?;
+        envelope.error = Some(CallError::new(code, text));
+    }
+
+    let recv = header.strings(Header::VT_RECV)?;
+    let metadata = header.tables(Header::VT_METADATA)?;
     check_limit!(limits, max_variables, recv.len().max(metadata.len()))?;
     try_reserve(&mut envelope.recv, recv.len())?;
-    for asked in recv {
-        envelope.recv.push(name(asked?, limits)?.into());
+    for name in recv {
+        let name = name?;
+        check_name(name, limits)?;
+        envelope.recv.push(name.into());
     }
     for entry in metadata {
-        let (key, value) = entry.and_then(|entry| Ok((entry.string(0)?, entry.string(1)?)))?;
-        check_headroom(ITEM_LEN + (key.len() + value.len()) as u64)?;
-        if envelope.metadata.insert(key.into(), value.into()).is_some() {
-            return Err(Error::from(ErrorKind::RepeatedKey(
-                key.chars().take(256).collect(),
-            )));
-        }
+        read_metadata_entry(entry?, envelope)?;
     }
     Ok(())
 }
 
-struct Reader<'a> {
+fn read_metadata_entry(entry: Table<'_>, envelope: &mut Envelope) -> Result<()> {
+    let key = entry.string(schema::Entry::VT_KEY)?;
+    let value = entry.string(schema::Entry::VT_VALUE)?;
+    check_headroom(ITEM_LEN + (key.len() + value.len()) as u64)?;
+    let earlier = envelope.metadata.insert(key.into(), value.into());
+    if earlier.is_some() {
+        let quoted = key.chars().take(MAX_QUOTED_CHAR_COUNT).collect();
+        return Err(ErrorKind::RepeatedKey(quoted).into());
+    }
+    Ok(())
+}
+
+/// Reads the variables of one header, and keeps the totals that the limits bound.
+struct VariableReader<'a> {
     limits: &'a Limits,
     contents: &'a mut Contents,
     meshes: Option<&'a Meshes>,
+    /// The decoded size of all sections so far.
     values_len: u64,
+    /// The decoded size of the index sections among them.
     indexes_len: u64,
     has_chunks: bool,
 }
 
-impl Reader<'_> {
+impl VariableReader<'_> {
+    /// Appends the variable that `table` describes to the contents.
     #[inline(always)]
-    fn variable(&mut self, name: &str, table: Table<'_>) -> Result<()> {
-        let shape = dims(table, variable::SHAPE, self.limits)?;
-        let mut description = Description::new(DType::read(&table, variable::DTYPE)?, &shape)?;
-        let layout = Layout::read(&table, variable::LAYOUT)?;
-        let chunked = Encoding::read(&table, variable::ENCODING)? == Encoding::Chunks;
-        let index_chunked = Encoding::read(&table, variable::INDEX_ENCODING)? == Encoding::Chunks;
-        self.has_chunks |= chunked | index_chunked;
-        self.count(description.byte_len())?;
+    fn read(&mut self, name: &str, table: Table<'_>) -> Result<()> {
+        let shape = read_shape(table, Variable::VT_SHAPE, self.limits)?;
+        let dtype = dtype_of(table.u8_or(Variable::VT_DTYPE, schema::DType::F32.0)?)?;
+        let mut description = Description::new(dtype, &shape)?;
+        let layout_code = table.u8_or(Variable::VT_LAYOUT, schema::Layout::NCHW.0)?;
+        let layout = Layout::from_code(layout_code.into())?;
+        let encoding = self.read_encoding(table, Variable::VT_ENCODING)?;
+        let index_encoding = self.read_encoding(table, Variable::VT_INDEX_ENCODING)?;
+        self.add_section(description.byte_len())?;
 
-        let (lod_counts, height) = (
-            table.numbers(variable::LOD_COUNTS)?,
-            table.u64(variable::HEIGHT)?.unwrap_or(0),
-        );
-        match (
-            table.u8(variable::KIND, DENSE)?,
-            lod_counts.len(),
-            height,
-            table.has(variable::DIST),
-        ) {
-            (DENSE, 0, 0, false) => {}
-            (DENSE, levels, 0, false) => {
-                check_limit!(self.limits, max_lod_levels, levels)?;
-                self.index(lod_counts, None, index_chunked)?;
+        // Each kind has one field of its own, and must leave those of the others empty.
+        let lod_counts = table.numbers(Variable::VT_LOD_COUNTS)?;
+        let height = table.u64_or(Variable::VT_HEIGHT, 0)?;
+        let has_lod = lod_counts.len() > 0;
+        let has_height = height != 0;
+        let has_dist = table.has(Variable::VT_DIST);
+        match Kind(table.u8_or(Variable::VT_KIND, Kind::Dense.0)?) {
+            Kind::Dense if !has_height && !has_dist => {
+                if has_lod {
+                    check_limit!(self.limits, max_lod_levels, lod_counts.len())?;
+                    self.add_index(IndexKind::Lod, lod_counts, index_encoding)?;
+                }
             }
-            (SELECTED_ROWS, 0, _, false) => self.index(
-                shape.first().copied().into_iter(),
-                Some(height),
-                index_chunked,
-            )?,
-            (DIST, 0, 0, true) => {
-                let fields = table
-                    .table(variable::DIST)?
-                    .ok_or(ErrorKind::MissingField("dist"))?;
-                description = dist::read(
-                    fields,
-                    description,
-                    self.meshes.unwrap_or(&Meshes::default()),
-                    self.limits,
-                )?;
+            Kind::SelectedRows if !has_lod && !has_dist => {
+                let id_counts = shape.first().copied();
+                self.add_index(IndexKind::RowIds { height }, id_counts, index_encoding)?;
             }
-            (DENSE | SELECTED_ROWS | DIST, ..) => {
+            Kind::Dist if has_dist && !has_lod && !has_height => {
+                description = self.describe_shard(description, table)?;
+            }
+            Kind::Dense | Kind::SelectedRows | Kind::Dist => {
                 return Err(Error::malformed("its fields are not those of its kind"));
             }
-            (kind, ..) => return Err(unknown("variable kind", kind)),
+            Kind(code) => return Err(unknown_code("variable kind", code)),
         }
-        self.contents
-            .variables
-            .push((name.into(), description.with_layout(layout)));
-        self.contents.chunked.push(chunked);
+
+        let description = description.with_layout(layout);
+        self.contents.variables.push((name.into(), description));
+        self.contents.encodings.push(encoding);
         Ok(())
     }
 
-    fn index(
+    #[inline(always)]
+    fn read_encoding(&mut self, table: Table<'_>, field: Field) -> Result<Encoding> {
+        let encoding = encoding_of(table.u8_or(field, schema::Encoding::Raw.0)?)?;
+        self.has_chunks |= encoding == Encoding::Chunks;
+        Ok(encoding)
+    }
+
+    /// `plain` as the dist tensor that its variable's table describes.
+    fn describe_shard(&self, plain: Description, variable: Table<'_>) -> Result<Description> {
+        let dist = variable.table(Variable::VT_DIST)?;
+        let dist = dist.ok_or(ErrorKind::MissingField("dist"))?;
+        let fields = read_dist(dist, self.limits)?;
+        let no_meshes = Meshes::default();
+        self.meshes.unwrap_or(&no_meshes).describe(plain, &fields)
+    }
+
+    /// Gives the variable that is being read an index, whose sections hold `word_counts` numbers.
+    fn add_index(
         &mut self,
-        counts: impl Iterator<Item = u64>,
-        height: Option<u64>,
-        chunked: bool,
+        kind: IndexKind,
+        word_counts: impl IntoIterator<Item = u64>,
+        encoding: Encoding,
     ) -> Result<()> {
-        let len = |count| Description::new(DType::U64, &[count]).map(|words| words.byte_len());
-        let lens: Vec<u64> = counts.map(len).collect::<Result<_>>()?;
-        for &len in &lens {
-            self.count(len)?;
+        let mut section_lens = Vec::new();
+        for word_count in word_counts {
+            // A section is a tensor of 64-bit words, and its size overflows by the same rule.
+            let len = Description::new(DType::U64, &[word_count])?.byte_len();
+            self.add_section(len)?;
             self.indexes_len = self.indexes_len.saturating_add(len);
             check_limit!(self.limits, max_index_len, self.indexes_len)?;
+            section_lens.push(len);
         }
         try_reserve(&mut self.contents.indexes, 1)?;
-        let variable = self.contents.variables.len();
         self.contents.indexes.push(Index {
-            variable,
-            chunked,
-            lens,
-            height,
+            variable: self.contents.variables.len(),
+            kind,
+            encoding,
+            section_lens,
         });
         Ok(())
     }
 
     #[inline]
-    fn count(&mut self, len: u64) -> Result<()> {
+    fn add_section(&mut self, len: u64) -> Result<()> {
         self.values_len = self.values_len.saturating_add(len);
         check_limit!(self.limits, max_values_len, self.values_len)
     }
-}
-
-#[inline(always)]
-pub(super) fn dims(table: Table<'_>, id: usize, limits: &Limits) -> Result<SmallVec<[u64; 8]>> {
-    let (dims, mut shape) = (table.numbers(id)?, SmallVec::new());
-    check_limit!(limits, max_rank, dims.len())?;
-    dims.for_each(|dim| shape.push(dim));
-    Ok(shape)
-}
-
-/// Checks a name, and that there is memory for it and for what it names.
-#[inline(always)]
-pub(super) fn name<'a>(name: &'a str, limits: &Limits) -> Result<&'a str> {
-    check_limit!(limits, max_name_len, name.len())?;
-    check_headroom(ITEM_LEN + name.len() as u64)?;
-    Ok(name)
 }
