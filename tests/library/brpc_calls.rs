@@ -1,25 +1,19 @@
-//! brpc calls that share a connection: one that is bad, one with a checksum, and one for a stock stage.
+//! brpc calls that share a connection, where one is bad, and calls to Paddle's own pipeline stages.
 
 use varwire::io::Reader;
 use varwire::paddle::{DecodeOptions, brpc, pipeline};
-use varwire::{Bytes, Collector, Decoder, Event, Message, Variable};
-use varwire_tests::schema::{REQUEST, attachment, brpc_frame, header, literal};
-use varwire_tests::{assert_fails, cut, decode_all, encode, message, ramp, repo};
+use varwire::{Bytes, Collector, Message, Result, Variable};
+use varwire_tests::schema::{REQUEST, attachment, brpc_frame, header};
+use varwire_tests::{assert_fails, cut, encode, message, ramp, repo, vector};
 
-fn fault(name: &str) -> Bytes {
-    std::fs::read(repo("tests/faults/brpc").join(name))
-        .unwrap()
-        .into()
-}
-
-fn forgiving() -> brpc::Decoder {
-    let mut options = DecodeOptions::default();
-    options.skip_bad_calls = true;
-    brpc::Decoder::with_options(options)
+/// A call from the folder of faulty inputs.
+pub fn faulty_call(name: &str) -> Bytes {
+    let path = repo(&format!("tests/faults/brpc/{name}.brpc"));
+    std::fs::read(path).unwrap().into()
 }
 
 /// The header of the `u8` tensors `a` and `b`, of two elements each.
-fn two_variables() -> Vec<u8> {
+pub fn two_variable_header() -> Vec<u8> {
     header(
         "message_name: 'm' send_var_names: ['a', 'b']
          var_messages { varname: 'a' data_type: UINT8 dims: 2 }
@@ -27,62 +21,77 @@ fn two_variables() -> Vec<u8> {
     )
 }
 
+fn forgiving_decoder() -> brpc::Decoder {
+    let mut options = DecodeOptions::default();
+    options.skip_bad_calls = true;
+    brpc::Decoder::with_options(options)
+}
+
+fn good_call() -> Message {
+    message("good", [("w", ramp(&[3]))])
+}
+
 /// Calls of id 1 with a fault in the meta, in the header, and early and late in the attachment.
 fn bad_calls() -> Vec<Bytes> {
     let meta = format!("{REQUEST} correlation_id: 1");
-    let files = [
-        "bad_lod",
-        "name_twice",
-        "gzip",
-        "user_field_binary",
-        "checksum_wrong",
-    ];
-    let mut calls: Vec<_> = files
-        .iter()
-        .map(|name| fault(&format!("{name}.brpc")))
-        .collect();
-    calls.extend([
+    let header = two_variable_header();
+    let with_values = |values: &[&[u8]]| brpc_frame(&meta, &header, &attachment(values));
+    vec![
+        faulty_call("bad_lod"),
+        faulty_call("name_twice"),
+        faulty_call("gzip"),
+        faulty_call("user_field_binary"),
+        faulty_call("checksum_wrong"),
+        // The header is not protobuf.
         brpc_frame(&meta, b"\xFF\xFF", b"unread"),
-        brpc_frame(&meta, &two_variables(), &attachment(&[b"abc", b"d"])),
-        brpc_frame(&meta, &two_variables(), &attachment(&[b"ab", b"cde"])),
-        brpc_frame(&meta, &two_variables(), &attachment(&[b"ab"])),
-        brpc_frame(&meta, &two_variables(), &attachment(&[b"ab", b"cd", b"ef"])),
-        brpc_frame(
-            &format!("{meta} attachment_size: 99"),
-            &two_variables(),
-            b"",
-        ),
-        brpc_frame("correlation_id: 1", &two_variables(), b""),
-    ]);
-    calls
+        // Values have the wrong length, or are too few or too many.
+        with_values(&[b"abc", b"d"]),
+        with_values(&[b"ab", b"cde"]),
+        with_values(&[b"ab"]),
+        with_values(&[b"ab", b"cd", b"ef"]),
+        // The attachment would be longer than the frame.
+        brpc_frame(&format!("{meta} attachment_size: 99"), &header, b""),
+        // It is neither a request nor a response.
+        brpc_frame("correlation_id: 1", &header, b""),
+    ]
+}
+
+/// What becomes of each of the `call_count` calls in `pieces`, when decoding goes on after errors.
+#[track_caller]
+fn outcomes(decoder: brpc::Decoder, pieces: Vec<Bytes>, call_count: usize) -> Vec<Result<Message>> {
+    let mut collector = Collector::new(decoder);
+    let mut outcomes = Vec::new();
+    for mut piece in pieces {
+        while let Some(outcome) = collector.next_message(&mut piece).transpose() {
+            outcomes.push(outcome);
+            // A decoder that has failed for good would give errors for ever.
+            assert!(outcomes.len() <= call_count, "{outcomes:?}");
+        }
+    }
+    assert_eq!(outcomes.len(), call_count, "{outcomes:?}");
+    assert_eq!(collector.finish().unwrap(), None);
+    outcomes
 }
 
 #[test]
 fn a_bad_call_fails_alone_where_that_is_asked_for() {
-    let good = message("good", [("w", ramp(&[3]))]);
-    let good_bytes = encode(brpc::Encoder::new(), &good);
-    for (number, bad) in bad_calls().into_iter().enumerate() {
-        let input = Bytes::from([&bad[..], &good_bytes, &bad, &bad, &good_bytes].concat());
+    let good = encode(brpc::Encoder::new(), &good_call());
+    for (number, bad) in bad_calls().iter().enumerate() {
+        let calls = [bad, &good, bad, bad, &good];
+        let input = Bytes::from(calls.map(|call| &call[..]).concat());
+
         for piece_len in [1, 7, input.len()] {
-            let mut collector = Collector::new(forgiving());
-            let mut outcomes = Vec::new();
-            for mut piece in cut(&input, &[piece_len]) {
-                while let Some(outcome) = collector.next_message(&mut piece).transpose() {
-                    let summary = |error: varwire::Error| (error.is_recoverable(), error.call_id());
-                    outcomes.push(outcome.map_err(summary));
-                    assert!(outcomes.len() <= 5, "call {number}: {outcomes:?}");
+            let context = format!("call {number} in pieces of {piece_len}");
+            let outcomes = outcomes(forgiving_decoder(), cut(&input, &[piece_len]), calls.len());
+            for (call, outcome) in calls.into_iter().zip(outcomes) {
+                if *call == good {
+                    assert_eq!(outcome.expect(&context), good_call());
+                } else {
+                    let error = outcome.expect_err(&context);
+                    assert!(error.is_recoverable(), "{context}");
+                    assert_eq!(error.call_id(), Some(1), "{context}");
                 }
             }
-            let failed = || Err((true, Some(1)));
-            let expected = [
-                failed(),
-                Ok(good.clone()),
-                failed(),
-                failed(),
-                Ok(good.clone()),
-            ];
-            assert_eq!(outcomes, expected, "call {number} in pieces of {piece_len}");
-            assert_eq!(collector.finish().unwrap(), None);
         }
 
         let mut strict = Reader::new(&input[..], brpc::Decoder::new());
@@ -93,145 +102,54 @@ fn a_bad_call_fails_alone_where_that_is_asked_for() {
 
 #[test]
 fn a_frame_that_is_cut_or_has_no_usable_meta_still_ends_the_connection() {
-    let good = encode(brpc::Encoder::new(), &message("good", [("w", ramp(&[3]))]));
-    for input in [
-        &b"PRPC\0\0\0\x02\0\0\0\x02\xFF\xFF"[..],
-        b"PRPC\0\0\0\x01\0\0\0\x02",
-        b"GET /",
-        &good[..good.len() - 1],
-    ] {
-        assert!(
-            !Reader::new(input, forgiving())
-                .read_message()
-                .unwrap_err()
-                .is_recoverable()
-        );
-    }
-}
+    let good = encode(brpc::Encoder::new(), &good_call());
+    let cut_short = &good[..good.len() - 1];
+    let unreadable_meta = b"PRPC\0\0\0\x02\0\0\0\x02\xFF\xFF";
+    let meta_longer_than_body = b"PRPC\0\0\0\x01\0\0\0\x02";
 
-/// brpc's checksum of `bytes` as a field of a meta, worked out a bit at a time.
-fn checksum_fields(bytes: &[u8]) -> String {
-    let mut crc = u32::MAX;
-    for &byte in bytes {
-        crc ^= u32::from(byte);
-        for _ in 0..8 {
-            crc = (crc >> 1) ^ if crc & 1 == 1 { 0x82F6_3B78 } else { 0 };
-        }
+    for input in [cut_short, unreadable_meta, meta_longer_than_body, b"GET /"] {
+        let mut reader = Reader::new(input, forgiving_decoder());
+        assert!(!reader.read_message().unwrap_err().is_recoverable());
     }
-    let masked = (!crc).rotate_right(15).wrapping_add(0xA282_EAD8);
-    format!(
-        "{REQUEST} checksum_type: 1 checksum_value: {}",
-        literal(&masked.to_be_bytes())
-    )
 }
 
 #[test]
-fn a_peers_checksum_is_verified_over_what_it_covers() {
-    let mut captured = fault("checksum_wrong.brpc").to_vec();
-    assert_fails!(
-        brpc::Decoder::new().decode(captured.clone().into()),
-        Checksum { .. }
-    );
-    // Its value was changed from 1 to -1.
-    *captured.last_mut().unwrap() ^= 0x80;
-    brpc::Decoder::new().decode(captured.into()).unwrap();
+fn decoding_goes_on_after_an_unknown_method() {
+    let meta = "request { service_name: 'S' method_name: 'other' } correlation_id: 5";
+    let foreign_call = brpc_frame(meta, b"\xff not ours", b"either");
+    let input = Bytes::from([foreign_call, vector("paddle/brpc/sum.brpc")].concat());
 
-    let header = two_variables();
-    let values = attachment(&[b"ab", b"cd"]);
-    let of_header = checksum_fields(&header);
-    let of_both =
-        checksum_fields(&[&header[..], &values].concat()) + " checksum_with_attachment: true";
-    let mut renamed = header.clone();
-    renamed[2] = b'n';
     for piece_len in [1, 1000] {
-        let decode = |meta: &str, header: &[u8], values: &[u8]| {
-            decode_all(
-                brpc::Decoder::new(),
-                cut(&brpc_frame(meta, header, values), &[piece_len]),
-            )
-        };
-        for meta in [&of_header, &of_both] {
-            assert_eq!(
-                decode(meta, &header, &values).unwrap()[0]
-                    .get("b")
-                    .unwrap()
-                    .bytes(),
-                b"cd"
-            );
-            assert_fails!(decode(meta, &renamed, &values), Checksum { .. });
-        }
-        for changed in [attachment(&[b"xb", b"cd"]), attachment(&[b"ab", b"cx"])] {
-            decode(&of_header, &header, &changed).unwrap();
-            assert_fails!(decode(&of_both, &header, &changed), Checksum { .. });
-        }
-    }
-}
+        let outcomes = outcomes(brpc::Decoder::new(), cut(&input, &[piece_len]), 2);
+        let [first, second] = outcomes.try_into().unwrap();
 
-#[test]
-fn a_checksum_covers_values_that_are_read_directly_skipped_or_absent() {
-    let header = header(
-        "message_name: 'm' send_var_names: 'a' var_messages { varname: 'a' data_type: UINT8 dims: 400000 }",
-    );
-    let values = attachment(&[&vec![7; 400_000]]);
-    let meta =
-        checksum_fields(&[&header[..], &values].concat()) + " checksum_with_attachment: true";
-    let mut frame = brpc_frame(&meta, &header, &values).to_vec();
-    Reader::new(&frame[..], brpc::Decoder::new())
-        .read_message()
-        .unwrap();
-    let mut skipping = Reader::new(&frame[..], brpc::Decoder::new());
-    while skipping.read_event().unwrap() != Some(Event::MessageEnd) {
-        skipping.skip_values();
+        let error = assert_fails!(first, UnknownMethod { method, .. } if method == "other");
+        assert_eq!(error.call_id(), Some(5));
+        assert_eq!(second.unwrap().envelope().name, "sum");
     }
-    frame[300_000] ^= 1;
-    assert_fails!(
-        Reader::new(&frame[..], brpc::Decoder::new()).read_message(),
-        Checksum { .. }
-    );
-
-    let decode = |meta: &str| brpc::Decoder::new().decode(brpc_frame(meta, b"\x0a\x01m", b""));
-    decode(&(checksum_fields(b"\x0a\x01m") + " checksum_with_attachment: true")).unwrap();
-    assert_fails!(
-        decode(&(checksum_fields(b"") + " checksum_with_attachment: true")),
-        Checksum { .. }
-    );
-    assert_fails!(decode(&format!("{REQUEST} checksum_type: 1")), Malformed(_));
-    assert_fails!(
-        decode(&format!("{REQUEST} checksum_type: 2")),
-        UnknownCode { code: 2, .. }
-    );
-    // brpc names the type in an error reply too, and leaves the value out.
-    let failure = brpc_frame("response { error_code: 1003 } checksum_type: 1", b"", b"");
-    assert!(
-        brpc::Decoder::new()
-            .decode(failure)
-            .unwrap()
-            .envelope()
-            .error
-            .is_some()
-    );
 }
 
 #[test]
 fn a_request_for_a_stock_stage_has_its_id_and_nothing_that_kills_one() {
-    let stale = Variable::dense(&[], vec![9i64]).unwrap();
-    let mut batch = message("forward", [("microbatch_id", stale), ("x", ramp(&[2]))]);
+    let stale_id = Variable::dense(&[], vec![9i64]).unwrap();
+    let mut batch = message("forward", [("microbatch_id", stale_id), ("x", ramp(&[2]))]);
     batch.envelope_mut().recv = vec!["x".into(), "microbatch_id".into()];
-    let request = pipeline::request(batch.clone(), 123).unwrap();
-    let id = Variable::dense(&[1], vec![123f32]).unwrap();
-    assert_eq!(
-        request.variables(),
-        [("x".into(), ramp(&[2])), ("microbatch_id".into(), id)]
-    );
 
-    assert_fails!(
-        pipeline::request(batch.clone(), (1 << 24) + 1),
-        Unrepresentable(_)
-    );
-    assert_fails!(pipeline::request(Message::new(""), 0), Unrepresentable(_));
+    let request = pipeline::request(batch.clone(), 123).unwrap();
+
+    let id = Variable::dense(&[1], vec![123f32]).unwrap();
+    let expected = [("x".into(), ramp(&[2])), ("microbatch_id".into(), id)];
+    assert_eq!(request.variables(), expected);
+
+    // The id travels as an `f32`, which cannot hold this one.
+    let inexact = pipeline::request(batch.clone(), (1 << 24) + 1);
+    assert_fails!(inexact, Unrepresentable(_));
+
+    let nameless = pipeline::request(Message::new(""), 0);
+    assert_fails!(nameless, Unrepresentable(_));
+
+    // The batch now asks for a variable that it does not send.
     batch.envelope_mut().recv.push("y".into());
-    assert_eq!(
-        assert_fails!(pipeline::request(batch, 0), Unrepresentable(_)).variable(),
-        Some("y")
-    );
+    let error = assert_fails!(pipeline::request(batch, 0), Unrepresentable(_));
+    assert_eq!(error.variable(), Some("y"));
 }

@@ -1,65 +1,80 @@
 //! The frame, against golden files that an independent writer made from the specification.
 
+use std::io::Write;
+
+use memmap2::Mmap;
 use proptest::prelude::*;
-use serde_json::{Value, json};
+use serde_json::Value;
 use varwire::frame::{self, Compression, DecodeOptions, EncodeOptions, View};
 use varwire::paddle::brpc;
 use varwire::{
     Bytes, CallError, DType, Decoder, Encoder, ErrorKind, Event, Layout, Lod, Message, Pieces,
+    Result, Variable,
 };
-use varwire_tests::flatc;
-use varwire_tests::strategies::{message_of, piece_lens, seeded, variable};
-use varwire_tests::tensors::{Texture, any_tensor, tensor};
+use varwire_tests::strategies::{message_of, noise, seeded, variable};
+use varwire_tests::tensors::{Texture, tensor};
+use varwire_tests::wire::Wire;
 use varwire_tests::{
-    assert_fails, assert_includes, cut, decode_all, describe, encode, expected, message, ramp,
-    vector,
+    assert_fails, assert_includes, cut, decode_all, describe, encode, expected, flatc, message,
+    ramp, repair, vector,
 };
 
-pub fn encoder(compression: Compression, chunk_len: u32, parallel: bool) -> frame::Encoder {
-    let mut options = EncodeOptions::default();
-    (options.compression, options.chunk_len, options.parallel) = (compression, chunk_len, parallel);
-    frame::Encoder::with_options(options)
-}
+/// A frame starts with a prefix of this size, and its header follows.
+const PREFIX_LEN: usize = 24;
+const CHUNK_HEADER_LEN: usize = 16;
+/// Every section of a frame starts at a multiple of this.
+const ALIGNMENT: usize = 64;
+/// So small that even the tensors of `every_kind` have several chunks.
+const SMALL_CHUNK_LEN: usize = 128;
 
-pub fn decoder(change: impl FnOnce(&mut DecodeOptions)) -> frame::Decoder {
-    let mut options = DecodeOptions::default();
-    change(&mut options);
-    frame::Decoder::with_options(options)
-}
-
-fn every_kind() -> Message {
-    let words = tensor(Texture::Rising(9), DType::I64, 40, 0)
-        .with_lod(Lod::from_lengths([vec![20], vec![2; 20]]).unwrap());
+/// A tensor with LoD, an empty one, selected rows, a scalar, and last some noise.
+pub fn every_kind() -> Message {
+    let lod = Lod::from_lengths([vec![20], vec![2; 20]]).unwrap();
+    let words = tensor(Texture::Rising(9), DType::I64, 40, 0);
     let rows = ramp(&[20, 3]).with_rows(1000, (0..20).collect());
     let variables = [
-        ("words", words.unwrap()),
+        ("words", words.with_lod(lod).unwrap()),
         ("none", ramp(&[0, 4])),
         ("rows", rows.unwrap()),
         ("one", ramp(&[])),
+        ("noise", tensor(Texture::Noise, DType::U8, 200, 0)),
     ];
-    message(
-        "m",
-        variables
-            .into_iter()
-            .chain([("noise", tensor(Texture::Noise, DType::U8, 200, 0))]),
-    )
+    message("m", variables)
 }
 
-fn viewed(mut bytes: Bytes) -> varwire::Result<Vec<Message>> {
+fn encode_in_small_chunks(compression: Compression, sent: &Message) -> Bytes {
+    let mut options = EncodeOptions::default();
+    options.compression = compression;
+    options.chunk_len = SMALL_CHUNK_LEN as u32;
+    encode(frame::Encoder::with_options(options), sent)
+}
+
+fn decode(bytes: Bytes) -> Result<Message> {
+    frame::Decoder::new().decode(bytes)
+}
+
+fn decode_without_checksums(bytes: Bytes) -> Result<Message> {
+    let mut options = DecodeOptions::default();
+    options.skip_checksums = true;
+    frame::Decoder::with_options(options).decode(bytes)
+}
+
+/// Every message in `bytes`, each read through a `View`.
+fn view_all(mut bytes: Bytes) -> Result<Vec<Message>> {
     let mut messages = Vec::new();
     while !bytes.is_empty() {
         let view = View::new(bytes.clone())?;
-        messages.push(
-            view.names()
-                .try_fold(Message::from(view.envelope().clone()), |all, name| {
-                    all.with(name, view.get(name)?)
-                })?,
-        );
+        let mut message = Message::from(view.envelope().clone());
+        for name in view.names() {
+            message.push(name, view.get(name)?)?;
+        }
+        messages.push(message);
         bytes = bytes.slice(view.byte_len()..);
     }
     Ok(messages)
 }
 
+/// What `expected.json` calls this kind of fault.
 fn fault_name(kind: &ErrorKind) -> &'static str {
     match kind {
         ErrorKind::Truncated { .. } => "truncated",
@@ -77,19 +92,16 @@ fn fault_name(kind: &ErrorKind) -> &'static str {
 fn every_valid_golden_frame_decodes() {
     for (path, meaning) in expected("frame", "valid/") {
         let bytes = vector(&path);
-        let by_pieces = |lens| decode_all(frame::Decoder::new(), cut(&bytes, lens));
-        for result in [
-            by_pieces(&[usize::MAX]),
-            by_pieces(&[1]),
-            by_pieces(&[61, 0, 7]),
-            viewed(bytes.clone()),
-        ] {
-            let messages = result.unwrap_or_else(|error| panic!("{path}: {error}"));
-            assert_includes(
-                &Value::from_iter(messages.iter().map(describe)),
-                &meaning["messages"],
-                &path,
-            );
+        let in_pieces = |lens| decode_all(frame::Decoder::new(), cut(&bytes, lens));
+        let results = [
+            in_pieces(&[usize::MAX]),
+            in_pieces(&[1]),
+            in_pieces(&[61, 0, 7]),
+            view_all(bytes.clone()),
+        ];
+        for result in results {
+            let described: Value = result.expect(&path).iter().map(describe).collect();
+            assert_includes(&described, &meaning["messages"], &path);
         }
     }
 }
@@ -98,44 +110,36 @@ fn every_valid_golden_frame_decodes() {
 fn every_invalid_golden_frame_is_refused_for_its_fault() {
     for (path, meaning) in expected("frame", "invalid/") {
         let bytes = vector(&path);
-        for lens in [[usize::MAX], [1]] {
-            let Err(error) = decode_all(frame::Decoder::new(), cut(&bytes, &lens)) else {
-                panic!("{path} was accepted")
-            };
-            assert_eq!(
-                json!(fault_name(error.kind())),
-                meaning["fault"],
-                "{path}: {error}"
-            );
+        for piece_len in [usize::MAX, 1] {
+            let result = decode_all(frame::Decoder::new(), cut(&bytes, &[piece_len]));
+
+            let error = result.expect_err(&path);
+            let fault = fault_name(error.kind());
+            assert_eq!(fault, meaning["fault"], "{path}: {error}");
             assert!(error.offset().is_some(), "{path}: {error}");
         }
-        assert!(viewed(bytes).is_err(), "{path}");
+        assert!(view_all(bytes).is_err(), "{path}");
     }
 }
 
 #[test]
 fn any_flipped_bit_and_any_cut_is_an_error() {
     for compression in [Compression::None, Compression::Lz4, Compression::Auto] {
-        let bytes = encode(encoder(compression, 128, false), &every_kind());
-        assert_eq!(bytes.len() % 64, 0);
-        for at in 0..bytes.len() {
-            assert_fails!(
-                frame::Decoder::new().decode(bytes.slice(..at)),
-                Truncated { .. }
-            );
-            assert_fails!(View::new(bytes.slice(..at)), Truncated { .. });
+        let bytes = encode_in_small_chunks(compression, &every_kind());
+        assert_eq!(bytes.len() % ALIGNMENT, 0);
+
+        for offset in 0..bytes.len() {
+            assert_fails!(decode(bytes.slice(..offset)), Truncated { .. });
+            assert_fails!(View::new(bytes.slice(..offset)), Truncated { .. });
+
             for bit in 0..8 {
                 let mut damaged = bytes.to_vec();
-                damaged[at] ^= 1 << bit;
+                damaged[offset] ^= 1 << bit;
                 let damaged = Bytes::from(damaged);
-                assert!(
-                    frame::Decoder::new().decode(damaged.clone()).is_err(),
-                    "{compression:?}: bit {bit} of byte {at}"
-                );
-                assert!(
-                    viewed(damaged).is_err(),
-                    "{compression:?}: bit {bit} of byte {at}, viewed"
-                );
+
+                let context = format!("{compression:?}: bit {bit} of byte {offset}");
+                assert!(decode(damaged.clone()).is_err(), "{context}");
+                assert!(view_all(damaged).is_err(), "{context}, viewed");
             }
         }
     }
@@ -143,295 +147,192 @@ fn any_flipped_bit_and_any_cut_is_an_error() {
 
 #[test]
 fn a_moved_repeated_or_dropped_chunk_is_an_error_even_among_equal_ones() {
-    const CHUNK_LEN: usize = 16 + 128;
-    let sent = message("m", [("v", tensor(Texture::Noise, DType::U8, 128, 0))]);
-    let same = Bytes::from(sent.variables()[0].1.bytes().repeat(4));
-    let sent = message(
-        "m",
-        [(
-            "v",
-            varwire::Variable::dense(&[512], same.to_vec()).unwrap(),
-        )],
-    );
-    let bytes = encode(encoder(Compression::Lz4, 128, false), &sent);
-    let (front, chunks) = bytes.split_at(bytes.len() - 4 * CHUNK_LEN);
-    let arranged = |order: &[usize]| {
-        let chunks = order
-            .iter()
-            .flat_map(|at| &chunks[at * CHUNK_LEN..][..CHUNK_LEN]);
-        frame::Decoder::new().decode(front.iter().chain(chunks).copied().collect())
+    // Noise does not shrink, so the frame ends in four stored chunks of this size.
+    const STORED_LEN: usize = CHUNK_HEADER_LEN + SMALL_CHUNK_LEN;
+    let values = noise(SMALL_CHUNK_LEN as u64, 0).repeat(4);
+    let variable = Variable::dense(&[values.len() as u64], values).unwrap();
+    let sent = message("m", [("v", variable)]);
+    let bytes = encode_in_small_chunks(Compression::Lz4, &sent);
+    let (front, section) = bytes.split_at(bytes.len() - 4 * STORED_LEN);
+    let chunks: Vec<&[u8]> = section.chunks(STORED_LEN).collect();
+
+    let decode_in_order = |order: &[usize]| {
+        let mut frame = front.to_vec();
+        for &index in order {
+            frame.extend(chunks[index]);
+        }
+        decode(frame.into())
     };
-    assert_eq!(arranged(&[0, 1, 2, 3]).unwrap(), sent);
-    for order in [
-        &[1, 0, 2, 3][..],
+
+    assert_eq!(decode_in_order(&[0, 1, 2, 3]).unwrap(), sent);
+    let wrong_orders: [&[usize]; 5] = [
+        &[1, 0, 2, 3],
         &[0, 1, 3, 2],
         &[0, 0, 2, 3],
         &[0, 1, 1, 2, 3],
         &[0, 2, 3],
-    ] {
-        assert_eq!(
-            assert_fails!(arranged(order), Checksum { .. }).variable(),
-            Some("v")
-        );
+    ];
+    for order in wrong_orders {
+        let error = assert_fails!(decode_in_order(order), Checksum { .. });
+        assert_eq!(error.variable(), Some("v"));
     }
 }
 
 #[test]
 fn raw_sections_are_aligned_slices_of_the_input() {
     let bytes = encode(frame::Encoder::new(), &every_kind());
-    for decoded in [
-        frame::Decoder::new().decode(bytes.clone()).unwrap(),
-        viewed(bytes.clone()).unwrap().remove(0),
-    ] {
-        let ids = decoded.get("rows").unwrap().rows().unwrap().id_bytes();
-        for section in decoded
-            .variables()
-            .iter()
-            .map(|(_, found)| found.bytes())
-            .chain([&ids[..]])
-            .filter(|found| !found.is_empty())
-        {
-            assert!(bytes.as_ptr_range().contains(&section.as_ptr()));
-            assert_eq!((section.as_ptr().addr() - bytes.as_ptr().addr()) % 64, 0);
+    let assert_aligned_slice = |section: &[u8]| {
+        assert!(bytes.as_ptr_range().contains(&section.as_ptr()));
+        let offset = section.as_ptr().addr() - bytes.as_ptr().addr();
+        assert_eq!(offset % ALIGNMENT, 0);
+    };
+
+    let decoded = decode(bytes.clone()).unwrap();
+    let viewed = view_all(bytes.clone()).unwrap().remove(0);
+    for received in [decoded, viewed] {
+        for name in ["words", "rows", "one", "noise"] {
+            assert_aligned_slice(received.get(name).unwrap().bytes());
         }
+        let rows = received.get("rows").unwrap().rows().unwrap();
+        assert_aligned_slice(rows.id_bytes());
     }
 }
 
-#[test]
+/// A copy of `bytes` in a mapped file.
 #[allow(unsafe_code)]
+fn mapped(bytes: &[u8]) -> Bytes {
+    let mut file = tempfile::tempfile().unwrap();
+    file.write_all(bytes).unwrap();
+    // SAFETY: the file has no name, so nothing else can change it.
+    let mapping = unsafe { Mmap::map(&file) }.unwrap();
+    Bytes::from_owner(mapping)
+}
+
+#[test]
 fn a_mapped_file_gives_one_variable_and_verifies_only_that() {
+    let sent = every_kind();
     for compression in [Compression::None, Compression::Auto] {
-        let (sent, mut file) = (every_kind(), tempfile::tempfile().unwrap());
-        let mut bytes = encode(encoder(compression, 128, false), &sent).to_vec();
-        let at = bytes.len() - 70;
-        bytes[at] ^= 1;
-        std::io::Write::write_all(&mut file, &bytes).unwrap();
-        // SAFETY: the file has no name, so nothing else can change it.
-        let view = View::new(Bytes::from_owner(
-            unsafe { memmap2::Mmap::map(&file) }.unwrap(),
-        ))
-        .unwrap();
+        let mut damaged = encode_in_small_chunks(compression, &sent).to_vec();
+        // This byte is one of the values of `noise`, however they are stored.
+        let offset = damaged.len() - 70;
+        damaged[offset] ^= 1;
+
+        let view = View::new(mapped(&damaged)).unwrap();
         for name in ["rows", "words", "none", "one"] {
             assert_eq!(&view.get(name).unwrap(), sent.get(name).unwrap());
         }
-        assert_eq!(
-            assert_fails!(view.get("noise"), Checksum { .. }).variable(),
-            Some("noise")
-        );
-        assert_eq!(
-            assert_fails!(view.get("absent"), UnknownName).variable(),
-            Some("absent")
-        );
+        let error = assert_fails!(view.get("noise"), Checksum { .. });
+        assert_eq!(error.variable(), Some("noise"));
+        let error = assert_fails!(view.get("absent"), UnknownName);
+        assert_eq!(error.variable(), Some("absent"));
 
-        let unchecked = decoder(|options| options.skip_checksums = true)
-            .decode(bytes.into())
-            .unwrap();
-        assert!(
-            unchecked.get("noise") != sent.get("noise")
-                && unchecked.get("rows") == sent.get("rows")
-        );
+        let unchecked = decode_without_checksums(damaged.into()).unwrap();
+        assert_ne!(unchecked.get("noise"), sent.get("noise"));
+        assert_eq!(unchecked.get("rows"), sent.get("rows"));
     }
 }
 
 #[test]
 fn a_skipped_variable_is_not_decompressed() {
-    let sent = message(
-        "m",
-        [
-            ("a", tensor(Texture::Weights, DType::BF16, 5000, 0)),
-            ("b", ramp(&[2])),
-        ],
-    );
-    let mut bytes = encode(frame::Encoder::with_compression(Compression::Auto), &sent).to_vec();
-    bytes[300..2000].fill(0xFF);
-    let (mut decoder, mut bytes, mut data) =
-        (frame::Decoder::new(), Bytes::from(bytes), Vec::new());
-    while let Some(event) = decoder.next_event(&mut bytes).unwrap() {
+    let weights = tensor(Texture::Weights, DType::BF16, 5000, 0);
+    let sent = message("m", [("a", weights), ("b", ramp(&[2]))]);
+    let mut damaged = encode(frame::Encoder::with_compression(Compression::Auto), &sent).to_vec();
+    // These bytes lie inside the compressed values of `a`.
+    damaged[300..2000].fill(0xFF);
+
+    let mut input = Bytes::from(damaged);
+    let mut decoder = frame::Decoder::new();
+    let mut received = Vec::new();
+    while let Some(event) = decoder.next_event(&mut input).unwrap() {
         match event {
             Event::VariableStart(name, _) if name == "a" => decoder.skip_values(),
-            Event::Data(values) => data.extend(values),
+            Event::Data(values) => received.extend(values),
             _ => {}
         }
     }
-    assert!(decoder.is_idle() && data == sent.get("b").unwrap().bytes());
+
+    assert!(decoder.is_idle());
+    assert_eq!(received, sent.get("b").unwrap().bytes());
 }
 
 #[test]
 fn a_sender_starts_before_it_has_all_values() {
-    let sent = message(
-        "m",
-        [("w", tensor(Texture::Weights, DType::BF16, 1 << 18, 0))],
-    );
-    let (mut encoder, mut out) = (
-        frame::Encoder::with_compression(Compression::Auto),
-        Pieces::new(),
-    );
+    const DEFAULT_CHUNK_LEN: usize = 256 << 10;
+    let weights = tensor(Texture::Weights, DType::BF16, 1 << 18, 0);
+    let first_chunk = weights.storage().slice(..DEFAULT_CHUNK_LEN);
+    let sent = message("m", [("w", weights)]);
+
+    let mut encoder = frame::Encoder::with_compression(Compression::Auto);
+    let mut out = Pieces::new();
     encoder.start(sent.outline(), &mut out).unwrap();
-    let first = sent.variables()[0]
-        .1
-        .storage()
-        .to_bytes()
-        .slice(..256 << 10);
-    encoder.write(&first.clone().into(), &mut out).unwrap();
-    let events: Vec<_> = frame::Decoder::new()
-        .push(&mut out.into_bytes().unwrap())
-        .map(Result::unwrap)
-        .collect();
-    assert_eq!(events[2..], [Event::Data(first)]);
+    encoder.write(&first_chunk, &mut out).unwrap();
+
+    let mut input = out.into_bytes().unwrap();
+    let mut decoder = frame::Decoder::new();
+    let events: Vec<_> = decoder.push(&mut input).map(Result::unwrap).collect();
+    // The first two events start the message and the variable.
+    assert_eq!(events[2..], [Event::Data(first_chunk.to_bytes())]);
 }
 
 #[test]
 fn paddles_captures_pass_through_a_frame_unchanged() {
-    let mut options = varwire::paddle::EncodeOptions::default();
-    options.any_dtype = true;
     for (path, _) in expected("paddle", "brpc/") {
-        let captured = brpc::Decoder::new().decode(vector(&path)).unwrap();
+        let capture = vector(&path);
+        let sent = brpc::Decoder::new().decode(capture.clone()).unwrap();
         for compression in [Compression::None, Compression::Auto] {
-            let back = frame::Decoder::new()
-                .decode(encode(
-                    frame::Encoder::with_compression(compression),
-                    &captured,
-                ))
-                .unwrap();
-            assert_eq!(
-                encode(brpc::Encoder::with_options(options), &back),
-                vector(&path),
-                "{path}"
-            );
+            let frame = encode(frame::Encoder::with_compression(compression), &sent);
+            let received = decode(frame).unwrap();
+
+            assert_eq!(encode(Wire::Brpc.encoder(), &received), capture, "{path}");
         }
     }
 }
 
 #[test]
 fn noise_grows_by_the_chunk_headers_alone() {
+    // 2 MiB make eight chunks of the default size.
     let sent = message("m", [("w", tensor(Texture::Noise, DType::F32, 1 << 19, 0))]);
-    let len = |compression| encode(frame::Encoder::with_compression(compression), &sent).len();
-    assert!(
-        len(Compression::Auto).max(len(Compression::Lz4)) <= len(Compression::None) + 8 * 16 + 64
-    );
+    let raw_len = encode(frame::Encoder::new(), &sent).len();
+
+    for compression in [Compression::Auto, Compression::Lz4] {
+        let len = encode(frame::Encoder::with_compression(compression), &sent).len();
+        assert!(len <= raw_len + 8 * CHUNK_HEADER_LEN + ALIGNMENT);
+    }
 }
 
 #[test]
-fn reader_and_writer_agree_on_every_limit() {
-    let sent = every_kind();
-    let bytes = encode(frame::Encoder::new(), &sent);
-    let header_len = u64::from_le_bytes(bytes[8..16].try_into().unwrap());
-    type Field = fn(&mut varwire::Limits) -> &mut u64;
-    let needs: [(Field, u64); 6] = [
-        (|all| &mut all.max_header_len, header_len),
-        (|all| &mut all.max_variables, 5),
-        (|all| &mut all.max_rank, 2),
-        (|all| &mut all.max_lod_levels, 2),
-        (|all| &mut all.max_name_len, 5),
-        (
-            |all| &mut all.max_values_len,
-            8 * (2 + 21 + 20) + 320 + 240 + 4 + 200,
-        ),
-    ];
-    for (field, needed) in needs {
-        for max in [needed, needed - 1] {
-            let mut options = EncodeOptions::default();
-            *field(&mut options.limits) = max;
-            let mut out = Pieces::new();
-            let written = frame::Encoder::with_options(options).encode_into(&sent, &mut out);
-            let read = decoder(|reading| reading.limits = options.limits)
-                .decode(bytes.clone())
-                .map(drop);
-            for result in [written, read] {
-                if max == needed {
-                    result.unwrap()
-                } else {
-                    _ = assert_fails!(result, OverLimit { value, .. } if *value == needed)
-                }
-            }
-            assert_eq!(out.byte_len() == 0, max < needed);
-        }
-    }
-    assert_fails!(
-        encoder(Compression::Auto, 100, false).encode(&sent),
-        Misuse(_)
-    );
+fn a_chunk_length_must_be_a_multiple_of_the_alignment() {
+    let mut options = EncodeOptions::default();
+    options.compression = Compression::Auto;
+    options.chunk_len = 100;
+
+    let result = frame::Encoder::with_options(options).encode(&every_kind());
+
+    assert_fails!(result, Misuse(_));
 }
 
 proptest! {
     #![proptest_config(seeded(200))]
 
     #[test]
-    fn threads_and_cuts_never_change_the_bytes(sent in any_tensor(), chunk_len in prop_oneof![1..40u32, 200..1000u32], lens in piece_lens(), thread_count in 1..5usize) {
-        let sent = message("m", [("w", sent)]);
-        let whole = encode(encoder(Compression::Auto, 64 * chunk_len, false), &sent);
-        rayon::ThreadPoolBuilder::new().num_threads(thread_count).build().unwrap().install(|| {
-            let (mut encoder, mut out) = (encoder(Compression::Auto, 64 * chunk_len, true), Pieces::new());
-            encoder.start(sent.outline(), &mut out).unwrap();
-            for piece in cut(&sent.variables()[0].1.storage().to_bytes(), &lens) {
-                encoder.write(&piece.into(), &mut out).unwrap();
-            }
-            encoder.finish(&mut out).unwrap();
-            assert!(out.into_bytes().unwrap() == whole && encode(encoder, &sent) == whole);
-            for pieces in [vec![whole.clone()], cut(&whole, &lens)] {
-                assert!(decode_all(decoder(|options| options.parallel = true), pieces).unwrap() == [sent.clone()]);
-            }
-        });
-    }
-
-    #[test]
-    fn flatc_reads_our_headers_as_we_do(mut sent in message_of(variable()), error: Option<(i32, u8)>, at in 0..600usize, byte: u8) {
+    fn flatc_reads_our_headers_as_we_do(
+        mut sent in message_of(variable()),
+        error: Option<(i32, u8)>,
+        offset in 0..600usize,
+        byte: u8,
+    ) {
         sent.envelope_mut().error = error.map(|(code, text)| CallError::new(code, text));
+        // The push fails only if the name is taken, and then the message will do as it is.
         let _ = sent.push("image", ramp(&[1, 2]).with_layout(Layout::Nhwc));
         let mut bytes = encode(frame::Encoder::new(), &sent).to_vec();
         assert_includes(&describe(&sent), &flatc::describe(&bytes).unwrap(), "written");
 
-        // Whatever damaged header we still accept, its verifier accepts too, and with the same meaning.
-        let at = 24 + at % flatc::header(&bytes).len();
-        bytes[at] = byte;
-        varwire_tests::repair::header(&mut bytes);
-        if let Ok(read) = decoder(|options| options.skip_checksums = true).decode(bytes.clone().into()) {
-            assert_includes(&describe(&read), &flatc::describe(&bytes).unwrap(), "damaged");
+        // If we still accept a damaged header, flatc's verifier must too, with the same meaning.
+        let offset = PREFIX_LEN + offset % flatc::header(&bytes).len();
+        bytes[offset] = byte;
+        repair::header(&mut bytes);
+        if let Ok(received) = decode_without_checksums(bytes.clone().into()) {
+            assert_includes(&describe(&received), &flatc::describe(&bytes).unwrap(), "damaged");
         }
     }
-}
-
-#[test]
-fn large_tensors_are_alike_on_several_threads() {
-    let sent = message(
-        "m",
-        [("w", tensor(Texture::Weights, DType::BF16, 5_000_001, 0))],
-    );
-    for compression in [Compression::None, Compression::Auto] {
-        let bytes = encode(encoder(compression, 256 << 10, false), &sent);
-        assert!(encode(encoder(compression, 256 << 10, true), &sent) == bytes);
-        for parallel in [false, true] {
-            for pieces in [vec![bytes.clone()], cut(&bytes, &[1_000_003])] {
-                assert!(
-                    decode_all(decoder(|options| options.parallel = parallel), pieces).unwrap()
-                        == [sent.clone()]
-                );
-            }
-        }
-    }
-}
-
-#[test]
-fn threads_share_the_checksum_of_a_large_raw_section() {
-    let sent = message("m", [("w", ramp(&[1_000_003]))]);
-    let bytes = encode(encoder(Compression::None, 64, false), &sent);
-    let mut damaged = bytes.to_vec();
-    damaged[3_000_000] ^= 1;
-    rayon::ThreadPoolBuilder::new()
-        .num_threads(3)
-        .build()
-        .unwrap()
-        .install(|| {
-            assert!(encode(encoder(Compression::None, 64, true), &sent) == bytes);
-            for lens in [[usize::MAX], [1_500_001]] {
-                let decode = |bytes| {
-                    decode_all(
-                        decoder(|options| options.parallel = true),
-                        cut(&bytes, &lens),
-                    )
-                };
-                assert!(decode(bytes.clone()).unwrap() == [sent.clone()]);
-                assert_fails!(decode(damaged.clone().into()), Checksum { .. });
-            }
-        });
 }

@@ -1,18 +1,30 @@
 //! Tests of the libraries, through the public API.
 
-mod bounds;
+mod arithmetic;
 mod brpc_calls;
+mod brpc_checksum;
 mod budget;
+mod buffer;
 mod compress;
 mod contract;
+mod cursor;
 mod dist;
-mod formats;
+mod dist_attr;
 mod frame;
+mod frame_threads;
 mod io;
+mod limits;
+mod message;
 mod model;
 mod paddle_faults;
 mod paddle_wire;
+mod reduce;
 mod reshard;
 mod saved;
 mod scope;
 mod shard;
+mod stored;
+
+// These two hold no tests. They serve the modules above.
+mod formats;
+mod shard_reference;

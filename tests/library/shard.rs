@@ -1,346 +1,263 @@
-//! Sharding and assembling, against Paddle and against the specification carried out on lists.
+//! Sharding and assembling, against Paddle and against the specification.
 
-use proptest::collection::vec;
 use proptest::prelude::*;
 use serde_json::Value;
 use varwire::shard::{assemble, assemble_into, shard, shard_all, shard_into};
-use varwire::{
-    DType, Description, Element, Mesh, Placement, Reduction, Sharding, SplitRule, Variable, bf16,
-};
-use varwire_tests::strategies::{self, dtype, filled, seeded};
-use varwire_tests::{assert_fails, ramp, sharding, vector};
+use varwire::{Mesh, Placement, Reduction, Sharding, SplitRule, Variable};
+use varwire_tests::strategies::{filled, seeded};
+use varwire_tests::{assert_fails, ramp, sharding, vector_json};
 
-/// The row-major offsets that the rank at `position` holds, and their shape, as `dist.md` words it.
-pub fn held(shape: &[u64], spread: &Sharding, position: u64) -> (Vec<u64>, Vec<u64>) {
-    let (mut lists, mut cuts, mut rest) = (
-        Vec::from_iter(shape.iter().map(|&n| Vec::from_iter(0..n))),
-        Vec::new(),
-        position,
-    );
-    for (&k, placement) in spread.mesh().shape().iter().zip(spread.placements()).rev() {
-        if let &Placement::Shard {
-            dim,
-            order,
-            split_factor,
-        } = placement
-        {
-            cuts.push((order, dim as usize, k, rest % k, split_factor));
-        }
-        rest /= k;
-    }
-    cuts.sort();
-    for (_, dim, k, i, f) in cuts {
-        let n = lists[dim].len() as u64;
-        let start = |i: u64| i * (n / k) + i.min(n % k);
-        let stays = |p: u64| match (f, spread.split_rule()) {
-            (1, SplitRule::Balanced) => (start(i)..start(i + 1)).contains(&p),
-            _ => p / n.div_ceil(k * f) % k == i,
-        };
-        lists[dim] = (0..n)
-            .filter(|&p| stays(p))
-            .map(|p| lists[dim][p as usize])
-            .collect();
-    }
-    let offsets = lists.iter().zip(shape).fold(vec![0], |outer, (list, n)| {
-        outer
-            .iter()
-            .flat_map(|at| list.iter().map(move |index| at * n + index))
-            .collect()
-    });
-    (
-        offsets,
-        lists.iter().map(|list| list.len() as u64).collect(),
-    )
-}
+use crate::shard_reference::{Holding, holding, tensor_and_shardings};
 
-/// Uneven, empty and scalar tensors of arbitrary bits, with `N` shardings of each.
-pub fn spread_tensor<const N: usize>() -> impl Strategy<Value = (Variable, [Sharding; N])> {
-    let shape = vec(prop_oneof![1 => Just(0), 12 => 1..14u64], 0..4);
-    (dtype(), shape, any::<u64>()).prop_flat_map(|(dtype, shape, seed)| {
-        (
-            Just(filled(Description::new(dtype, &shape).unwrap(), seed)),
-            std::array::from_fn(|_| strategies::sharding(shape.len())),
-        )
-    })
+fn items(list: &Value) -> &[Value] {
+    list.as_array().unwrap()
 }
 
 fn numbers(list: &Value) -> Vec<u64> {
-    list.as_array()
-        .unwrap()
-        .iter()
-        .map(|number| number.as_u64().unwrap())
-        .collect()
+    serde_json::from_value(list.clone()).unwrap()
 }
 
+/// The sharding of a case in `shards.json`.
 fn sharding_of(case: &Value) -> Sharding {
-    let placements = case["placements"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .enumerate()
-        .map(
-            |(axis, asked)| match (asked["dim"].as_u64(), asked["reduce"].as_str()) {
-                (Some(dim), _) => Placement::Shard {
-                    dim: dim as u32,
-                    order: numbers(&case["dims_mapping"][dim as usize])
-                        .iter()
-                        .position(|&other| other == axis as u64)
-                        .unwrap() as u32,
-                    split_factor: asked["split_factor"].as_u64().unwrap_or(1),
-                },
-                (_, Some("Sum")) => Placement::Partial(Reduction::Sum),
-                (_, Some("Max")) => Placement::Partial(Reduction::Max),
-                (_, Some("Avg")) => Placement::Partial(Reduction::Avg),
-                (_, None) => Placement::Replicate,
-                _ => panic!("{asked}"),
-            },
-        );
-    let names = case["dim_names"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|name| name.as_str().unwrap());
-    let mesh = Mesh::new(
-        &numbers(&case["mesh_shape"]),
-        numbers(&case["process_ids"]),
-        names,
-    )
-    .unwrap();
-    let rule = if case["paddle"] == "2.6.2" {
-        SplitRule::Balanced
+    let mesh_shape = numbers(&case["mesh_shape"]);
+    let process_ids = numbers(&case["process_ids"]);
+    let axis_names = items(&case["dim_names"]).iter();
+    let axis_names = axis_names.map(|name| name.as_str().unwrap());
+    let mesh = Mesh::new(&mesh_shape, process_ids, axis_names).unwrap();
+
+    let axis_count = items(&case["placements"]).len();
+    let placements = Vec::from_iter((0..axis_count).map(|axis| placement_of(case, axis)));
+    let sharding = Sharding::new(mesh, &placements).unwrap();
+
+    if case["paddle"] == "2.6.2" {
+        sharding.with_split_rule(SplitRule::Balanced)
     } else {
-        SplitRule::Ceil
-    };
-    Sharding::new(mesh, &placements.collect::<Vec<_>>())
-        .unwrap()
-        .with_split_rule(rule)
+        sharding.with_split_rule(SplitRule::Ceil)
+    }
 }
 
+/// The placement on one mesh axis in a case of `shards.json`.
+fn placement_of(case: &Value, axis: usize) -> Placement {
+    let placement = &case["placements"][axis];
+    if let Some(dim) = placement["dim"].as_u64() {
+        // The mapping lists the axes that shard a dim in the order in which they cut it.
+        let axes = numbers(&case["dims_mapping"][dim as usize]);
+        let order = axes.iter().position(|&other| other == axis as u64);
+        return Placement::Shard {
+            dim: dim as u32,
+            order: order.unwrap() as u32,
+            split_factor: placement["split_factor"].as_u64().unwrap_or(1),
+        };
+    }
+    match placement["reduce"].as_str() {
+        None => Placement::Replicate,
+        Some("Sum") => Placement::Partial(Reduction::Sum),
+        Some("Max") => Placement::Partial(Reduction::Max),
+        Some("Avg") => Placement::Partial(Reduction::Avg),
+        Some(other) => panic!("unknown reduction {other}"),
+    }
+}
+
+/// Where Paddle has a known bug or fails, the specification gives the right answer instead.
 #[test]
 fn every_rank_holds_what_paddle_gives_it_or_the_right_answer() {
-    let all: Value = serde_json::from_slice(&vector("dist/shards.json")).unwrap();
-    let (mut from_paddle, mut corrected) = (0, 0);
-    for case in all["cases"].as_array().unwrap() {
-        let (shape, spread) = (numbers(&case["global_shape"]), sharding_of(case));
-        // Offsets from 1, so that none looks like a zero.
-        let tensor =
-            Variable::dense(&shape, Vec::from_iter(1..=shape.iter().product::<u64>())).unwrap();
-        let (outsider, ranks) = case["ranks"].as_array().unwrap().split_last().unwrap();
-        assert_fails!(
-            shard(&tensor, &spread, outsider["rank"].as_u64().unwrap()),
-            InvalidDist(_)
-        );
-        for entry in ranks {
-            let rank = entry["rank"].as_u64().unwrap();
-            let (offsets, local_shape) =
-                if case["paddle_bug"].is_string() || entry["error"].is_string() {
-                    corrected += 1;
-                    held(&shape, &spread, spread.mesh().position(rank).unwrap())
-                } else {
-                    from_paddle += 1;
-                    (numbers(&entry["indices"]), numbers(&entry["local_shape"]))
-                };
-            let mut values = Vec::from_iter(offsets.iter().map(|offset| offset + 1));
-            values.resize(local_shape.iter().product::<u64>() as usize, 0);
-            let piece = shard(&tensor, &spread, rank).unwrap();
-            assert_eq!(
-                (piece.shape(), &*piece.values::<u64>().unwrap()),
-                (&local_shape[..], &values[..]),
-                "{} {} rank {rank}",
-                case["paddle"],
-                case["name"]
-            );
+    let mut from_paddle_count = 0;
+    let mut corrected_count = 0;
+
+    for case in items(&vector_json("dist/shards.json")["cases"]) {
+        let shape = numbers(&case["global_shape"]);
+        let sharding = sharding_of(case);
+        // Each element is its offset plus 1, so that none looks like a zero.
+        let element_count: u64 = shape.iter().product();
+        let tensor = Variable::dense(&shape, (1..=element_count).collect()).unwrap();
+
+        // The last entry of each case is a rank outside the mesh.
+        let (outsider, members) = items(&case["ranks"]).split_last().unwrap();
+        let outsider_rank = outsider["rank"].as_u64().unwrap();
+        assert_fails!(shard(&tensor, &sharding, outsider_rank), InvalidDist(_));
+
+        for member in members {
+            let rank = member["rank"].as_u64().unwrap();
+            let expected = if case["paddle_bug"].is_string() || member["error"].is_string() {
+                corrected_count += 1;
+                holding(&shape, &sharding, sharding.mesh().position(rank).unwrap())
+            } else {
+                from_paddle_count += 1;
+                Holding {
+                    offsets: numbers(&member["indices"]),
+                    shape: numbers(&member["local_shape"]),
+                }
+            };
+            let mut values = Vec::from_iter(expected.offsets.iter().map(|offset| offset + 1));
+            // A rank that holds the zeros of a partial sum has a shape, but lists no offsets.
+            values.resize(expected.shape.iter().product::<u64>() as usize, 0);
+
+            let actual = shard(&tensor, &sharding, rank).unwrap();
+
+            let context = format!("{} {} rank {rank}", case["paddle"], case["name"]);
+            assert_eq!(actual.shape(), expected.shape, "{context}");
+            assert_eq!(*actual.values::<u64>().unwrap(), values, "{context}");
         }
-        assert_eq!(
-            assemble(&shard_all(&tensor, &spread).unwrap()).unwrap(),
-            tensor
-        );
+
+        let shards = shard_all(&tensor, &sharding).unwrap();
+        assert_eq!(assemble(&shards).unwrap(), tensor);
     }
-    assert!(
-        from_paddle > 150 && corrected > 20,
-        "{from_paddle} and {corrected}"
-    );
+
+    assert!(from_paddle_count > 150, "{from_paddle_count}");
+    assert!(corrected_count > 20, "{corrected_count}");
+}
+
+/// The bytes of the elements at these row-major offsets.
+fn elements_at(tensor: &Variable, offsets: &[u64]) -> Vec<u8> {
+    let element_len = tensor.dtype().element_len();
+    let elements: Vec<&[u8]> = tensor.bytes().chunks(element_len).collect();
+    let mut bytes = Vec::new();
+    for &offset in offsets {
+        bytes.extend(elements[offset as usize]);
+    }
+    bytes
+}
+
+/// Whether some ranks hold zeros or ones in place of the tensor's values.
+fn has_identity_terms(sharding: &Sharding) -> bool {
+    let placements = sharding.placements();
+    placements.contains(&Placement::Partial(Reduction::Sum))
+        || placements.contains(&Placement::Partial(Reduction::Prod))
 }
 
 proptest! {
     #![proptest_config(seeded(1500))]
 
     #[test]
-    fn a_piece_is_what_the_specification_says((tensor, [spread]) in spread_tensor()) {
-        let len = tensor.dtype().bits() as usize / 8;
-        let is_filled = spread.placements().iter().any(|how| matches!(how, Placement::Partial(Reduction::Sum | Reduction::Prod)));
-        for (position, piece) in (0..).zip(shard_all(&tensor, &spread).unwrap()) {
-            let (offsets, shape) = held(tensor.shape(), &spread, position);
-            assert_eq!(piece.shape(), shape);
-            let values = Vec::from_iter(offsets.iter().flat_map(|&at| &tensor.bytes()[at as usize * len..][..len]).copied());
-            assert!(piece.bytes() == values || is_filled && position > 0);
-            let mut used = filled(piece.description().clone(), position);
-            shard_into(&tensor, &mut used).unwrap();
-            assert_eq!(used, piece);
+    fn a_shard_is_what_the_specification_says((tensor, [sharding]) in tensor_and_shardings()) {
+        for (position, shard) in (0..).zip(shard_all(&tensor, &sharding).unwrap()) {
+            let expected = holding(tensor.shape(), &sharding, position);
+            assert_eq!(shard.shape(), expected.shape);
+            if position == 0 || !has_identity_terms(&sharding) {
+                assert_eq!(shard.bytes(), elements_at(&tensor, &expected.offsets));
+            }
+
+            let mut reused = filled(shard.description().clone(), position);
+            shard_into(&tensor, &mut reused).unwrap();
+            assert_eq!(reused, shard);
         }
     }
 
     #[test]
-    fn assembling_in_any_order_undoes_sharding_bit_for_bit((tensor, [spread]) in spread_tensor(), turn: usize) {
-        let mut pieces = shard_all(&tensor, &spread).unwrap();
-        let count = pieces.len();
-        pieces.rotate_left(turn % count);
-        pieces[..turn / 64 % count].reverse();
-        assert_eq!(assemble(&pieces).unwrap(), tensor);
-        let mut used = filled(tensor.description().clone(), turn as u64);
-        assemble_into(&pieces, &mut used).unwrap();
-        assert_eq!(used, tensor);
+    fn assembling_in_any_order_undoes_sharding_bit_for_bit(
+        (tensor, [sharding]) in tensor_and_shardings(),
+        rotation: usize,
+        reversed_count: usize,
+        seed: u64,
+    ) {
+        let mut shards = shard_all(&tensor, &sharding).unwrap();
+        let shard_count = shards.len();
+        shards.rotate_left(rotation % shard_count);
+        shards[..reversed_count % shard_count].reverse();
+
+        assert_eq!(assemble(&shards).unwrap(), tensor);
+
+        let mut reused = filled(tensor.description().clone(), seed);
+        assemble_into(&shards, &mut reused).unwrap();
+        assert_eq!(reused, tensor);
     }
 }
 
 #[test]
-fn contiguous_pieces_and_replicas_are_not_copied() {
+fn contiguous_shards_and_replicas_are_not_copied() {
     let tensor = ramp(&[1, 6, 4]);
-    let pieces = shard_all(
-        &tensor,
-        &sharding(&[2, 2], &[Placement::shard(1), Placement::Replicate]),
-    )
-    .unwrap();
-    let offsets = pieces
-        .iter()
-        .map(|piece| piece.bytes().as_ptr().addr() - tensor.bytes().as_ptr().addr());
+    let address = |variable: &Variable| variable.bytes().as_ptr().addr();
+
+    // The first dim has size 1, so each half of the second is contiguous.
+    let rows = sharding(&[2, 2], &[Placement::shard(1), Placement::Replicate]);
+    let shards = shard_all(&tensor, &rows).unwrap();
+    let offsets = shards.iter().map(|shard| address(shard) - address(&tensor));
     assert_eq!(Vec::from_iter(offsets), [0, 0, 48, 48]);
-    let pieces = shard_all(
-        &tensor,
-        &sharding(&[2, 2], &[Placement::shard(2), Placement::Replicate]),
-    )
-    .unwrap();
-    assert_eq!(pieces[2].bytes().as_ptr(), pieces[3].bytes().as_ptr());
+
+    // Columns must be copied, but only once for all their replicas.
+    let columns = sharding(&[2, 2], &[Placement::shard(2), Placement::Replicate]);
+    let shards = shard_all(&tensor, &columns).unwrap();
+    assert_eq!(address(&shards[2]), address(&shards[3]));
 }
 
 #[test]
-fn pieces_large_enough_to_bypass_the_cache_are_right() {
-    let (tensor, spread) = (ramp(&[1031, 4099]), sharding(&[2], &[Placement::shard(1)]));
-    let pieces = shard_all(&tensor, &spread).unwrap();
-    assert!(
-        pieces[1]
-            .values::<f32>()
-            .unwrap()
-            .iter()
-            .map(|&value| value as u64)
-            .eq(held(tensor.shape(), &spread, 1).0)
-    );
-    assert_eq!(assemble(&pieces).unwrap(), tensor);
+fn shards_large_enough_to_bypass_the_cache_are_right() {
+    let tensor = ramp(&[1031, 4099]);
+    let columns = sharding(&[2], &[Placement::shard(1)]);
+
+    let shards = shard_all(&tensor, &columns).unwrap();
+
+    // Each element of a ramp is its own offset.
+    let values = shards[1].values::<f32>().unwrap();
+    let offsets = values.iter().map(|&value| value as u64);
+    assert!(offsets.eq(holding(tensor.shape(), &columns, 1).offsets));
+    assert!(assemble(&shards).unwrap() == tensor);
 }
 
-fn reduced<T: Element>(axes: &[(u64, Reduction)], terms: &[T]) -> varwire::Result<T> {
-    let (shape, placements): (Vec<_>, Vec<_>) = axes
-        .iter()
-        .map(|&(size, how)| (size, Placement::Partial(how)))
-        .unzip();
-    let spread = sharding(&shape, &placements);
-    let piece = |(rank, &term)| {
-        Variable::dense(&[], vec![term])
-            .unwrap()
-            .with_dist(&spread, &[], rank)
-            .unwrap()
-    };
-    Ok(assemble(Vec::from_iter((0..).zip(terms).map(piece)).iter().rev())?.values::<T>()?[0])
-}
-
-#[test]
-fn terms_are_reduced_in_mesh_order_and_in_wider_types() {
-    use Reduction::*;
-    assert_eq!(
-        reduced(&[(2, Sum), (2, Sum)], &[1e8f32, 1.0, -1e8, 1.0]).unwrap(),
-        1.0
-    );
-    assert_eq!(
-        reduced(&[(3, Sum)], &[256.0, 1.0, 1.0].map(bf16::from_f32))
-            .unwrap()
-            .to_f32(),
-        258.0
-    );
-    assert_eq!(
-        reduced(&[(2, Sum), (2, Max)], &[1, 5, 7, 2i32]).unwrap(),
-        12
-    );
-    assert_eq!(reduced(&[(2, Max), (2, Sum)], &[1, 5, 7, 2i32]).unwrap(), 9);
-    assert_eq!(reduced(&[(3, Avg)], &[250, 251, 255u8]).unwrap(), 252);
-    assert_eq!(reduced(&[(2, Avg)], &[1.0, 2.0f64]).unwrap(), 1.5);
-    assert_eq!(reduced(&[(2, Sum)], &[127, 1i8]).unwrap(), -128);
-    assert_eq!(reduced(&[(3, Min)], &[3, u64::MAX, 2]).unwrap(), 2);
-    assert_eq!(
-        reduced(&[(2, Prod)], &[[1.0, 2.0f32], [3.0, 4.0]]).unwrap(),
-        [-5.0, 10.0]
-    );
-    assert!(
-        [[f32::NAN, 1.0], [1.0, f32::NAN]]
-            .iter()
-            .all(|terms| reduced(&[(2, Max)], terms).unwrap().is_nan())
-    );
-    assert!(reduced(&[(2, Max)], &[[1.0, f32::NAN], [2.0, 0.0]]).unwrap()[1].is_nan());
-    assert_eq!(
-        [Any, All].map(|how| reduced(&[(2, how)], &[false, true]).unwrap()),
-        [true, false]
-    );
-    assert_fails!(reduced(&[(2, Any)], &[1, 2i32]), Unsupported(_));
-
-    let spread = sharding(&[2], &[Placement::Partial(Sum)]);
-    let e4m3 = Description::new(DType::F8E4M3, &[]).unwrap();
-    let one_and_two = [(0, 0x38u8), (1, 0x40)].map(|(rank, bits)| {
-        Variable::new(e4m3.piece(&spread, rank).unwrap(), vec![bits].into()).unwrap()
-    });
-    assert_eq!(assemble(&one_and_two).unwrap().bytes(), [0x44]);
-}
-
-#[test]
-fn partial_terms_get_the_identity_of_their_reduction() {
-    let second = |how| {
-        shard(&ramp(&[3]), &sharding(&[2], &[Placement::Partial(how)]), 1)
-            .unwrap()
-            .into_vec::<f32>()
-            .unwrap()
-    };
-    assert_eq!(
-        [Reduction::Sum, Reduction::Prod, Reduction::Min].map(second),
-        [[0.0; 3], [1.0; 3], [0.0, 1.0, 2.0]]
-    );
-}
-
-#[test]
-fn assembling_names_the_ranks_at_fault() {
+/// Two halves with two replicas each, on the ranks 5, 0, 9 and 2.
+fn replicated_halves() -> Sharding {
     let mesh = Mesh::new(&[2, 2], vec![5, 0, 9, 2], ["x", "y"]).unwrap();
-    let spread = Sharding::new(mesh, &[Placement::shard(0), Placement::Replicate]).unwrap();
-    let pieces = shard_all(&ramp(&[4]), &spread).unwrap();
-    assert_fails!(assemble([&pieces[0], &pieces[3]]), MissingRanks(ranks) if *ranks == [0, 9]);
-    assert_fails!(
-        assemble(pieces.iter().chain([&pieces[2]])),
-        UnexpectedRank(9)
-    );
+    Sharding::new(mesh, &[Placement::shard(0), Placement::Replicate]).unwrap()
+}
+
+#[test]
+fn assembling_names_the_ranks_that_are_missing_or_repeated() {
+    let shards = shard_all(&ramp(&[4]), &replicated_halves()).unwrap();
+
+    let too_few = assemble([&shards[0], &shards[3]]);
+    assert_fails!(too_few, MissingRanks(ranks) if *ranks == [0, 9]);
+
+    let too_many = assemble(shards.iter().chain([&shards[2]]));
+    assert_fails!(too_many, UnexpectedRank(9));
+
     assert_fails!(assemble([]), Misuse(_));
     assert_fails!(assemble([&ramp(&[4])]), InvalidDist(_));
+}
 
-    let with_last = |last| assemble(pieces[..3].iter().chain([&last]));
+#[test]
+fn assembling_names_the_ranks_that_disagree() {
+    let sharding = replicated_halves();
+    let shards = shard_all(&ramp(&[4]), &sharding).unwrap();
+    let assemble_with_last = |last| assemble(shards[..3].iter().chain([&last]));
+
+    let of_longer_tensor = shard(&ramp(&[5]), &sharding, 2).unwrap();
     assert_fails!(
-        with_last(shard(&ramp(&[5]), &spread, 2).unwrap()),
+        assemble_with_last(of_longer_tensor),
         DifferentTensors {
             ranks: [5, 2],
             what: "global shape"
         }
     );
-    let balanced = spread.clone().with_split_rule(SplitRule::Balanced);
+
+    let balanced = sharding.with_split_rule(SplitRule::Balanced);
+    let by_other_rule = shard(&ramp(&[4]), &balanced, 2).unwrap();
     assert_fails!(
-        with_last(shard(&ramp(&[4]), &balanced, 2).unwrap()),
+        assemble_with_last(by_other_rule),
         DifferentTensors {
             what: "split rule",
             ..
         }
     );
-    let mut drifted = pieces[3].clone();
-    drifted.values_mut::<f32>().unwrap()[1] = 0.5;
-    assert_fails!(with_last(drifted), ReplicasDiffer { ranks: [9, 2] });
 
-    let mut other = ramp(&[2, 2]);
-    assert_fails!(assemble_into(&pieces, &mut other), ShapeMismatch { .. });
-    assert_eq!(other, ramp(&[2, 2]));
-    assert_fails!(
-        shard(&ramp(&[1]).with_rows(3, vec![1]).unwrap(), &spread, 5),
-        Unsupported(_)
-    );
+    let mut drifted = shards[3].clone();
+    drifted.values_mut::<f32>().unwrap()[1] = 0.5;
+    let result = assemble_with_last(drifted);
+    assert_fails!(result, ReplicasDiffer { ranks: [9, 2] });
+}
+
+#[test]
+fn a_destination_of_the_wrong_shape_is_left_unchanged() {
+    let shards = shard_all(&ramp(&[4]), &replicated_halves()).unwrap();
+    let mut square = ramp(&[2, 2]);
+
+    assert_fails!(assemble_into(&shards, &mut square), ShapeMismatch { .. });
+
+    assert_eq!(square, ramp(&[2, 2]));
+}
+
+#[test]
+fn selected_rows_cannot_be_sharded() {
+    let rows = ramp(&[1]).with_rows(3, vec![1]).unwrap();
+
+    assert_fails!(shard(&rows, &replicated_halves(), 5), Unsupported(_));
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 #[allow(warnings, unsafe_code, clippy::all, clippy::undocumented_unsafe_blocks)]
-#[path = "frame_generated.rs"]
+#[path = "../../codec/frame/src/header/frame_generated.rs"]
 #[rustfmt::skip]
 mod generated;
 

@@ -1,4 +1,9 @@
 //! Helpers that the test suites share. They panic where library code would return an error.
+#![allow(
+    clippy::missing_errors_doc,
+    clippy::missing_panics_doc,
+    reason = "any error or panic here means that a test has failed"
+)]
 
 pub mod flatc;
 pub mod huge;

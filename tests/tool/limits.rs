@@ -2,6 +2,7 @@
 //! 5 seconds of CPU time, in every format.
 #![cfg(target_os = "linux")]
 
+use prost::Message as _;
 use varwire::frame::{self, Compression};
 use varwire::{DType, Description, Encoder, Envelope, Lod, Name, Outline, Pieces, Placement};
 use varwire_tests::schema::{self, REQUEST};
@@ -122,19 +123,26 @@ fn brpc_with_header(more_header: &[u8]) -> Vec<u8> {
     call.encode()
 }
 
+/// The fields of Paddle's `TensorDesc`.
+#[derive(prost::Message)]
+struct TensorDesc {
+    #[prost(int32, tag = "1")]
+    data_type: i32,
+    #[prost(uint64, repeated, packed = "false", tag = "2")]
+    dims: Vec<u64>,
+}
+
 /// A dense record of a `.pdiparams` file. Its LoD levels and its values are left out.
 fn record_header(lod_level_count: u64, shape: &[u64]) -> Vec<u8> {
     const VERSION: [u8; 4] = [0; 4];
-    // These are the field numbers of Paddle's `TensorDesc`, and its code for `u8`.
-    const DATA_TYPE_FIELD: u32 = 1;
-    const DIMS_FIELD: u32 = 2;
-    const UINT8: u64 = 20;
+    /// Paddle's code for `u8`.
+    const UINT8: i32 = 20;
 
-    let mut tensor_desc = Vec::new();
-    prost::encoding::uint64::encode(DATA_TYPE_FIELD, &UINT8, &mut tensor_desc);
-    for dim in shape {
-        prost::encoding::uint64::encode(DIMS_FIELD, dim, &mut tensor_desc);
-    }
+    let tensor_desc = TensorDesc {
+        data_type: UINT8,
+        dims: shape.to_vec(),
+    };
+    let tensor_desc = tensor_desc.encode_to_vec();
 
     let mut record = Vec::new();
     record.extend(VERSION);
@@ -287,20 +295,29 @@ fn a_huge_number_of_lod_levels() {
     assert_refused(&record, &["max_lod_levels", "max_values_len", "overflow"]);
 }
 
+/// A header on Paddle's wire that has nothing but one mesh.
+#[derive(prost::Message)]
+struct HeaderWithMesh {
+    #[prost(message, required, tag = "20000")]
+    mesh: MeshIds,
+}
+
+#[derive(prost::Message)]
+struct MeshIds {
+    #[prost(uint64, repeated, tag = "2")]
+    process_ids: Vec<u64>,
+}
+
 #[test]
 fn a_huge_mesh() {
-    const MESHES_FIELD: u32 = 20_000;
-    const PROCESS_IDS_FIELD: u32 = 2;
     let replicated = sharding(&[2_000_000], &[Placement::Replicate]);
 
     let description = u8_tensor(&[0]).piece(&replicated, 0).unwrap();
     assert_refused(&frame_header(description), &["max_mesh_ranks"]);
 
-    let process_ids = replicated.mesh().process_ids();
-    let mut mesh = Vec::new();
-    prost::encoding::uint64::encode_packed(PROCESS_IDS_FIELD, process_ids, &mut mesh);
-    let mut meshes = Vec::new();
-    prost::encoding::bytes::encode(MESHES_FIELD, &mesh, &mut meshes);
+    let process_ids = replicated.mesh().process_ids().to_vec();
+    let mesh = MeshIds { process_ids };
+    let meshes = HeaderWithMesh { mesh }.encode_to_vec();
     assert_refused(&brpc_with_header(&meshes), &["max_mesh_ranks"]);
 }
 

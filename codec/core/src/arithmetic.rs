@@ -1,81 +1,123 @@
 //! What a parameter server does with what it receives: adding, and merging rows.
 
-use crate::number::Number;
-use crate::{DType, Error, ErrorKind, Placement, Reduction, Result, Variable, with_number};
+use crate::number::{Component, Number};
+use crate::{
+    DType, Dist, Error, ErrorKind, Placement, Reduction, Result, Variable, bf16, f16, with_number,
+};
+
+/// One row of selected rows. The derived order is by id, and then by position.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Row {
+    id: i64,
+    position: usize,
+}
 
 impl Variable {
-    /// Adds `term` to these values, in place unless they are shared. Nothing changes on an error.
+    /// Adds `term` to these values, in place unless they are shared. Integers wrap on overflow.
     ///
     /// A dense term must have the same shape. Selected rows are added to the rows that their ids
-    /// name, which must exist; their height is not consulted. A dist tensor takes only the same piece of another. Integers wrap on overflow.
+    /// name, which must exist; their height is not consulted. A dist tensor takes only the same
+    /// shard of another.
+    ///
+    /// # Errors
+    /// Fails if [`check_add`](Self::check_add) does, or if there is no memory to copy shared
+    /// values. Nothing has changed then.
     pub fn add(&mut self, term: &Self) -> Result<()> {
         self.check_add(term)?;
-        with_number!(self.dtype(), T => self.accumulate::<T>(term, |x| x), Err(no_sum(self.dtype())))
+        with_number!(
+            self.dtype(),
+            T => self.accumulate::<T>(term, |value| value),
+            Err(cannot_add(self.dtype()))
+        )
     }
 
-    /// Adds `scale` times `term`, as [`add`](Self::add) does: a step of gradient descent when
-    /// `scale` is minus the learning rate. Integers cannot be scaled.
+    /// Adds `scale` times `term`, as [`add`](Self::add) does. That is a step of gradient descent
+    /// when `scale` is minus the learning rate.
+    ///
+    /// # Errors
+    /// As `add`. Integers cannot be scaled.
     pub fn add_scaled(&mut self, term: &Self, scale: f64) -> Result<()> {
         self.check_add(term)?;
-        let narrow = scale as f32;
-        match self.dtype() {
-            DType::F16 => self.accumulate::<half::f16>(term, |x| x * narrow),
-            DType::BF16 => self.accumulate::<half::bf16>(term, |x| x * narrow),
-            DType::F32 | DType::C64 => self.accumulate::<f32>(term, |x| x * narrow),
-            DType::F64 | DType::C128 => self.accumulate::<f64>(term, |x| x * scale),
-            dtype => Err(ErrorKind::Unsupported(format!("scaling {dtype} values")).into()),
+        let dtype = self.dtype();
+        let scale_f32 = scale as f32;
+        match dtype.component() {
+            Component::F16 => self.accumulate::<f16>(term, |value| value * scale_f32),
+            Component::BF16 => self.accumulate::<bf16>(term, |value| value * scale_f32),
+            Component::F32 => self.accumulate::<f32>(term, |value| value * scale_f32),
+            Component::F64 => self.accumulate::<f64>(term, |value| value * scale),
+            _ => Err(Error::unsupported(format_args!("scaling {dtype} values"))),
         }
     }
 
-    /// Whether [`add`](Self::add) would accept `term`. Check every term first to add all or none.
+    /// Checks that [`add`](Self::add) would accept `term`. To add all of some terms or none, check
+    /// every one of them first.
+    ///
+    /// # Errors
+    /// Fails if the dtypes, shapes or shards differ, if a row id is out of range, if the dtype has
+    /// no arithmetic, or if this variable is selected rows itself.
     pub fn check_add(&self, term: &Self) -> Result<()> {
         term.check_dtype(self.dtype())?;
-        with_number!(self.dtype(), _T => (), return Err(no_sum(self.dtype())));
+        let has_arithmetic = with_number!(self.dtype(), _T => true, false);
+        if !has_arithmetic {
+            return Err(cannot_add(self.dtype()));
+        }
         if self.rows().is_some() {
-            return Err(ErrorKind::Unsupported("adding into selected rows".into()).into());
+            return Err(Error::unsupported("adding into selected rows"));
         }
-        if (self.dist().is_some() || term.dist().is_some()) && self.dist() != term.dist() {
-            return Err(ErrorKind::Unsupported(
-                "adding tensors that are not the same piece".into(),
-            )
-            .into());
+        if self.dist() != term.dist() {
+            let what = "adding tensors that are not the same piece";
+            return Err(Error::unsupported(what));
         }
-        let is_linear = |how: &Placement| !matches!(how, Placement::Partial(how) if !matches!(how, Reduction::Sum | Reduction::Avg));
-        if self
-            .dist()
-            .is_some_and(|dist| !dist.sharding().placements().iter().all(is_linear))
+        if self.dist().is_some_and(has_nonlinear_reduction) {
+            let what = "adding terms of a reduction other than sum or avg";
+            return Err(Error::unsupported(what));
+        }
+
+        let mut expected_shape = self.shape().to_vec();
+        if let Some(rows) = term.rows()
+            && let Some(&height) = self.shape().first()
         {
-            return Err(ErrorKind::Unsupported(
-                "adding terms of a reduction other than sum or avg".into(),
-            )
-            .into());
-        }
-        let mut expected = self.shape().to_vec();
-        if let (Some(rows), Some(first)) = (term.rows(), expected.first_mut()) {
-            let height = std::mem::replace(first, term.shape()[0]);
-            if let Some(id) = rows.ids().find(|&id| id as u64 >= height) {
-                return Err(ErrorKind::RowOutOfRange { id, height }.into());
+            for id in rows.ids() {
+                // A negative id becomes a huge one.
+                if id as u64 >= height {
+                    return Err(ErrorKind::RowOutOfRange { id, height }.into());
+                }
             }
+            // The term can have any number of rows.
+            expected_shape[0] = term.shape()[0];
         }
-        term.check_shape(&expected)
+        term.check_shape(&expected_shape)
     }
 
     /// These selected rows with each id once, in rising order. Rows of equal id are summed in
     /// their order here, and 16-bit floats are summed in `f32`.
+    ///
+    /// # Errors
+    /// Fails if these are not selected rows, if the dtype has no arithmetic, or if memory runs out.
     pub fn merge_rows(&self) -> Result<Self> {
-        let rows = self
-            .rows()
-            .ok_or(ErrorKind::Misuse("only selected rows can be merged"))?;
-        let mut order: Vec<(i64, usize)> = rows.ids().zip(0..).collect();
-        order.sort_unstable();
-        let groups = order.chunk_by(|a, b| a.0 == b.0);
-        let ids: Vec<i64> = groups.clone().map(|group| group[0].0).collect();
+        let Some(rows) = self.rows() else {
+            return Err(ErrorKind::Misuse("only selected rows can be merged").into());
+        };
+        let mut sorted: Vec<Row> = rows
+            .ids()
+            .enumerate()
+            .map(|(position, id)| Row { id, position })
+            .collect();
+        sorted.sort_unstable();
+        let groups = sorted.chunk_by(|a, b| a.id == b.id);
+        let ids: Vec<i64> = groups.clone().map(|group| group[0].id).collect();
+
         let mut merged = Self::zeroed(self.fewer_rows(ids.len() as u64))?;
         let out = merged.bytes_mut()?;
-        with_number!(self.dtype(), T => self.sum_groups::<T>(groups, out), return Err(no_sum(self.dtype())));
+        with_number!(
+            self.dtype(),
+            T => self.sum_groups::<T>(groups, out),
+            return Err(cannot_add(self.dtype()))
+        );
         merged.with_rows(rows.height(), ids)
     }
 
+    /// Adds a `term` that has been checked, with each of its values passed through `weigh`.
     fn accumulate<T: Number>(
         &mut self,
         term: &Self,
@@ -84,58 +126,67 @@ impl Variable {
         if term.bytes().is_empty() {
             return Ok(());
         }
-        let add = |sums: &mut [u8], terms: &[u8]| {
-            for (sum, term) in sums
-                .chunks_exact_mut(size_of::<T>())
-                .zip(T::load_all(terms))
-            {
-                T::store(T::sum(T::load(sum), weigh(term)), sum);
-            }
-        };
         let table = self.bytes_mut()?;
-        match term.rows() {
-            None => add(table, term.bytes()),
-            Some(rows) => {
-                let row_len = term.row_len() as usize;
-                for (id, row) in rows.ids().zip(term.bytes().chunks_exact(row_len)) {
-                    add(&mut table[id as usize * row_len..][..row_len], row);
-                }
-            }
+        let Some(rows) = term.rows() else {
+            add_values::<T>(table, term.bytes(), &weigh);
+            return Ok(());
+        };
+        let row_len = term.row_len() as usize;
+        for (id, row) in rows.ids().zip(term.bytes().chunks_exact(row_len)) {
+            let table_row = &mut table[id as usize * row_len..][..row_len];
+            add_values::<T>(table_row, row, &weigh);
         }
         Ok(())
     }
 
-    fn sum_groups<'a, T: Number>(
-        &self,
-        groups: impl Iterator<Item = &'a [(i64, usize)]>,
-        out: &mut [u8],
-    ) {
+    /// Writes the sum of each group of rows as one row of `out`.
+    fn sum_groups<'a, T: Number>(&self, groups: impl Iterator<Item = &'a [Row]>, out: &mut [u8]) {
         if out.is_empty() {
             return;
         }
         let row_len = self.row_len() as usize;
-        let row = |index: usize| &self.bytes()[index * row_len..][..row_len];
+        let bytes_of = |row: &Row| &self.bytes()[row.position * row_len..][..row_len];
         let mut sums = Vec::new();
-        for (group, out) in groups.zip(out.chunks_exact_mut(row_len)) {
-            if let [(_, only)] = group {
+        for (group, out_row) in groups.zip(out.chunks_exact_mut(row_len)) {
+            if let [only] = group {
                 // A copy keeps NaN payloads, which widening would not.
-                out.copy_from_slice(row(*only));
+                out_row.copy_from_slice(bytes_of(only));
                 continue;
             }
             sums.clear();
-            sums.extend(T::load_all(row(group[0].1)));
-            for &(_, index) in &group[1..] {
-                for (sum, term) in sums.iter_mut().zip(T::load_all(row(index))) {
+            sums.extend(T::load_all(bytes_of(&group[0])));
+            for row in &group[1..] {
+                for (sum, term) in sums.iter_mut().zip(T::load_all(bytes_of(row))) {
                     *sum = T::sum(*sum, term);
                 }
             }
-            for (&sum, out) in sums.iter().zip(out.chunks_exact_mut(size_of::<T>())) {
-                T::store(sum, out);
+            for (&sum, element) in sums.iter().zip(out_row.chunks_exact_mut(size_of::<T>())) {
+                T::store(sum, element);
             }
         }
     }
 }
 
-fn no_sum(dtype: DType) -> Error {
-    ErrorKind::Unsupported(format!("adding {dtype} values")).into()
+#[inline]
+fn add_values<T: Number>(sums: &mut [u8], terms: &[u8], weigh: impl Fn(T::Wide) -> T::Wide) {
+    let elements = sums.chunks_exact_mut(size_of::<T>());
+    for (element, term) in elements.zip(T::load_all(terms)) {
+        let sum = T::sum(T::load(element), weigh(term));
+        T::store(sum, element);
+    }
+}
+
+/// Whether the tensor awaits a reduction such as max. The max of sums is not the sum of maxes, so
+/// adding shard by shard would give a wrong result.
+fn has_nonlinear_reduction(dist: &Dist) -> bool {
+    let mut placements = dist.sharding().placements().iter();
+    placements.any(|placement| match placement {
+        Placement::Partial(Reduction::Sum | Reduction::Avg) => false,
+        Placement::Partial(_) => true,
+        Placement::Replicate | Placement::Shard { .. } => false,
+    })
+}
+
+fn cannot_add(dtype: DType) -> Error {
+    Error::unsupported(format_args!("adding {dtype} values"))
 }

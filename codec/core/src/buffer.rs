@@ -1,12 +1,15 @@
 //! Host memory that holds values or row ids.
 
-use std::{any::Any, borrow::Cow, fmt, ops::Deref, ops::RangeBounds, sync::Arc};
+use std::any::Any;
+use std::borrow::Cow;
+use std::fmt;
+use std::ops::{Deref, RangeBounds};
+use std::sync::Arc;
 
-use bytemuck::checked;
+use bytemuck::checked::{self, CheckedCastError};
 use bytes::Bytes;
 
-use crate::memory::try_with_capacity;
-use crate::memory::{Aligned, Block};
+use crate::memory::{Aligned, Block, try_with_capacity};
 use crate::{Element, Error, ErrorKind, Result};
 
 /// Bytes in host memory. A clone shares them, and the first write to shared bytes copies them.
@@ -18,25 +21,33 @@ pub struct Buffer(Repr);
 
 #[derive(Clone)]
 enum Repr {
+    /// A slice of memory that belongs to something else, such as a decoder's input. It is never
+    /// written.
     Shared(Bytes),
+    /// Memory that belongs to this buffer and its clones. The last of them can write to it.
     Owned(Arc<dyn Block>),
 }
 
 impl Buffer {
     /// `len` zero bytes, aligned to 64. Large buffers ask for huge pages.
+    ///
+    /// # Errors
+    /// Fails if memory runs out.
     pub fn zeroed(len: u64) -> Result<Self> {
-        Ok(Self(Repr::Owned(Arc::new(Aligned::zeroed(len)?))))
+        Ok(Self::owned(Aligned::zeroed(len)?))
     }
 
     /// The bytes for writing. They are copied first, unless this buffer alone owns them.
+    ///
+    /// # Errors
+    /// Fails if there is no memory for that copy.
+    #[expect(clippy::missing_panics_doc, reason = "a fresh copy has one owner")]
     pub fn make_mut(&mut self) -> Result<&mut [u8]> {
         if self.block_mut().is_none() {
             *self = self.copy()?;
         }
-        Ok(self
-            .block_mut()
-            .expect("a fresh copy has one owner")
-            .bytes_mut())
+        let block = self.block_mut().expect("a fresh copy has one owner");
+        Ok(block.bytes_mut())
     }
 
     /// The bytes as [`Bytes`], without a copy.
@@ -79,13 +90,15 @@ impl Buffer {
         Ok(())
     }
 
-    /// The length must be a multiple of `T`'s size.
+    /// The bytes as elements, which they must be a whole number of. They are copied if they are
+    /// misaligned.
     pub(crate) fn typed<T: Element>(&self) -> Result<Cow<'_, [T]>> {
+        debug_assert!(self.len().is_multiple_of(size_of::<T>()));
         match checked::try_cast_slice(self) {
             Ok(values) => Ok(Cow::Borrowed(values)),
-            Err(checked::CheckedCastError::InvalidBitPattern) => Err(self.invalid_bool()),
-            // Misaligned, so `T` is not bool, and every bit pattern is a `T`.
-            Err(_) => {
+            Err(CheckedCastError::InvalidBitPattern) => Err(self.invalid_bool()),
+            // The bytes are misaligned. So `T` is not bool, and every bit pattern is a `T`.
+            Err(CheckedCastError::PodCastError(_)) => {
                 let elements = self.chunks_exact(size_of::<T>());
                 let mut values = try_with_capacity(elements.len())?;
                 values.extend(elements.map(checked::pod_read_unaligned::<T>));
@@ -94,19 +107,21 @@ impl Buffer {
         }
     }
 
+    /// The bytes as elements for writing. They are copied if they are misaligned or shared.
     pub(crate) fn typed_mut<T: Element>(&mut self) -> Result<&mut [T]> {
         if !self.as_ptr().cast::<T>().is_aligned() {
             *self = self.copy()?;
         }
+        // This gives an error for an invalid bool, at which the cast below would panic.
         self.typed::<T>()?;
         Ok(checked::cast_slice_mut(self.make_mut()?))
     }
 
+    /// The `Vec` that this buffer was made from if nothing shares it, and otherwise a copy.
     pub(crate) fn into_vec<T: Element>(mut self) -> Result<Vec<T>> {
-        let original = self
-            .block_mut()
-            .and_then(|block| (block as &mut dyn Any).downcast_mut());
-        if let Some(original) = original {
+        if let Some(block) = self.block_mut()
+            && let Some(original) = (block as &mut dyn Any).downcast_mut::<Vec<T>>()
+        {
             return Ok(std::mem::take(original));
         }
         match self.typed::<T>()? {
@@ -119,6 +134,11 @@ impl Buffer {
         }
     }
 
+    fn owned(block: impl Block) -> Self {
+        Self(Repr::Owned(Arc::new(block)))
+    }
+
+    /// The memory, if this buffer alone owns it.
     fn block_mut(&mut self) -> Option<&mut dyn Block> {
         match &mut self.0 {
             Repr::Shared(_) => None,
@@ -129,16 +149,14 @@ impl Buffer {
     fn copy(&self) -> Result<Self> {
         let mut block = Aligned::zeroed(self.len() as u64)?;
         block.bytes_mut().copy_from_slice(self);
-        Ok(Self(Repr::Owned(Arc::new(block))))
+        Ok(Self::owned(block))
     }
 
+    /// The error that names the first byte that is not a bool. There must be one.
     fn invalid_bool(&self) -> Error {
         let index = self.iter().position(|&byte| byte > 1).unwrap_or_default();
-        ErrorKind::InvalidBool {
-            index,
-            byte: self[index],
-        }
-        .into()
+        let byte = self[index];
+        ErrorKind::InvalidBool { index, byte }.into()
     }
 }
 
@@ -177,9 +195,7 @@ impl From<Bytes> for Buffer {
 impl<T: Element> From<Vec<T>> for Buffer {
     fn from(values: Vec<T>) -> Self {
         // Bools are held as bytes, since `make_mut` lets any byte be written.
-        Self(Repr::Owned(Arc::new(bytemuck::cast_vec::<T, T::Bits>(
-            values,
-        ))))
+        Self::owned(bytemuck::cast_vec::<T, T::Bits>(values))
     }
 }
 
@@ -193,12 +209,10 @@ impl Eq for Buffer {}
 
 impl fmt::Debug for Buffer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let more = if self.len() > 16 { ".." } else { "" };
-        write!(
-            f,
-            "Buffer({} bytes: {:02x?}{more})",
-            self.len(),
-            &self[..self.len().min(16)]
-        )
+        const MAX_SHOWN_LEN: usize = 16;
+        let len = self.len();
+        let shown = &self[..len.min(MAX_SHOWN_LEN)];
+        let more = if len > MAX_SHOWN_LEN { ".." } else { "" };
+        write!(f, "Buffer({len} bytes: {shown:02x?}{more})")
     }
 }

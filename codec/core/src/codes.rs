@@ -8,10 +8,14 @@ pub trait WireCode: Sized {
     /// The number that stands for this value.
     fn code(self) -> u8;
 
-    /// The value that a number stands for. Fails if this release knows none.
+    /// The value that a number stands for.
+    ///
+    /// # Errors
+    /// Fails if this release knows none.
     fn from_code(code: u64) -> Result<Self>;
 }
 
+/// Takes the enum, what errors call it, and the number of each variant.
 macro_rules! wire_codes {
     ($type:ident $what:literal: $($variant:ident = $code:literal),*) => {
         impl WireCode for $type {

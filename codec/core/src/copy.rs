@@ -8,6 +8,13 @@ use std::marker::PhantomData;
 /// Tensors of at least this size would mostly leave the cache before anything reads them.
 const MIN_STREAMED_LEN: u64 = 8 << 20;
 
+/// A shorter copy has too few whole cache lines to pay for its ragged ends.
+#[cfg(target_arch = "x86_64")]
+const MIN_VECTOR_COPY_LEN: usize = 256;
+
+/// How far ahead of a copy its source is fetched: one page.
+const PREFETCH_DISTANCE: usize = 4096;
+
 /// Whether a tensor of `len` bytes should be written around the cache.
 #[inline]
 pub fn is_streamed(len: u64) -> bool {
@@ -42,6 +49,7 @@ pub struct Stream<'a> {
     streamed: bool,
     /// Stores below this offset may still await their fence.
     unfenced_end: usize,
+    /// Keeps the stream on this thread, since a fence covers only its own thread's stores.
     one_thread: PhantomData<*const ()>,
 }
 
@@ -62,14 +70,23 @@ impl Stream<'_> {
     }
 
     /// Copies `from` to offset `at`. It is fastest when the offsets rise from call to call.
+    ///
+    /// # Panics
+    ///
+    /// Panics if `from` does not fit there.
     #[inline]
     pub fn write(&mut self, at: usize, from: &[u8]) {
-        self.write_fetching(at, from, 4096);
+        self.write_fetching(at, from, PREFETCH_DISTANCE);
     }
 
     /// [`write`](Self::write), while fetching what lies `distance` bytes after each part of `from`.
+    ///
+    /// # Panics
+    ///
+    /// As `write`.
     #[inline]
     pub fn write_fetching(&mut self, at: usize, from: &[u8], distance: usize) {
+        #[cfg(not(target_arch = "x86_64"))]
         let _ = distance;
         if self.streamed && at < self.unfenced_end {
             // This write may cover bytes that an earlier one stored.
@@ -78,7 +95,7 @@ impl Stream<'_> {
         let to = &mut self.to[at..][..from.len()];
         self.unfenced_end = at + from.len();
         #[cfg(target_arch = "x86_64")]
-        if self.streamed && from.len() >= 256 && is_x86_feature_detected!("avx") {
+        if self.streamed && from.len() >= MIN_VECTOR_COPY_LEN && is_x86_feature_detected!("avx") {
             // SAFETY: AVX was detected just above. A later write to these bytes fences first, and
             // nothing else can reach them until `scope` has fenced on this thread.
             #[allow(unsafe_code)]
@@ -119,10 +136,15 @@ pub fn prefetch(address: usize) {
 #[allow(unsafe_code)]
 unsafe fn stream_avx(to: &mut [u8], from: &[u8], distance: usize) {
     use std::arch::x86_64::*;
+
+    // A non-temporal store needs an aligned address, so the bytes before the first cache line of
+    // `to`, and those after its last, are copied plainly.
     let head_len = to.as_ptr().addr().wrapping_neg() % 64;
-    let ((to_head, to), (from_head, from)) = (to.split_at_mut(head_len), from.split_at(head_len));
-    let ((to_lines, to_tail), (from_lines, from_tail)) =
-        (to.as_chunks_mut::<64>(), from.as_chunks::<64>());
+    let (to_head, to) = to.split_at_mut(head_len);
+    let (from_head, from) = from.split_at(head_len);
+    let (to_lines, to_tail) = to.as_chunks_mut::<64>();
+    let (from_lines, from_tail) = from.as_chunks::<64>();
+
     to_head.copy_from_slice(from_head);
     for (to, from) in to_lines.iter_mut().zip(from_lines) {
         // The hardware's own prefetcher stops at the end of each page.
@@ -147,7 +169,8 @@ mod tests {
         let source: Vec<u8> = (0..700u32).map(|i| (i * 7 + i / 256) as u8).collect();
         for at in 0..65 {
             for len in (0..600).step_by(7).chain(255..322) {
-                let (mut streamed, mut plain) = ([0xAA; 700], [0xAA; 700]);
+                let mut streamed = [0xAA; 700];
+                let mut plain = [0xAA; 700];
                 Stream::scope(&mut streamed, true, |to| to.write(at, &source[3..][..len]));
                 plain[at..][..len].copy_from_slice(&source[3..][..len]);
                 assert_eq!(streamed, plain, "{len} bytes at {at}");

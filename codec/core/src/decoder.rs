@@ -2,45 +2,11 @@
 
 use bytes::Bytes;
 
+use crate::event::until_error;
 use crate::throttle::Throttle;
-use crate::{Collector, Description, Envelope, Error, ErrorKind, Message, Name, Result, Variable};
-
-/// One step of decoding.
-///
-/// A message is `MessageStart`, then for each variable `VariableStart`, any number of `Data` and
-/// `VariableEnd`, then `MessageEnd`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Event {
-    /// A message begins.
-    MessageStart(Envelope),
-    /// A variable begins. Its name differs from all others in the message.
-    VariableStart(Name, Description),
-    /// The next values, cut anywhere. **They count as verified only at `VariableEnd`.**
-    Data(Bytes),
-    /// The variable is complete, and has passed every check that the format has for it. A checksum
-    /// of a whole message, as brpc can send, is checked before the last of these.
-    VariableEnd,
-    /// The message is complete.
-    MessageEnd,
-}
-
-/// How a variable's values were stored.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Stored {
-    /// Their size, with the headers of their chunks if they have any.
-    pub len: u64,
-    /// The name of each codec that was used; `none` for values that were stored as they are.
-    pub codecs: Vec<&'static str>,
-}
-
-impl Stored {
-    /// Values that were stored in `len` bytes, by these codecs.
-    pub fn new(len: u64, codecs: Vec<&'static str>) -> Self {
-        Self { len, codecs }
-    }
-}
+use crate::{
+    Collector, Description, Error, ErrorKind, Event, Message, Name, Result, Stored, Variable,
+};
 
 /// Turns bytes, cut anywhere, into [`Event`]s. It does no I/O, and unread input stays with the
 /// caller.
@@ -59,10 +25,16 @@ impl Stored {
 /// the `MessageStart` of the next. For whole variables and messages, use a [`Collector`].
 pub trait Decoder {
     /// The next event, or `None` when all of `input` is consumed and more is needed.
+    ///
+    /// # Errors
+    /// Fails if the input is invalid, damaged or over a limit.
     fn next_event(&mut self, input: &mut Bytes) -> Result<Option<Event>>;
 
     /// Writes the current variable's next values to the start of `window`, and returns how many
     /// bytes that is. It stops when the window is full, the values end or the input runs dry.
+    ///
+    /// # Errors
+    /// As [`next_event`](Self::next_event).
     fn fill(&mut self, input: &mut Bytes, window: &mut [u8]) -> Result<usize>;
 
     /// Drops the rest of the current variable's values unchecked: its next event is `VariableEnd`.
@@ -76,12 +48,17 @@ pub trait Decoder {
 
     /// Consumes the next input bytes, at most [`raw_len`](Self::raw_len) of them, which the caller
     /// has already put where it wants them.
+    ///
+    /// # Errors
+    /// Fails if `values` is longer than that.
     fn accept_raw(&mut self, values: &[u8]) -> Result<()>;
 
     /// Says that the input has ended. Call it once `next_event` has returned `None`.
     ///
-    /// Fails if the input ends inside a message. In a format whose message ends only where the
-    /// input does, it returns that `MessageEnd`.
+    /// In a format whose message ends only where the input does, it returns that `MessageEnd`.
+    ///
+    /// # Errors
+    /// Fails if the input ends inside a message.
     fn finish(&mut self) -> Result<Option<Event>>;
 
     /// The current message's variables that have not started yet, if the format announces them.
@@ -107,21 +84,25 @@ pub trait Decoder {
 
     /// A shortcut for [`Collector`], between messages: the next one, if it is raw and lies whole at the
     /// start of `input`. Otherwise its events follow as usual.
+    ///
+    /// # Errors
+    /// As [`next_event`](Self::next_event).
     #[doc(hidden)]
     #[inline(always)]
     fn take_message(&mut self, _input: &mut Bytes) -> Result<Option<Message>> {
         Ok(None)
     }
 
-    /// What a reader pauses this decoder with, if it can be paused.
+    /// The [`Throttle`] with which a reader can pause this decoder, if it has one.
     #[doc(hidden)]
     #[inline]
     fn throttle(&mut self) -> Option<&mut Throttle> {
         None
     }
 
-    /// Says that the caller cannot take the current message because of `error`, and gives that back
-    /// with the call's id. It is then recoverable if the decoder passes over the message.
+    /// Says that the caller cannot take the current message, for instance for lack of memory.
+    /// Returns `error` with the position and the call's id, and marked as recoverable if the
+    /// decoder will pass over the rest of the message.
     #[doc(hidden)]
     fn refuse(&mut self, error: Error) -> Error {
         error.at(self.position())
@@ -136,6 +117,9 @@ pub trait Decoder {
     }
 
     /// Decodes input that is exactly one message. Raw values are slices of it.
+    ///
+    /// # Errors
+    /// Fails if the message is invalid, ends early or is followed by more bytes.
     #[inline]
     fn decode(mut self, input: Bytes) -> Result<Message>
     where
@@ -148,8 +132,8 @@ pub trait Decoder {
     /// its own. Offsets in errors go on counting from the first input.
     ///
     /// # Errors
-    /// Fails if the message is invalid, ends early or is followed by more bytes. The decoder is
-    /// then of no more use, unless the error [is recoverable](Error::is_recoverable).
+    /// As `decode`. The decoder is then of no more use, unless the error
+    /// [is recoverable](Error::is_recoverable).
     #[inline]
     fn decode_next(&mut self, mut input: Bytes) -> Result<Message>
     where
@@ -173,19 +157,4 @@ impl<D: Decoder + ?Sized> Decoder for &mut D {
 
 impl<D: Decoder + ?Sized> Decoder for Box<D> {
     crate::forward_decoder!(self => **self);
-}
-
-/// Yields what `step` gives, up to its first `None` or just past its first error.
-pub(crate) fn until_error<T>(
-    mut step: impl FnMut() -> Result<Option<T>>,
-) -> impl Iterator<Item = Result<T>> {
-    let mut has_failed = false;
-    std::iter::from_fn(move || {
-        if has_failed {
-            return None;
-        }
-        let outcome = step();
-        has_failed = outcome.is_err();
-        outcome.transpose()
-    })
 }

@@ -4,14 +4,19 @@ use std::fmt;
 
 use smallvec::SmallVec;
 
-use crate::{Buffer, DType, Dist, ErrorKind, Lod, Result, Rows, Sharding};
+use crate::{Buffer, DType, Dist, Error, ErrorKind, Lod, Result, Rows, Sharding};
+
+/// Shapes of up to this many dims need no allocation.
+const INLINE_DIM_COUNT: usize = 4;
+
+type Shape = SmallVec<[u64; INLINE_DIM_COUNT]>;
 
 /// A variable's dtype, shape, layout and [`Kind`]. It is always valid.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Description {
     dtype: DType,
     layout: Layout,
-    shape: SmallVec<[u64; 4]>,
+    shape: Shape,
     byte_len: u64,
     kind: Kind,
 }
@@ -24,7 +29,7 @@ pub enum Kind {
     Dense(Lod),
     /// Some rows of a taller table.
     SelectedRows(Rows),
-    /// One rank's piece of a global tensor.
+    /// One rank's shard of a global tensor.
     Dist(Dist),
 }
 
@@ -59,74 +64,81 @@ impl fmt::Display for Layout {
 }
 
 impl Description {
-    /// A dense tensor. An empty shape is a scalar.
+    /// A *plain* dense tensor, which is one without LoD. An empty shape is a scalar.
     ///
+    /// # Errors
     /// Fails if the size would pass `i64::MAX` bytes. Dims of 0 count as 1 in that check, so that
     /// no stride of an empty tensor overflows either.
     #[inline(always)]
     pub fn new(dtype: DType, shape: &[u64]) -> Result<Self> {
         let byte_len = byte_len(dtype, shape)?;
-        let (layout, kind) = (Layout::default(), Kind::Dense(Lod::NONE));
-        let shape = match shape.len() {
-            // A copy of variable length is a call, and stalls the move that follows it.
-            rank @ ..=4 => {
-                let dims = std::array::from_fn(|axis| shape.get(axis).copied().unwrap_or(0));
-                SmallVec::from_buf_and_len(dims, rank)
-            }
-            _ => SmallVec::from_slice(shape),
-        };
         Ok(Self {
             dtype,
-            layout,
-            shape,
+            layout: Layout::default(),
+            shape: copy_shape(shape),
             byte_len,
-            kind,
+            kind: Kind::Dense(Lod::NONE),
         })
     }
 
-    /// This plain dense tensor with sequences over its first dim.
+    /// This plain tensor with sequences over its first dim.
+    ///
+    /// # Errors
+    /// Fails if the tensor is not plain, or if the sequences do not cover its rows exactly.
     pub fn with_lod(self, lod: Lod) -> Result<Self> {
         lod.check_shape(&self.shape)?;
         self.with_kind(Kind::Dense(lod))
     }
 
-    /// This plain dense tensor as selected rows, with an `i64` id for each index of its first dim.
+    /// This plain tensor as selected rows of a table of `height` rows. `ids` holds an `i64` for
+    /// each index of the first dim.
+    ///
+    /// # Errors
+    /// Fails if the tensor is a scalar or is not plain, if the number of ids is wrong, or if
+    /// `height` is above `i64::MAX`.
     pub fn with_rows(self, height: u64, ids: Buffer) -> Result<Self> {
         let rows = Rows::new(height, ids, &self.shape)?;
         self.with_kind(Kind::SelectedRows(rows))
     }
 
-    /// This plain dense tensor as the piece that `rank` holds of a tensor of `global_shape`. Fails if
-    /// that piece has another shape.
+    /// This plain tensor as the shard that `rank` holds of a tensor of `global_shape`.
+    ///
+    /// # Errors
+    /// As [`piece`](Self::piece), and if that shard has another shape than this tensor.
     pub fn with_dist(self, sharding: &Sharding, global_shape: &[u64], rank: u64) -> Result<Self> {
-        let piece = Self::new(self.dtype, global_shape)?.piece(sharding, rank)?;
-        if piece.shape != self.shape {
-            let (held, found) = (piece.shape(), self.shape());
-            return Err(crate::dist::invalid(format_args!(
-                "rank {rank} holds {held:?} of {global_shape:?}, but the values have the shape {found:?}"
+        let shard = Self::new(self.dtype, global_shape)?.piece(sharding, rank)?;
+        if shard.shape != self.shape {
+            return Err(Error::invalid_dist(format_args!(
+                "rank {rank} holds {:?} of {global_shape:?}, but the values have the shape {:?}",
+                shard.shape(),
+                self.shape()
             )));
         }
-        self.with_kind(piece.kind)
+        self.with_kind(shard.kind)
     }
 
-    /// The piece that `rank` holds of this plain dense tensor.
+    /// The shard that `rank` holds of this plain tensor.
+    ///
+    /// # Errors
+    /// Fails if the tensor is not plain or lacks a dim that is sharded, or if `rank` is not in the
+    /// mesh.
     pub fn piece(&self, sharding: &Sharding, rank: u64) -> Result<Self> {
         let dist = Dist::new(sharding, &self.shape, rank)?;
-        let shape: SmallVec<_> = dist.holdings().map(|held| held.count()).collect();
-        Ok(Self {
-            byte_len: byte_len(self.dtype, &shape)?,
-            shape,
-            ..self.clone().with_kind(Kind::Dist(dist))?
-        })
+        let shape: Shape = dist.holdings().map(|holding| holding.count()).collect();
+        let mut shard = self.clone().with_kind(Kind::Dist(dist))?;
+        shard.byte_len = byte_len(self.dtype, &shape)?;
+        shard.shape = shape;
+        Ok(shard)
     }
 
     /// The global tensor if this is a dist tensor, and otherwise this one.
+    #[expect(clippy::missing_panics_doc, reason = "the shape has been checked")]
     pub fn global(&self) -> Self {
-        let Some(shape) = self.dist().map(Dist::global_shape) else {
+        let Some(dist) = self.dist() else {
             return self.clone();
         };
-        Self::new(self.dtype, shape)
-            .expect("it was checked when the piece was made")
+        Self::new(self.dtype, dist.global_shape())
+            .expect("it was checked when the shard was made")
             .with_layout(self.layout)
     }
 
@@ -200,7 +212,7 @@ impl Description {
         }
     }
 
-    /// Which piece this is, if it is a dist tensor.
+    /// Which shard this is, if it is a dist tensor.
     #[inline]
     pub fn dist(&self) -> Option<&Dist> {
         match &self.kind {
@@ -257,17 +269,19 @@ impl Description {
 
     /// The size of one index of the first dim, which must exist.
     pub(crate) fn row_len(&self) -> u64 {
-        self.shape[1..].iter().product::<u64>() * u64::from(self.dtype.bits() / 8)
+        self.shape[1..].iter().product::<u64>() * self.dtype.element_len() as u64
     }
 
     /// A plain dense tensor of `count` such rows, which must be no more than there are.
     pub(crate) fn fewer_rows(&self, count: u64) -> Self {
+        debug_assert!(count <= self.shape[0]);
         let mut part = self.clone().into_plain();
         part.shape[0] = count;
         part.byte_len = count * self.row_len();
         part
     }
 
+    /// As [`Storage::detach`](crate::Storage::detach), for the row ids.
     pub(crate) fn detach(&mut self, max_len: u64) -> Result<()> {
         match &mut self.kind {
             Kind::SelectedRows(rows) => rows.detach(max_len),
@@ -277,13 +291,27 @@ impl Description {
 }
 
 #[inline]
-pub(crate) fn byte_len(dtype: DType, shape: &[u64]) -> Result<u64> {
-    let element_len = u64::from(dtype.bits() / 8);
-    match shape
-        .iter()
-        .try_fold(element_len, |len, &dim| len.checked_mul(dim.max(1)))
-    {
-        Some(len) if i64::try_from(len).is_ok() => Ok(if shape.contains(&0) { 0 } else { len }),
-        _ => Err(ErrorKind::ShapeOverflow.into()),
+fn byte_len(dtype: DType, shape: &[u64]) -> Result<u64> {
+    let mut len = dtype.element_len() as u64;
+    for &dim in shape {
+        let Some(product) = len.checked_mul(dim.max(1)) else {
+            return Err(ErrorKind::ShapeOverflow.into());
+        };
+        len = product;
     }
+    if i64::try_from(len).is_err() {
+        return Err(ErrorKind::ShapeOverflow.into());
+    }
+    Ok(if shape.contains(&0) { 0 } else { len })
+}
+
+#[inline(always)]
+fn copy_shape(shape: &[u64]) -> Shape {
+    if shape.len() > INLINE_DIM_COUNT {
+        return Shape::from_slice(shape);
+    }
+    // A fixed number of dims is a few moves. Any other copy is a call to `memcpy`, which also
+    // stalls the move of the description that follows it.
+    let dims = std::array::from_fn(|axis| shape.get(axis).copied().unwrap_or(0));
+    Shape::from_buf_and_len(dims, shape.len())
 }

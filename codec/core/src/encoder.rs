@@ -12,13 +12,21 @@ use crate::{Buffer, Message, Outline, Pieces, Result};
 pub trait Encoder {
     /// Begins a message, and abandons any unfinished one.
     ///
+    /// # Errors
     /// Whatever the format or the limits cannot hold is refused here, before the first byte.
     fn start(&mut self, outline: Outline<'_>, out: &mut Pieces) -> Result<()>;
 
-    /// Takes the next values. They may be cut anywhere, but a piece belongs to one variable.
+    /// Takes the next values. They may be cut anywhere, but each call is for one variable.
+    ///
+    /// # Errors
+    /// Fails if no message has been started, if the variable lacks fewer bytes than these, or if
+    /// memory runs out.
     fn write(&mut self, values: &Buffer, out: &mut Pieces) -> Result<()>;
 
-    /// Ends the message. Fails if values are missing.
+    /// Ends the message.
+    ///
+    /// # Errors
+    /// Fails if values are missing.
     fn finish(&mut self, out: &mut Pieces) -> Result<()>;
 
     /// How many bytes of values are best written at a time, if the output is sent after each write:
@@ -29,6 +37,9 @@ pub trait Encoder {
     }
 
     /// Appends a whole message to `out`.
+    ///
+    /// # Errors
+    /// Fails if the format or the limits cannot hold the message, or if memory runs out.
     #[inline]
     fn encode_into(&mut self, message: &Message, out: &mut Pieces) -> Result<()> {
         self.start(message.outline(), out)?;
@@ -39,6 +50,9 @@ pub trait Encoder {
     }
 
     /// Encodes a whole message.
+    ///
+    /// # Errors
+    /// As [`encode_into`](Self::encode_into).
     #[inline]
     fn encode(&mut self, message: &Message) -> Result<Pieces> {
         let mut out = Pieces::new();
@@ -48,9 +62,9 @@ pub trait Encoder {
 }
 
 impl<E: Encoder + ?Sized> Encoder for &mut E {
-    crate::forward_encoder!(self => **self, **self);
+    crate::forward_encoder!(self => **self);
 }
 
 impl<E: Encoder + ?Sized> Encoder for Box<E> {
-    crate::forward_encoder!(self => **self, **self);
+    crate::forward_encoder!(self => **self);
 }

@@ -1,8 +1,8 @@
 //! What a message says besides its variables.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
-use crate::Name;
+use crate::{CallError, Name};
 
 /// A message's name, what it asks for, and its place in a call.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -41,56 +41,3 @@ impl Envelope {
         }
     }
 }
-
-/// The failure that an error reply reports.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct CallError {
-    /// What kind of failure it is. The constants here are brpc's codes.
-    pub code: i32,
-    /// The reason, for a person.
-    pub text: String,
-}
-
-impl CallError {
-    /// The server has no such method.
-    pub const UNKNOWN_METHOD: i32 = 1002;
-    /// The request is at fault.
-    pub const BAD_REQUEST: i32 = 1003;
-    /// The server is at fault.
-    pub const INTERNAL: i32 = 2001;
-
-    /// A failure with this code and reason.
-    pub fn new(code: i32, text: impl ToString) -> Self {
-        Self {
-            code,
-            text: text.to_string(),
-        }
-    }
-}
-
-/// The failure to report when serving a request gave `error`.
-impl From<&crate::Error> for CallError {
-    fn from(error: &crate::Error) -> Self {
-        use crate::ErrorKind::*;
-        let code = match error.kind() {
-            UnknownMethod { .. } => Self::UNKNOWN_METHOD,
-            Io(_)
-            | Misuse(_)
-            | OutOfMemory { .. }
-            | Device(_)
-            | UnknownDevice(_)
-            | PoolExhausted { .. } => Self::INTERNAL,
-            _ => Self::BAD_REQUEST,
-        };
-        Self::new(code, error)
-    }
-}
-
-impl fmt::Display for CallError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "error {}: {:?}", self.code, self.text)
-    }
-}
-
-impl std::error::Error for CallError {}

@@ -11,6 +11,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Debug)]
 pub struct Error(Box<Details>);
 
+/// These are boxed, so that a `Result` is hardly larger than its value.
 #[derive(Debug)]
 struct Details {
     kind: ErrorKind,
@@ -90,19 +91,19 @@ pub enum ErrorKind {
     /// The offsets are not a valid [`Lod`](crate::Lod) for the tensor.
     #[error("invalid LoD: level {level} {reason}")]
     InvalidLod { level: usize, reason: String },
-    /// A mesh, its placements, or a piece that contradicts them.
+    /// A mesh, its placements, or a shard that contradicts them.
     #[error("invalid distribution: {0}")]
     InvalidDist(String),
-    /// The pieces of these ranks are needed, and were not given.
+    /// The shards of these ranks are needed, and were not given.
     #[error("missing the pieces of ranks {}", abridged(.0))]
     MissingRanks(Vec<u64>),
-    /// A piece or region that is not due, or was given before.
+    /// A shard or region that is not due, or was given before.
     #[error("rank {0} was not expected, or is given twice")]
     UnexpectedRank(u64),
-    /// Two pieces disagree about their global tensor.
+    /// Two shards disagree about their global tensor.
     #[error("ranks {} and {} hold pieces of different tensors: they differ in {what}", .ranks[0], .ranks[1])]
     DifferentTensors { ranks: [u64; 2], what: &'static str },
-    /// Two pieces that must be equal are not.
+    /// Two shards that must be equal are not.
     #[error("ranks {} and {} are replicas, but their values differ", .ranks[0], .ranks[1])]
     ReplicasDiffer { ranks: [u64; 2] },
     /// A byte of a bool tensor is neither 0 nor 1.
@@ -152,13 +153,14 @@ pub enum ErrorKind {
     OverBudget { len: u64, max: u64 },
 }
 
+/// A list of ranks that is short enough for a message.
 fn abridged(ranks: &[u64]) -> String {
-    let (shown, rest) = ranks.split_at(ranks.len().min(16));
-    if rest.is_empty() {
-        format!("{shown:?}")
-    } else {
-        format!("{shown:?} and {} more", rest.len())
+    const MAX_SHOWN_COUNT: usize = 16;
+    if ranks.len() <= MAX_SHOWN_COUNT {
+        return format!("{ranks:?}");
     }
+    let (shown, rest) = ranks.split_at(MAX_SHOWN_COUNT);
+    format!("{shown:?} and {} more", rest.len())
 }
 
 impl Error {
@@ -188,6 +190,7 @@ impl Error {
         self.0.is_recoverable
     }
 
+    /// Marks the error as [recoverable](Self::is_recoverable).
     pub(crate) fn recovered(mut self) -> Self {
         self.0.is_recoverable = true;
         self
@@ -233,6 +236,12 @@ impl Error {
     #[cold]
     pub fn unsupported(what: impl ToString) -> Self {
         ErrorKind::Unsupported(what.to_string()).into()
+    }
+
+    /// An [`ErrorKind::InvalidDist`].
+    #[cold]
+    pub(crate) fn invalid_dist(reason: impl ToString) -> Self {
+        ErrorKind::InvalidDist(reason.to_string()).into()
     }
 
     /// An [`ErrorKind::OverLimit`].
@@ -293,6 +302,7 @@ impl From<ErrorKind> for Error {
 
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
+        // One of ours that has passed through `std::io` comes back as it was.
         error
             .downcast()
             .unwrap_or_else(|error| ErrorKind::Io(error).into())
@@ -308,5 +318,22 @@ impl From<Error> for io::Error {
             _ => io::ErrorKind::InvalidData,
         };
         Self::new(kind, error)
+    }
+}
+
+/// The failure to report when serving a request gave `error`.
+impl From<&Error> for CallError {
+    fn from(error: &Error) -> Self {
+        let code = match error.kind() {
+            ErrorKind::UnknownMethod { .. } => Self::UNKNOWN_METHOD,
+            ErrorKind::Io(_)
+            | ErrorKind::Misuse(_)
+            | ErrorKind::OutOfMemory { .. }
+            | ErrorKind::Device(_)
+            | ErrorKind::UnknownDevice(_)
+            | ErrorKind::PoolExhausted { .. } => Self::INTERNAL,
+            _ => Self::BAD_REQUEST,
+        };
+        Self::new(code, error)
     }
 }

@@ -1,17 +1,20 @@
-//! The codec traits, for a type that wraps a codec.
+//! Macros that implement the codec traits for a type that wraps a codec.
 
-/// The methods of a [`Decoder`] that forwards to the one at `$inner`, or at `$shared` to only read.
-/// `$look` sees the input first wherever a message can start.
+/// The methods of a [`Decoder`](crate::Decoder) that passes every call on to another.
+///
+/// Write `forward_decoder!(self => self.inner)`. The longer form is for a wrapper that chooses its
+/// decoder: `mutable` and `shared` give the chosen one, and `peek` sees the input first wherever a
+/// message can start.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! forward_decoder {
     ($self:ident => $inner:expr) => {
-        $crate::forward_decoder!($self => $inner, $inner, |input| ());
+        $crate::forward_decoder!($self => mutable: $inner, shared: $inner, peek: |input| ());
     };
-    ($self:ident => $inner:expr, $shared:expr, |$input:ident| $look:expr) => {
+    ($self:ident => mutable: $inner:expr, shared: $shared:expr, peek: |$input:ident| $peek:expr) => {
         #[inline(always)]
         fn next_event(&mut $self, $input: &mut $crate::Bytes) -> $crate::Result<Option<$crate::Event>> {
-            $look;
+            $peek;
             $inner.next_event($input)
         }
 
@@ -27,7 +30,7 @@ macro_rules! forward_decoder {
 
         #[inline(always)]
         fn take_message(&mut $self, $input: &mut $crate::Bytes) -> $crate::Result<Option<$crate::Message>> {
-            $look;
+            $peek;
             $inner.take_message($input)
         }
 
@@ -81,11 +84,14 @@ macro_rules! forward_decoder {
     };
 }
 
-/// The methods of an [`Encoder`] that forwards to the one at `$inner`, or at `$shared` to only read.
+/// Like [`forward_decoder`], for the methods of an [`Encoder`](crate::Encoder).
 #[doc(hidden)]
 #[macro_export]
 macro_rules! forward_encoder {
-    ($self:ident => $inner:expr, $shared:expr) => {
+    ($self:ident => $inner:expr) => {
+        $crate::forward_encoder!($self => mutable: $inner, shared: $inner);
+    };
+    ($self:ident => mutable: $inner:expr, shared: $shared:expr) => {
         fn start(&mut $self, outline: $crate::Outline<'_>, out: &mut $crate::Pieces) -> $crate::Result<()> {
             $inner.start(outline, out)
         }

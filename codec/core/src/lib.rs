@@ -21,6 +21,7 @@ pub mod format;
 
 mod arithmetic;
 mod buffer;
+mod call_error;
 mod collector;
 mod decoder;
 mod description;
@@ -28,6 +29,7 @@ mod dtype;
 mod encoder;
 mod envelope;
 mod error;
+mod event;
 mod forward;
 mod limits;
 mod lod;
@@ -35,9 +37,9 @@ mod message;
 mod name;
 mod outline;
 mod pieces;
+mod repeats;
 mod rows;
 mod scope;
-mod spares;
 mod variable;
 
 // The other varwire crates use these modules. Like every item that is hidden from the
@@ -57,14 +59,16 @@ pub mod throttle;
 
 pub use buffer::Buffer;
 pub use bytes::Bytes;
+pub use call_error::CallError;
 pub use collector::{Collector, Item};
-pub use decoder::{Decoder, Event, Stored};
+pub use decoder::Decoder;
 pub use description::{Description, Kind, Layout};
 pub use dist::{Dist, Mesh, Placement, Reduction, Sharding, SplitRule};
 pub use dtype::{DType, Element};
 pub use encoder::Encoder;
-pub use envelope::{CallError, Envelope};
+pub use envelope::Envelope;
 pub use error::{Error, ErrorKind, Result};
+pub use event::{Event, Stored};
 pub use half::{bf16, f16};
 pub use limits::Limits;
 pub use lod::Lod;

@@ -1,19 +1,22 @@
 //! An envelope and named variables.
 
-use std::{collections::HashMap, fmt, sync::OnceLock};
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::OnceLock;
 
-use crate::memory::{ITEM_LEN, check_headroom, try_reserve, trying};
+use crate::memory::{ITEM_LEN, check_headroom, try_reserve, try_reserve_entry};
 use crate::{Buffer, CallError, Envelope, Error, ErrorKind, Name, Result, Variable};
 
 /// Up to this many variables, comparing names beats hashing them.
-const MAX_SCANNED: usize = 16;
+const MAX_SCANNED_COUNT: usize = 16;
 
 /// An [`Envelope`] and variables in order, each under a name of its own.
 #[derive(Clone)]
 pub struct Message<S = Buffer> {
     envelope: Envelope,
     variables: Vec<(Name, Variable<S>)>,
-    /// Built at the first look-up, since most receivers only iterate.
+    /// The position of each name. It is built at the first look-up, since most receivers only
+    /// iterate.
     #[allow(
         clippy::box_collection,
         reason = "a message is moved often and searched seldom"
@@ -29,13 +32,12 @@ impl Message {
 
     /// The reply that tells the caller of `call_id` that its call failed.
     pub fn error_reply(call_id: Option<u64>, error: impl Into<CallError>) -> Self {
-        Envelope {
+        Self::from(Envelope {
             call_id,
             is_reply: true,
             error: Some(error.into()),
             ..Envelope::default()
-        }
-        .into()
+        })
     }
 }
 
@@ -59,19 +61,33 @@ impl<S> Message<S> {
 
     /// The variable of that name.
     pub fn get(&self, name: &str) -> Option<&Variable<S>> {
-        let names = self.variables.iter().map(|(name, _)| name);
-        let position = if self.variables.len() <= MAX_SCANNED {
-            names.clone().position(|other| other == name)
-        } else {
-            self.index
-                .get_or_init(|| Box::new(names.cloned().zip(0..).collect()))
-                .get(name)
-                .copied()
-        };
-        position.map(|position| &self.variables[position].1)
+        let (_, variable) = &self.variables[self.position(name)?];
+        Some(variable)
     }
 
-    /// Appends a variable. Fails if the name is taken.
+    /// The variable of that name, for changing or replacing.
+    pub fn get_mut(&mut self, name: &str) -> Option<&mut Variable<S>> {
+        let position = self.position(name)?;
+        let (_, variable) = &mut self.variables[position];
+        Some(variable)
+    }
+
+    /// Takes out the variable of that name. The others keep their order.
+    ///
+    /// It takes time in proportion to the number of variables. To take them all, use
+    /// [`into_parts`](Self::into_parts).
+    pub fn remove(&mut self, name: &str) -> Option<Variable<S>> {
+        let position = self.scan_for(name)?;
+        // The later variables move up, so the index would be wrong.
+        self.index.take();
+        let (_, variable) = self.variables.remove(position);
+        Some(variable)
+    }
+
+    /// Appends a variable.
+    ///
+    /// # Errors
+    /// Fails if the name is taken, or if memory runs out.
     pub fn push(&mut self, name: impl Into<Name>, variable: Variable<S>) -> Result<()> {
         let name = name.into();
         if self.get(&name).is_some() {
@@ -80,8 +96,7 @@ impl<S> Message<S> {
         check_headroom(ITEM_LEN + name.len() as u64)?;
         try_reserve(&mut self.variables, 1)?;
         if let Some(index) = self.index.get_mut() {
-            let len = (2 * index.len() * size_of::<(Name, usize)>()) as u64;
-            trying(|| index.try_reserve(1)).map_err(|_| ErrorKind::OutOfMemory { len })?;
+            try_reserve_entry(index)?;
             index.insert(name.clone(), self.variables.len());
         }
         self.variables.push((name, variable));
@@ -89,6 +104,9 @@ impl<S> Message<S> {
     }
 
     /// [`push`](Self::push), for chaining.
+    ///
+    /// # Errors
+    /// As `push`.
     pub fn with(mut self, name: impl Into<Name>, variable: Variable<S>) -> Result<Self> {
         self.push(name, variable)?;
         Ok(self)
@@ -108,6 +126,21 @@ impl<S> Message<S> {
             variables,
             index: OnceLock::new(),
         }
+    }
+
+    fn position(&self, name: &str) -> Option<usize> {
+        if self.variables.len() <= MAX_SCANNED_COUNT {
+            return self.scan_for(name);
+        }
+        let index = self.index.get_or_init(|| {
+            let names = self.variables.iter().map(|(name, _)| name.clone());
+            Box::new(names.zip(0..).collect())
+        });
+        index.get(name).copied()
+    }
+
+    fn scan_for(&self, name: &str) -> Option<usize> {
+        self.variables.iter().position(|(other, _)| other == name)
     }
 }
 

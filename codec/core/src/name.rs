@@ -1,6 +1,8 @@
 //! Names of messages and variables.
 
-use std::{borrow::Borrow, fmt, ops::Deref};
+use std::borrow::Borrow;
+use std::fmt;
+use std::ops::Deref;
 
 use compact_str::CompactString;
 

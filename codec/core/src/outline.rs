@@ -1,7 +1,7 @@
 //! A message without its values.
 
-use crate::format::find_repeat;
-use crate::{Description, Envelope, Error, ErrorKind, Message, Name, Result, Variable};
+use crate::repeats::check_distinct;
+use crate::{Description, Envelope, Message, Name, Result, Variable};
 
 /// An envelope and the descriptions of its variables: what an [`Encoder`](crate::Encoder) must know
 /// before it writes anything.
@@ -11,6 +11,7 @@ pub struct Outline<'a> {
     variables: Variables<'a>,
 }
 
+/// An outline borrows either list as it is, so making one costs nothing.
 #[derive(Clone, Copy, Debug)]
 enum Variables<'a> {
     Whole(&'a [(Name, Variable)]),
@@ -18,15 +19,16 @@ enum Variables<'a> {
 }
 
 impl<'a> Outline<'a> {
-    /// The outline of a message whose values will come later. Fails if a name is repeated.
+    /// The outline of a message whose values will come later.
+    ///
+    /// # Errors
+    /// Fails if a name is repeated.
     pub fn new(envelope: &'a Envelope, variables: &'a [(Name, Description)]) -> Result<Self> {
-        match find_repeat(variables)? {
-            None => Ok(Self {
-                envelope,
-                variables: Variables::Described(variables),
-            }),
-            Some(at) => Err(Error::from(ErrorKind::RepeatedName).in_variable(&variables[at].0)),
-        }
+        check_distinct(variables, |_| None)?;
+        Ok(Self {
+            envelope,
+            variables: Variables::Described(variables),
+        })
     }
 
     /// The message's envelope.
@@ -42,14 +44,31 @@ impl<'a> Outline<'a> {
     ) -> impl ExactSizeIterator<Item = (&'a Name, &'a Description)> + DoubleEndedIterator + Clone + use<'a>
     {
         let variables = self.variables;
-        let count = match variables {
-            Variables::Whole(all) => all.len(),
-            Variables::Described(all) => all.len(),
-        };
-        (0..count).map(move |index| match variables {
-            Variables::Whole(all) => (&all[index].0, all[index].1.description()),
-            Variables::Described(all) => (&all[index].0, &all[index].1),
-        })
+        (0..variables.count()).map(move |index| variables.get(index))
+    }
+}
+
+impl<'a> Variables<'a> {
+    #[inline]
+    fn count(self) -> usize {
+        match self {
+            Self::Whole(list) => list.len(),
+            Self::Described(list) => list.len(),
+        }
+    }
+
+    #[inline]
+    fn get(self, index: usize) -> (&'a Name, &'a Description) {
+        match self {
+            Self::Whole(list) => {
+                let (name, variable) = &list[index];
+                (name, variable.description())
+            }
+            Self::Described(list) => {
+                let (name, description) = &list[index];
+                (name, description)
+            }
+        }
     }
 }
 

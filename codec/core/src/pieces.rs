@@ -1,6 +1,7 @@
 //! Encoded output, kept in pieces so that large values are never copied.
 
-use std::{collections::VecDeque, io::IoSlice};
+use std::collections::VecDeque;
+use std::io::IoSlice;
 
 use bytes::{Buf, Bytes, BytesMut};
 
@@ -23,9 +24,10 @@ const MAX_WRITE_LEN: usize = 1 << 30;
 /// As a `Buf` it offers at most 1 GiB at a time, which every platform takes in one write.
 #[derive(Clone, Debug, Default)]
 pub struct Pieces {
-    sealed: VecDeque<Bytes>,
-    sealed_len: u64,
-    /// Small writes gather here, after everything in `sealed`.
+    /// The pieces that are complete. None of them is empty.
+    complete: VecDeque<Bytes>,
+    complete_len: u64,
+    /// Small writes gather here, and become the piece after those.
     merged: BytesMut,
 }
 
@@ -39,14 +41,14 @@ impl Pieces {
     /// The number of bytes in all pieces.
     #[inline]
     pub fn byte_len(&self) -> u64 {
-        self.sealed_len + self.merged.len() as u64
+        self.complete_len + self.merged.len() as u64
     }
 
     /// Appends a copy of `bytes`.
     #[inline]
     pub fn push_copy(&mut self, bytes: &[u8]) {
         if self.merged.len() >= MAX_MERGED_LEN {
-            self.seal();
+            self.complete_merged();
         }
         self.merged.extend_from_slice(bytes);
     }
@@ -55,44 +57,48 @@ impl Pieces {
     #[inline]
     pub fn push(&mut self, buffer: &Buffer) {
         if buffer.len() < MIN_SHARED_LEN {
-            return self.push_copy(buffer);
+            self.push_copy(buffer);
+        } else {
+            self.complete_merged();
+            self.push_complete(buffer.to_bytes());
         }
-        self.seal();
-        self.sealed_len += buffer.len() as u64;
-        self.sealed.push_back(buffer.to_bytes());
     }
 
     /// Removes the first `len` bytes, or all if there are fewer, without a copy.
     pub fn split_to(&mut self, len: usize) -> Self {
         let mut front = Self::new();
-        while let room @ 1.. = len - front.sealed_len as usize {
-            if self.sealed.is_empty() {
-                self.seal();
+        let mut missing_len = len;
+        while missing_len > 0 {
+            if self.complete.is_empty() {
+                self.complete_merged();
             }
-            let Some(first) = self.sealed.front_mut() else {
+            let Some(first) = self.complete.front_mut() else {
                 break;
             };
-            let piece = first.split_to(room.min(first.len()));
+            let piece = first.split_to(missing_len.min(first.len()));
             if first.is_empty() {
-                self.sealed.pop_front();
+                self.complete.pop_front();
             }
-            (self.sealed_len, front.sealed_len) = (
-                self.sealed_len - piece.len() as u64,
-                front.sealed_len + piece.len() as u64,
-            );
-            front.sealed.push_back(piece);
+            missing_len -= piece.len();
+            self.complete_len -= piece.len() as u64;
+            front.push_complete(piece);
         }
         front
     }
 
     /// All the bytes in one piece, which takes a copy if there are several.
+    ///
+    /// # Errors
+    /// Fails if there is no memory for that copy.
     #[inline]
     pub fn into_bytes(mut self) -> Result<Bytes> {
-        match self.size_hint().0 {
-            _ if self.sealed.is_empty() => Ok(self.merged.freeze()),
-            1 => Ok(self.next().unwrap_or_default()),
-            _ => self.join(),
+        if self.complete.is_empty() {
+            return Ok(self.merged.freeze());
         }
+        if self.piece_count() == 1 {
+            return Ok(self.next().unwrap_or_default());
+        }
+        self.join()
     }
 
     fn join(mut self) -> Result<Bytes> {
@@ -101,11 +107,24 @@ impl Pieces {
         Ok(whole.to_bytes())
     }
 
-    fn seal(&mut self) {
+    #[inline]
+    fn piece_count(&self) -> usize {
+        self.complete.len() + usize::from(!self.merged.is_empty())
+    }
+
+    /// Makes a piece of the small writes so far, if there are any.
+    fn complete_merged(&mut self) {
         if !self.merged.is_empty() {
-            self.sealed_len += self.merged.len() as u64;
-            self.sealed.push_back(self.merged.split().freeze());
+            let piece = self.merged.split().freeze();
+            self.push_complete(piece);
         }
+    }
+
+    #[inline]
+    fn push_complete(&mut self, piece: Bytes) {
+        debug_assert!(!piece.is_empty() && self.merged.is_empty());
+        self.complete_len += piece.len() as u64;
+        self.complete.push_back(piece);
     }
 }
 
@@ -118,7 +137,10 @@ impl Pieces {
         if len < MIN_SHARED_LEN as u64 { len } else { 0 }
     }
 
-    /// Fails unless there is memory to copy `len` bytes into a queue.
+    /// Checks that there is memory to copy `len` bytes into a queue.
+    ///
+    /// # Errors
+    /// Fails if there is not.
     #[inline]
     pub fn check_headroom(len: u64) -> Result<()> {
         // A piece grows by doubling, and can need its old memory while it does.
@@ -153,24 +175,27 @@ impl Iterator for Pieces {
 
     #[inline]
     fn next(&mut self) -> Option<Bytes> {
-        if let Some(piece) = self.sealed.pop_front() {
-            self.sealed_len -= piece.len() as u64;
+        if let Some(piece) = self.complete.pop_front() {
+            self.complete_len -= piece.len() as u64;
             return Some(piece);
         }
-        (!self.merged.is_empty()).then(|| std::mem::take(&mut self.merged).freeze())
+        if self.merged.is_empty() {
+            return None;
+        }
+        Some(std::mem::take(&mut self.merged).freeze())
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
-        let count = self.sealed.len() + usize::from(!self.merged.is_empty());
+        let count = self.piece_count();
         (count, Some(count))
     }
 }
 
 impl Extend<Bytes> for Pieces {
     fn extend<I: IntoIterator<Item = Bytes>>(&mut self, pieces: I) {
-        pieces
-            .into_iter()
-            .for_each(|piece| self.push(&piece.into()));
+        for piece in pieces {
+            self.push(&piece.into());
+        }
     }
 }
 
@@ -180,16 +205,13 @@ impl Buf for Pieces {
     }
 
     fn chunk(&self) -> &[u8] {
-        let first: &[u8] = self.sealed.front().map_or(&self.merged, |piece| piece);
+        let first: &[u8] = self.complete.front().map_or(&self.merged, |piece| piece);
         &first[..first.len().min(MAX_WRITE_LEN)]
     }
 
     fn chunks_vectored<'a>(&'a self, slots: &mut [IoSlice<'a>]) -> usize {
-        let pieces = self
-            .sealed
-            .iter()
-            .map(|piece| &piece[..])
-            .chain([&self.merged[..]]);
+        let complete = self.complete.iter().map(|piece| &piece[..]);
+        let pieces = complete.chain([&self.merged[..]]);
         let mut room = MAX_WRITE_LEN;
         let mut count = 0;
         for (slot, piece) in slots.iter_mut().zip(pieces) {
@@ -205,10 +227,11 @@ impl Buf for Pieces {
     }
 
     fn advance(&mut self, mut len: usize) {
-        while let Some(piece) = self.sealed.front_mut() {
+        while let Some(piece) = self.complete.front_mut() {
             if len < piece.len() {
-                self.sealed_len -= len as u64;
-                return piece.advance(len);
+                self.complete_len -= len as u64;
+                piece.advance(len);
+                return;
             }
             len -= piece.len();
             self.next();

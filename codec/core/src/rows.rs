@@ -5,7 +5,10 @@ use std::sync::Arc;
 use crate::format::check_count;
 use crate::{Buffer, Error, Result};
 
+const ID_LEN: usize = size_of::<i64>();
+
 /// Which rows of a taller table a tensor holds: the table's height, and an id for each row.
+/// The gradient of an embedding table has this form, since a batch touches few of its rows.
 ///
 /// Ids may repeat, be unsorted, and lie outside the height, as hashed ids do. Only an operation
 /// that indexes by them checks their range.
@@ -17,19 +20,19 @@ pub struct Rows {
 
 impl Rows {
     pub(crate) fn new(height: u64, ids: Buffer, shape: &[u64]) -> Result<Self> {
-        let Some(&expected) = shape.first() else {
+        let Some(&row_count) = shape.first() else {
             return Err(Error::malformed("selected rows need at least one dim"));
         };
         if i64::try_from(height).is_err() {
-            return Err(Error::malformed(format_args!(
-                "the height {height} is above 2^63-1"
-            )));
+            let reason = format!("the height {height} is above 2^63-1");
+            return Err(Error::malformed(reason));
         }
-        if !ids.len().is_multiple_of(8) {
+        if !ids.len().is_multiple_of(ID_LEN) {
             let reason = format!("{} bytes are not a whole number of i64 row ids", ids.len());
             return Err(Error::malformed(reason));
         }
-        check_count("row ids", ids.len() as u64 / 8, "the first dim", expected)?;
+        let id_count = (ids.len() / ID_LEN) as u64;
+        check_count("row ids", id_count, "the first dim", row_count)?;
         Ok(Self {
             height,
             ids: Arc::new(ids),
@@ -43,11 +46,8 @@ impl Rows {
 
     /// The id of each row, in order.
     pub fn ids(&self) -> impl ExactSizeIterator<Item = i64> + DoubleEndedIterator + Clone {
-        self.ids
-            .as_chunks()
-            .0
-            .iter()
-            .map(|&id| i64::from_le_bytes(id))
+        let (ids, _) = self.ids.as_chunks::<ID_LEN>();
+        ids.iter().map(|&id| i64::from_le_bytes(id))
     }
 
     /// The ids as little-endian `i64`s.

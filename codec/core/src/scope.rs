@@ -20,8 +20,9 @@ const SMALL_RATIO: u64 = 64;
 /// ```
 /// use varwire_core::{Scope, Variable};
 ///
-/// let (mut client, mut server) = (Scope::new(), Scope::new());
+/// let mut server = Scope::new();
 /// server.insert("w", Variable::dense(&[2], vec![1f32, 2.0])?);
+/// let mut client = Scope::new();
 /// client.declare("w");
 ///
 /// let request = server.store(client.message("pull", &[], &["w"])?)?;
@@ -58,20 +59,26 @@ impl<S> Scope<S> {
         self.variables.remove(name).flatten()
     }
 
-    /// The variable of that name, or an error that names it.
+    /// The variable of that name.
+    ///
+    /// # Errors
+    /// [`ErrorKind::UnknownName`] if the name is unknown, or is only declared.
     pub fn get(&self, name: &str) -> Result<&Variable<S>> {
-        self.variables
-            .get(name)
-            .and_then(Option::as_ref)
-            .ok_or_else(|| unknown(name))
+        match self.variables.get(name) {
+            Some(Some(variable)) => Ok(variable),
+            _ => Err(unknown(name)),
+        }
     }
 
-    /// The variable of that name for changing, or an error that names it.
+    /// The variable of that name, for changing.
+    ///
+    /// # Errors
+    /// As [`get`](Self::get).
     pub fn get_mut(&mut self, name: &str) -> Result<&mut Variable<S>> {
-        self.variables
-            .get_mut(name)
-            .and_then(Option::as_mut)
-            .ok_or_else(|| unknown(name))
+        match self.variables.get_mut(name) {
+            Some(Some(variable)) => Ok(variable),
+            _ => Err(unknown(name)),
+        }
     }
 
     /// The variables, ordered by name.
@@ -84,6 +91,9 @@ impl<S> Scope<S> {
 
 impl<S: Clone> Scope<S> {
     /// A request that carries the variables `send` and asks for `recv`. Values are shared.
+    ///
+    /// # Errors
+    /// Fails if a name in `send` has no variable, or is repeated.
     pub fn message(&self, name: &str, send: &[&str], recv: &[&str]) -> Result<Message<S>> {
         let mut envelope = Envelope::new(name);
         envelope.recv = recv.iter().map(|&name| name.into()).collect();
@@ -91,59 +101,54 @@ impl<S: Clone> Scope<S> {
     }
 
     /// The reply to a request, carrying the variables that it asks for.
+    ///
+    /// # Errors
+    /// Fails if one of those names has no variable, or is repeated.
     pub fn reply(&self, request: &Envelope) -> Result<Message<S>> {
         self.gather(request.reply(), &request.recv)
     }
 
     fn gather(&self, envelope: Envelope, names: &[impl AsRef<str>]) -> Result<Message<S>> {
-        let mut names = names.iter().map(AsRef::as_ref);
-        names.try_fold(envelope.into(), |message: Message<S>, name| {
-            message.with(name, self.get(name)?.clone())
-        })
+        let mut message = Message::from(envelope);
+        for name in names {
+            let name = name.as_ref();
+            message.push(name, self.get(name)?.clone())?;
+        }
+        Ok(message)
     }
 }
 
 impl<S: Storage> Scope<S> {
-    /// Takes a message as a server does: variables that do not exist are created. An error reply is an
-    /// error.
+    /// Takes a message as a server does: variables that do not exist are created.
+    ///
+    /// # Errors
+    /// Fails if the message is an error reply, or if memory runs out. Nothing has changed then.
     pub fn store(&mut self, message: Message<S>) -> Result<Envelope> {
-        if let Some(failure) = &message.envelope().error {
-            let error = Error::from(ErrorKind::CallFailed(failure.clone()));
-            return Err(error.in_call(message.envelope().call_id));
-        }
+        check_succeeded(message.envelope())?;
         let (envelope, mut variables) = message.into_parts();
-        let total_len = variables
-            .iter()
-            .fold(0u64, |sum, (_, v)| sum.saturating_add(v.byte_len()));
-        let mean_len = total_len / variables.len().max(1) as u64;
-        for (name, variable) in &mut variables {
-            let small_len = SMALL_LEN.max(mean_len / SMALL_RATIO);
-            variable
-                .detach(small_len)
-                .map_err(|error| error.in_variable(name))?;
-        }
+        detach_small(&mut variables)?;
         // The nodes of a B-tree can be half empty.
-        check_headroom(2 * (variables.len() * size_of::<(Name, Variable<S>)>()) as u64)?;
-        self.variables.extend(
-            variables
-                .into_iter()
-                .map(|(name, variable)| (name, Some(variable))),
-        );
+        check_headroom(2 * size_of_val(variables.as_slice()) as u64)?;
+        for (name, variable) in variables {
+            self.insert(name, variable);
+        }
         Ok(envelope)
     }
 
     /// Takes a message as a client does: as [`store`](Self::store), but every name must be inserted
     /// or declared already. Each variable is replaced whole, so its dtype and shape can change, and
     /// one that the message lacks stays as it was.
+    ///
+    /// # Errors
+    /// As `store`, and if the message has a name that this scope does not know.
     pub fn fill(&mut self, message: Message<S>) -> Result<Envelope> {
-        match message
-            .variables()
-            .iter()
-            .find(|(name, _)| !self.variables.contains_key(name))
-        {
-            Some((name, _)) => Err(unknown(name)),
-            None => self.store(message),
+        check_succeeded(message.envelope())?;
+        for (name, _) in message.variables() {
+            if !self.variables.contains_key(name) {
+                return Err(unknown(name));
+            }
         }
+        self.store(message)
     }
 }
 
@@ -153,6 +158,30 @@ impl<S> Default for Scope<S> {
             variables: BTreeMap::new(),
         }
     }
+}
+
+fn check_succeeded(envelope: &Envelope) -> Result<()> {
+    if let Some(failure) = &envelope.error {
+        let error = Error::from(ErrorKind::CallFailed(failure.clone()));
+        return Err(error.in_call(envelope.call_id));
+    }
+    Ok(())
+}
+
+/// Copies the small variables of a message out of the input that they are slices of.
+fn detach_small<S: Storage>(variables: &mut [(Name, Variable<S>)]) -> Result<()> {
+    let mut total_len = 0u64;
+    for (_, variable) in variables.iter() {
+        total_len = total_len.saturating_add(variable.byte_len());
+    }
+    let mean_len = total_len / variables.len().max(1) as u64;
+    let small_len = SMALL_LEN.max(mean_len / SMALL_RATIO);
+    for (name, variable) in variables {
+        variable
+            .detach(small_len)
+            .map_err(|error| error.in_variable(name))?;
+    }
+    Ok(())
 }
 
 fn unknown(name: &str) -> Error {

@@ -1,4 +1,9 @@
 //! Lets a reader pause a decoder: before it takes memory, and after some work.
+//!
+//! A server shares one budget of memory among its connections. The decoder knows what a message
+//! will need, and the reader knows whether the budget has that much. So the decoder writes its need
+//! into a [`Throttle`] and stops, and the reader grants it once there is room. An async reader
+//! likewise caps the decompression in one poll, so that other tasks get their turn.
 
 use bytes::Bytes;
 
@@ -90,9 +95,21 @@ impl Throttle {
         self.granted_len.is_some()
     }
 
-    /// Asks for the next `len` bytes of a header, and once they have arrived for what `parsed_len`
-    /// says they become. Earlier parts of the header hold `held_len`. Returns what the header then
-    /// holds in all, or `None` if the decoder must wait. The bytes are left to be taken.
+    /// Counts `len` decompressed bytes against [`work_len`](Self::work_len).
+    #[inline]
+    pub fn spend_work(&mut self, len: u64) {
+        self.work_len = self.work_len.saturating_sub(len);
+    }
+
+    /// Asks for the memory of the next part of a header, in two steps. First it asks for the part's
+    /// `len` bytes. Once those have arrived, it asks for what `parsed_len` says that they become.
+    /// Earlier parts of the header hold `held_len`.
+    ///
+    /// Returns what the header then holds in all, or `None` if the decoder must wait. The bytes are
+    /// left for the caller to take.
+    ///
+    /// # Errors
+    /// Fails if there is no memory to gather the bytes in.
     pub fn admit_header(
         &mut self,
         gather: &mut Gather,

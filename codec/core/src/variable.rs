@@ -1,6 +1,7 @@
 //! A description together with its values.
 
-use std::{borrow::Cow, ops::Deref};
+use std::borrow::Cow;
+use std::ops::Deref;
 
 use crate::{Buffer, Bytes, Description, Element, ErrorKind, Layout, Lod, Result, Sharding};
 
@@ -21,6 +22,9 @@ pub trait Storage {
 
     /// If the values are a slice of something larger and have at most `max_len` bytes, copies them
     /// so that the larger thing can be freed.
+    ///
+    /// # Errors
+    /// Fails if there is no memory for the copy.
     fn detach(&mut self, max_len: u64) -> Result<()> {
         let _ = max_len;
         Ok(())
@@ -39,10 +43,14 @@ impl Storage for Buffer {
 }
 
 impl<S: Storage> Variable<S> {
-    /// Joins a description and values. Fails if their sizes differ.
+    /// Joins a description and values.
+    ///
+    /// # Errors
+    /// [`ErrorKind::LengthMismatch`] if their sizes differ.
     #[inline]
     pub fn new(description: Description, storage: S) -> Result<Self> {
-        let (expected, found) = (description.byte_len(), storage.byte_len());
+        let expected = description.byte_len();
+        let found = storage.byte_len();
         if found != expected {
             return Err(ErrorKind::LengthMismatch { expected, found }.into());
         }
@@ -60,6 +68,9 @@ impl<S: Storage> Variable<S> {
 
 impl<S> Variable<S> {
     /// The same values as a LoD tensor.
+    ///
+    /// # Errors
+    /// As [`Description::with_lod`].
     pub fn with_lod(self, lod: Lod) -> Result<Self> {
         Ok(Self {
             description: self.description.with_lod(lod)?,
@@ -68,6 +79,9 @@ impl<S> Variable<S> {
     }
 
     /// The same values as selected rows: one id for each index of the first dim.
+    ///
+    /// # Errors
+    /// As [`Description::with_rows`].
     pub fn with_rows(self, height: u64, ids: Vec<i64>) -> Result<Self> {
         Ok(Self {
             description: self.description.with_rows(height, ids.into())?,
@@ -75,7 +89,10 @@ impl<S> Variable<S> {
         })
     }
 
-    /// The same values as the piece that `rank` holds of a tensor of `global_shape`.
+    /// The same values as the shard that `rank` holds of a tensor of `global_shape`.
+    ///
+    /// # Errors
+    /// As [`Description::with_dist`].
     pub fn with_dist(self, sharding: &Sharding, global_shape: &[u64], rank: u64) -> Result<Self> {
         Ok(Self {
             description: self.description.with_dist(sharding, global_shape, rank)?,
@@ -111,11 +128,17 @@ impl<S> Variable<S> {
 
 impl Variable {
     /// A dense tensor that takes over `values` without a copy.
+    ///
+    /// # Errors
+    /// Fails if the number of values is not the product of the dims.
     pub fn dense<T: Element>(shape: &[u64], values: Vec<T>) -> Result<Self> {
         Self::new(Description::new(T::DTYPE, shape)?, values.into())
     }
 
     /// A variable whose values are all zero bytes.
+    ///
+    /// # Errors
+    /// Fails if memory runs out.
     pub fn zeroed(description: Description) -> Result<Self> {
         let storage = Buffer::zeroed(description.byte_len())?;
         Self::new(description, storage)
@@ -128,25 +151,35 @@ impl Variable {
     }
 
     /// The raw values for writing, copied first if they are shared.
+    ///
+    /// # Errors
+    /// Fails if there is no memory for that copy.
     pub fn bytes_mut(&mut self) -> Result<&mut [u8]> {
         self.storage.make_mut()
     }
 
     /// The values as `T`: borrowed when their address is aligned, and copied when it is not.
     ///
-    /// Fails if `T` is not the dtype, or if a bool's byte is above 1.
+    /// # Errors
+    /// Fails if `T` is not the dtype, if a bool's byte is above 1, or if memory runs out.
     pub fn values<T: Element>(&self) -> Result<Cow<'_, [T]>> {
         self.check_dtype(T::DTYPE)?;
         self.storage.typed()
     }
 
     /// The values as `T` for writing, copied first if they are shared or misaligned.
+    ///
+    /// # Errors
+    /// As [`values`](Self::values).
     pub fn values_mut<T: Element>(&mut self) -> Result<&mut [T]> {
         self.check_dtype(T::DTYPE)?;
         self.storage.typed_mut()
     }
 
     /// The values as a `Vec`. Numbers that came from one and are not shared give that one back.
+    ///
+    /// # Errors
+    /// As [`values`](Self::values).
     pub fn into_vec<T: Element>(self) -> Result<Vec<T>> {
         self.check_dtype(T::DTYPE)?;
         self.storage.into_vec()
@@ -154,12 +187,21 @@ impl Variable {
 
     /// The sequences of a LoD level, 0 being the outermost, each as a plain dense tensor that
     /// shares these values.
+    ///
+    /// # Errors
+    /// Fails if there is no such level.
     pub fn sequences(&self, level: usize) -> Result<impl ExactSizeIterator<Item = Self>> {
         let ranges = self.lod().row_ranges(level)?;
-        let (row_len, values) = (self.row_len(), Buffer::from(self.storage.to_bytes()));
-        Ok(ranges.map(move |rows| Self {
-            description: self.fewer_rows(rows.end - rows.start),
-            storage: values.slice((rows.start * row_len) as usize..(rows.end * row_len) as usize),
+        let row_len = self.row_len();
+        // Slices of a `Bytes` share one owner, where each slice of the storage would allocate one.
+        let values = self.storage.to_bytes();
+        Ok(ranges.map(move |rows| {
+            let start = (rows.start * row_len) as usize;
+            let end = (rows.end * row_len) as usize;
+            Self {
+                description: self.fewer_rows(rows.end - rows.start),
+                storage: values.slice(start..end).into(),
+            }
         }))
     }
 

@@ -14,9 +14,8 @@
 
 use std::sync::{Arc, OnceLock};
 
-use varwire_core::{
-    Bytes, Decoder as Decode, Encoder as Encode, Error, Result, forward_decoder, forward_encoder,
-};
+use varwire_core::Decoder as _;
+use varwire_core::{Bytes, Error, Result, forward_decoder, forward_encoder};
 
 use crate::frame;
 use crate::paddle::{self, brpc};
@@ -85,32 +84,38 @@ impl Decoder {
         self.wire.get().copied()
     }
 
+    /// Fixes the wire by the first byte of the connection.
     fn detect(&mut self, input: &Bytes) -> Result<()> {
-        let wire = match input.first() {
-            Some(_) if self.wire().is_some() || !self.frame.is_idle() => return Ok(()),
-            Some(&first) if first == brpc::MAGIC[0] => Wire::Brpc,
-            Some(&first) if first == frame::MAGIC[0] => Wire::Frame,
-            // The frame's decoder fails on it too, and then stays failed.
-            Some(_) => {
-                return self
-                    .frame
-                    .next_event(&mut input.clone())
-                    .map(drop)
-                    .map_err(|_| {
-                        Error::malformed("neither a brpc frame nor a varwire frame").at(0)
-                    });
-            }
-            None => return Ok(()),
+        let Some(&first) = input.first() else {
+            return Ok(());
+        };
+        let has_failed = !self.frame.is_idle();
+        if self.wire().is_some() || has_failed {
+            return Ok(());
+        }
+
+        let wire = if first == brpc::MAGIC[0] {
+            Wire::Brpc
+        } else if first == frame::MAGIC[0] {
+            Wire::Frame
+        } else {
+            // The frame's decoder is the active one. It fails on this byte, and then stays failed.
+            return match self.frame.next_event(&mut input.clone()) {
+                Ok(_) => Ok(()),
+                Err(_) => Err(Error::malformed("neither a brpc frame nor a varwire frame").at(0)),
+            };
         };
         // A reader has set the throttle of the frame's decoder, which was the active one.
-        if let (Some(set), Some(other)) = (self.frame.throttle(), self.brpc.throttle()) {
-            *other = *set;
+        if let Some(frame_throttle) = self.frame.throttle()
+            && let Some(brpc_throttle) = self.brpc.throttle()
+        {
+            *brpc_throttle = *frame_throttle;
         }
         self.wire.get_or_init(|| wire);
         Ok(())
     }
 
-    fn active(&self) -> &dyn Decode {
+    fn active(&self) -> &dyn varwire_core::Decoder {
         if self.wire() == Some(Wire::Brpc) {
             &self.brpc
         } else {
@@ -118,7 +123,7 @@ impl Decoder {
         }
     }
 
-    fn active_mut(&mut self) -> &mut dyn Decode {
+    fn active_mut(&mut self) -> &mut dyn varwire_core::Decoder {
         if self.wire() == Some(Wire::Brpc) {
             &mut self.brpc
         } else {
@@ -127,12 +132,16 @@ impl Decoder {
     }
 }
 
-impl Decode for Decoder {
-    forward_decoder!(self => self.active_mut(), self.active(), |input| self.detect(input)?);
+impl varwire_core::Decoder for Decoder {
+    forward_decoder!(self =>
+        mutable: self.active_mut(),
+        shared: self.active(),
+        peek: |input| self.detect(input)?
+    );
 }
 
 impl Encoder {
-    fn active(&self) -> &dyn Encode {
+    fn active(&self) -> &dyn varwire_core::Encoder {
         if self.wire.get() == Some(&Wire::Brpc) {
             &self.brpc
         } else {
@@ -140,7 +149,7 @@ impl Encoder {
         }
     }
 
-    fn active_mut(&mut self) -> &mut dyn Encode {
+    fn active_mut(&mut self) -> &mut dyn varwire_core::Encoder {
         if self.wire.get() == Some(&Wire::Brpc) {
             &mut self.brpc
         } else {
@@ -149,6 +158,6 @@ impl Encoder {
     }
 }
 
-impl Encode for Encoder {
-    forward_encoder!(self => self.active_mut(), self.active());
+impl varwire_core::Encoder for Encoder {
+    forward_encoder!(self => mutable: self.active_mut(), shared: self.active());
 }

@@ -23,6 +23,7 @@
 //! | serve both on one port | [`either`] |
 //! | use a file or a socket | [`io::Reader`], [`io::Writer`] |
 //! | write a transport | [`Encoder`], [`Decoder`], [`Collector`], [`io::Splitter`] |
+//! | write a format | [`format`](mod@format) |
 //! | spread tensors over ranks | [`Sharding`], [`shard`] |
 //! | send from a GPU, or receive to one | [`staging`] |
 //!

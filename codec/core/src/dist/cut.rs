@@ -1,4 +1,15 @@
-//! The arithmetic of one sharded dim. Nothing here takes time in proportion to a dim or a mesh.
+//! The arithmetic of one sharded dim: which indices a rank holds, and which ranks hold an index.
+//!
+//! An axis of the mesh cuts a list of indices into runs, and deals them out to its ranks in turn.
+//! With 10 indices, 2 ranks and a split factor of 2, the runs are 3 long:
+//!
+//! ```text
+//! index       0 1 2   3 4 5   6 7 8   9
+//! coordinate    0       1       0     1
+//! ```
+//!
+//! If a second axis shards the same dim, it cuts the list that the first left to each rank. Nothing
+//! here takes time in proportion to a dim or a mesh, since a peer chooses their sizes.
 
 use std::ops::Range;
 
@@ -6,17 +17,20 @@ use smallvec::SmallVec;
 
 use super::{Placement, Sharding, SplitRule};
 
-/// The axes that cut one dim, in turn.
+/// How one dim is sharded: the axes that cut it, in turn.
 #[derive(Clone, Debug)]
 pub struct Split {
-    len: u64,
+    index_count: u64,
     rule: SplitRule,
     axes: SmallVec<[Axis; 2]>,
 }
 
+/// An axis of the mesh that cuts the dim.
 #[derive(Clone, Copy, Debug)]
 struct Axis {
+    /// Its turn among those axes.
     order: u32,
+    /// The number of ranks along it.
     size: u64,
     /// What a step along it adds to a position in the mesh.
     stride: u64,
@@ -26,50 +40,52 @@ struct Axis {
 /// The indices of one dim that a rank holds.
 #[derive(Clone, Debug)]
 pub struct Holding {
-    len: u64,
+    index_count: u64,
+    /// What each axis left to the rank, the outermost first.
     cuts: SmallVec<[Cut; 2]>,
 }
 
-/// From a list, runs of `run` indices that begin at `start` and every `period` after it.
+/// The part of a list of indices that one coordinate of an axis gets: runs at regular intervals.
 #[derive(Clone, Copy, Debug)]
 struct Cut {
+    /// Where in the list the first run begins.
     start: u64,
+    /// The number of indices in a run. The end of the list can cut the last one short.
     run: u64,
+    /// The distance from the start of a run to the start of the next.
     period: u64,
-    len: u64,
+    /// The number of indices in all the runs.
+    index_count: u64,
 }
 
-/// Who holds an index.
+/// Which ranks hold an index. They have the same coordinates along the axes that cut its dim.
 #[derive(Clone, Copy, Debug)]
 pub struct Owner {
-    /// What the coordinates of the holders along the axes of this dim add to their positions.
+    /// What those coordinates add to the ranks' positions in the mesh.
     pub offset: u64,
-    /// Those coordinates as one number, in the order of the cuts.
+    /// Those coordinates as the digits of one number, in the order of the cuts.
     pub cell: u64,
-    /// The index within their piece.
+    /// The index within the ranks' shard.
     pub local: u64,
-    /// How many indices from this one on they hold in a row.
+    /// How many indices from this one on they hold without a gap.
     pub run: u64,
 }
 
 impl Split {
-    /// The split of the dim `dim`, which has `len` indices.
-    pub fn new(sharding: &Sharding, dim: usize, len: u64) -> Self {
-        let (mut axes, mut stride) = (SmallVec::<[Axis; 2]>::new(), 1);
-        for (&size, placement) in sharding
-            .mesh()
-            .shape()
-            .iter()
-            .zip(sharding.placements())
-            .rev()
-        {
-            // An axis of one rank cuts nothing, so runs are never adjacent.
-            if let &Placement::Shard {
-                dim: cut,
+    /// The split of the dim `dim`, which has `index_count` indices.
+    pub fn new(sharding: &Sharding, dim: usize, index_count: u64) -> Self {
+        let mut axes = SmallVec::<[Axis; 2]>::new();
+        let mut stride = 1;
+        let sizes = sharding.mesh().shape();
+        // The mesh is row-major, so strides grow from its last axis to its first.
+        for (&size, &placement) in sizes.iter().zip(sharding.placements()).rev() {
+            // An axis of one rank cuts nothing. Leaving it out means that runs are never adjacent.
+            if let Placement::Shard {
+                dim: sharded_dim,
                 order,
                 split_factor,
             } = placement
-                && cut as usize == dim
+                && sharded_dim as usize == dim
                 && size > 1
             {
                 axes.push(Axis {
@@ -83,7 +99,7 @@ impl Split {
         }
         axes.sort_unstable_by_key(|axis| axis.order);
         Self {
-            len,
+            index_count,
             rule: sharding.split_rule(),
             axes,
         }
@@ -91,109 +107,129 @@ impl Split {
 
     /// What the rank at this position in the mesh holds.
     pub fn holding(&self, position: u64) -> Holding {
-        let mut holding = Holding {
-            len: self.len,
-            cuts: SmallVec::new(),
-        };
+        let mut index_count = self.index_count;
+        let mut cuts = SmallVec::new();
         for axis in &self.axes {
-            let cut = self.cut(axis, holding.len, position / axis.stride % axis.size);
-            holding.len = cut.len;
-            holding.cuts.push(cut);
+            let coordinate = position / axis.stride % axis.size;
+            let cut = self.cut(axis, index_count, coordinate);
+            index_count = cut.index_count;
+            cuts.push(cut);
         }
-        holding
+        Holding { index_count, cuts }
     }
 
-    /// Who holds `index`, which must exist.
+    /// Which ranks hold `index`, which must exist.
     pub fn owner(&self, index: u64) -> Owner {
-        let (mut len, mut owner) = (
-            self.len,
-            Owner {
-                offset: 0,
-                cell: 0,
-                local: index,
-                run: self.len - index,
-            },
-        );
+        debug_assert!(index < self.index_count);
+        let mut index_count = self.index_count;
+        let mut owner = Owner {
+            offset: 0,
+            cell: 0,
+            local: index,
+            run: index_count - index,
+        };
+        // Follow the index through each cut, into the shorter list that this leaves.
         for axis in &self.axes {
-            let (share, rest) = (len / axis.size, len % axis.size);
-            let coordinate = match owner.local.checked_sub(rest * (share + 1)) {
-                _ if !self.is_balanced(axis) => owner.local / run_len(axis, len) % axis.size,
-                Some(beyond) => rest + beyond / share,
-                None => owner.local / (share + 1),
-            };
-            let cut = self.cut(axis, len, coordinate);
-            let (round, within) = (
-                (owner.local - cut.start) / cut.period,
-                (owner.local - cut.start) % cut.period,
-            );
-            len = cut.len;
-            owner = Owner {
-                offset: owner.offset + coordinate * axis.stride,
-                cell: owner.cell * axis.size + coordinate,
-                local: round * cut.run + within,
-                run: owner.run.min(cut.run - within),
-            };
+            let coordinate = self.coordinate_of(axis, index_count, owner.local);
+            let cut = self.cut(axis, index_count, coordinate);
+            let runs_before = (owner.local - cut.start) / cut.period;
+            let within_run = (owner.local - cut.start) % cut.period;
+
+            owner.offset += coordinate * axis.stride;
+            owner.cell = owner.cell * axis.size + coordinate;
+            owner.local = runs_before * cut.run + within_run;
+            owner.run = owner.run.min(cut.run - within_run);
+            index_count = cut.index_count;
         }
         owner
     }
 
+    /// A split factor always cuts by the ceil rule.
     fn is_balanced(&self, axis: &Axis) -> bool {
         self.rule == SplitRule::Balanced && axis.split_factor == 1
     }
 
-    fn cut(&self, axis: &Axis, len: u64, coordinate: u64) -> Cut {
+    /// The coordinate along `axis` that gets `index`, of a list of `index_count`.
+    fn coordinate_of(&self, axis: &Axis, index_count: u64, index: u64) -> u64 {
+        if !self.is_balanced(axis) {
+            return index / axis.ceil_run(index_count) % axis.size;
+        }
+        let short_run = index_count / axis.size;
+        let long_run = short_run + 1;
+        let long_run_count = index_count % axis.size;
+        let long_runs_end = long_run_count * long_run;
+        if index < long_runs_end {
+            index / long_run
+        } else {
+            long_run_count + (index - long_runs_end) / short_run
+        }
+    }
+
+    /// What `coordinate` along `axis` gets of a list of `index_count`.
+    fn cut(&self, axis: &Axis, index_count: u64, coordinate: u64) -> Cut {
         if self.is_balanced(axis) {
-            let (share, rest) = (len / axis.size, len % axis.size);
-            let run = share + u64::from(coordinate < rest);
+            // Each rank gets one run. The first few are one index longer, to use up the remainder.
+            let short_run = index_count / axis.size;
+            let long_run_count = index_count % axis.size;
+            let run = short_run + u64::from(coordinate < long_run_count);
             return Cut {
-                start: coordinate * share + coordinate.min(rest),
+                start: coordinate * short_run + coordinate.min(long_run_count),
                 run,
-                period: len,
-                len: run,
+                period: index_count,
+                index_count: run,
             };
         }
-        let run = run_len(axis, len);
-        let (start, period) = (coordinate * run, axis.size * run);
+        let run = axis.ceil_run(index_count);
+        let start = coordinate * run;
+        let period = axis.size * run;
+        let whole_round_count = index_count / period;
+        let last_run = (index_count % period).saturating_sub(start).min(run);
         Cut {
             start,
             run,
             period,
-            len: len / period * run + (len % period).saturating_sub(start).min(run),
+            index_count: whole_round_count * run + last_run,
         }
     }
 }
 
-fn run_len(axis: &Axis, len: u64) -> u64 {
-    len.div_ceil(axis.size.saturating_mul(axis.split_factor))
-        .max(1)
+impl Axis {
+    /// The length of a run under the ceil rule. It is never 0, since it is used as a divisor.
+    fn ceil_run(&self, index_count: u64) -> u64 {
+        let run_count = self.size.saturating_mul(self.split_factor);
+        index_count.div_ceil(run_count).max(1)
+    }
 }
 
 impl Holding {
     /// How many indices are held.
     pub fn count(&self) -> u64 {
-        self.len
+        self.index_count
     }
 
     /// The global indices of the run that starts at the local index `local`, which must exist.
     pub fn run_at(&self, local: u64) -> Range<u64> {
-        let (start, len) =
-            self.cuts
-                .iter()
-                .rev()
-                .fold((local, self.len - local), |(at, len), cut| {
-                    (
-                        cut.start + at / cut.run * cut.period + at % cut.run,
-                        len.min(cut.run - at % cut.run),
-                    )
-                });
-        start..start + len
+        debug_assert!(local < self.index_count);
+        let mut index = local;
+        let mut run = self.index_count - local;
+        // Undo the cuts, the innermost first. A run ends wherever any of them has a gap.
+        for cut in self.cuts.iter().rev() {
+            let runs_before = index / cut.run;
+            let within_run = index % cut.run;
+            index = cut.start + runs_before * cut.period + within_run;
+            run = run.min(cut.run - within_run);
+        }
+        index..index + run
     }
 
     /// The global indices, in runs.
     pub fn ranges(self) -> impl Iterator<Item = Range<u64>> + Clone {
         let mut local = 0;
         std::iter::from_fn(move || {
-            let run = (local < self.len).then(|| self.run_at(local))?;
+            if local == self.index_count {
+                return None;
+            }
+            let run = self.run_at(local);
             local += run.end - run.start;
             Some(run)
         })

@@ -1,64 +1,79 @@
-//! The meshes of one message, which both wires store once each.
+//! The meshes of one message.
+//!
+//! A mesh can hold a million process ids, and many variables share it. So both wires list each mesh
+//! once, and a variable names its mesh by its position in that list.
 
 use std::collections::HashMap;
 
 use foldhash::fast::FixedState;
 
+use super::{DistFields, Mesh, Sharding, SplitRule};
 use crate::codes::WireCode;
-use crate::dist::invalid;
-use crate::memory::{try_reserve, trying};
-use crate::{
-    Description, ErrorKind, Limits, Mesh, Outline, Placement, Reduction, Result, Sharding,
-    SplitRule, check_limit,
-};
+use crate::memory::{try_reserve, try_reserve_entry};
+use crate::{Description, Error, Limits, Outline, Result, check_limit};
 
 /// Meshes by their position in a header.
 #[derive(Debug, Default)]
 pub struct Meshes {
     list: Vec<Mesh>,
-    /// A mesh hashes to a fingerprint that is seeded already.
+    /// The hasher needs no seed, since a mesh hashes to a fingerprint that is seeded already.
     positions: HashMap<Mesh, usize, FixedState>,
+    /// The number of process ids in all of them.
     rank_count: u64,
 }
 
 impl Meshes {
-    /// The distinct meshes of a message, in the order of their first use.
+    /// The distinct meshes of a message, in the order of their first use, if it has any.
+    ///
+    /// # Errors
+    /// As [`push`](Self::push).
     #[inline]
     pub fn of(outline: Outline<'_>, limits: &Limits) -> Result<Option<Box<Self>>> {
-        let mut meshes = None::<Box<Self>>;
+        // Most messages have none, and then neither build nor move this large struct.
+        let mut meshes: Option<Box<Self>> = None;
         for (name, description) in outline.variables() {
-            if let Some(dist) = description.dist() {
-                let (all, mesh) = (meshes.get_or_insert_default(), dist.sharding().mesh());
-                if !all.positions.contains_key(mesh) {
-                    all.push(mesh.clone(), limits)
-                        .map_err(|error| error.in_variable(name))?;
-                }
+            let Some(dist) = description.dist() else {
+                continue;
+            };
+            let meshes = meshes.get_or_insert_default();
+            let mesh = dist.sharding().mesh();
+            if !meshes.positions.contains_key(mesh) {
+                meshes
+                    .push(mesh.clone(), limits)
+                    .map_err(|error| error.in_variable(name))?;
             }
         }
         Ok(meshes)
     }
 
-    /// Fails if the message cannot have `count` more process ids.
+    /// Checks that the message can have `count` more process ids, before they are read.
+    ///
+    /// # Errors
+    /// Fails if that would pass [`Limits::max_mesh_ranks`].
     pub fn check_room(&self, count: usize, limits: &Limits) -> Result<()> {
         check_limit!(limits, max_mesh_ranks, self.rank_count + count as u64)
     }
 
-    /// Appends a mesh. One that equals an earlier one shares its memory, and so compares at once.
+    /// Appends a mesh.
+    ///
+    /// # Errors
+    /// Fails if the meshes would pass a limit, or if memory runs out.
     pub fn push(&mut self, mesh: Mesh, limits: &Limits) -> Result<()> {
-        check_limit!(limits, max_variables, self.list.len() + 1)?;
+        let position = self.list.len();
+        check_limit!(limits, max_variables, position + 1)?;
         check_limit!(limits, max_rank, mesh.shape().len())?;
-        mesh.axis_names()
-            .iter()
-            .try_for_each(|name| check_limit!(limits, max_name_len, name.len()))?;
+        for name in mesh.axis_names() {
+            check_limit!(limits, max_name_len, name.len())?;
+        }
         self.check_room(mesh.process_ids().len(), limits)?;
         self.rank_count += mesh.process_ids().len() as u64;
+
         try_reserve(&mut self.list, 1)?;
-        trying(|| self.positions.try_reserve(1)).map_err(|_| ErrorKind::OutOfMemory {
-            len: 32 * self.list.len() as u64,
-        })?;
+        try_reserve_entry(&mut self.positions)?;
+        // If an equal mesh came before, the key is that one. They then compare by their address.
         let entry = self.positions.entry(mesh);
         self.list.push(entry.key().clone());
-        entry.or_insert(self.list.len() - 1);
+        entry.or_insert(position);
         Ok(())
     }
 
@@ -68,114 +83,30 @@ impl Meshes {
     }
 
     /// The position of one of them.
+    ///
+    /// # Panics
+    /// If `mesh` is not one of them.
     pub fn position(&self, mesh: &Mesh) -> u64 {
         self.positions[mesh] as u64
     }
 
-    /// `local` as the dist tensor that a header describes.
-    pub fn describe(&self, local: Description, dist: &DistFields) -> Result<Description> {
-        let mesh = usize::try_from(dist.mesh)
-            .ok()
-            .and_then(|at| self.list.get(at));
-        let mesh = mesh.ok_or_else(|| invalid(format_args!("there is no mesh {}", dist.mesh)))?;
-        let sharding = Sharding::new(mesh.clone(), &dist.placements)?;
-        if sharding.placements() != dist.placements {
-            return Err(invalid(
-                "the orders of the axes on one dim are not 0, 1, 2 and so on",
-            ));
+    /// The plain tensor `local` as the dist tensor that a header describes.
+    ///
+    /// # Errors
+    /// Fails if the fields contradict each other, the mesh, or the shape of `local`.
+    pub fn describe(&self, local: Description, fields: &DistFields) -> Result<Description> {
+        if fields.mesh >= self.list.len() as u64 {
+            let reason = format!("there is no mesh {}", fields.mesh);
+            return Err(Error::invalid_dist(reason));
         }
-        let rule = SplitRule::from_code(dist.split_rule)?;
-        local.with_dist(
-            &sharding.with_split_rule(rule),
-            &dist.global_shape,
-            dist.rank,
-        )
-    }
-}
-
-/// The description of a dist tensor, with the codes that both wires use.
-#[derive(Debug, Default)]
-#[allow(missing_docs, reason = "they are the specification's fields")]
-pub struct DistFields {
-    pub mesh: u64,
-    pub placements: Vec<Placement>,
-    pub split_rule: u64,
-    pub global_shape: Vec<u64>,
-    pub rank: u64,
-}
-
-/// A placement, with the codes that both wires use. A field that its kind does not need has its
-/// default value, which is also what an absent field means.
-#[derive(Clone, Copy, Debug)]
-#[allow(missing_docs, reason = "they are the specification's fields")]
-pub struct PlacementFields {
-    pub kind: u64,
-    pub dim: u64,
-    pub order: u64,
-    pub split_factor: u64,
-    pub reduction: u64,
-}
-
-// The kinds of placement.
-const REPLICATE: u64 = 0;
-const SHARD: u64 = 1;
-const PARTIAL: u64 = 2;
-
-impl Default for PlacementFields {
-    fn default() -> Self {
-        Self {
-            kind: REPLICATE,
-            dim: 0,
-            order: 0,
-            split_factor: 1,
-            reduction: 0,
+        let mesh = &self.list[fields.mesh as usize];
+        let sharding = Sharding::new(mesh.clone(), &fields.placements)?;
+        // That has renumbered the orders, which a header must have done already.
+        if sharding.placements() != fields.placements {
+            let reason = "the orders of the axes on one dim are not 0, 1, 2 and so on";
+            return Err(Error::invalid_dist(reason));
         }
+        let sharding = sharding.with_split_rule(SplitRule::from_code(fields.split_rule)?);
+        local.with_dist(&sharding, &fields.global_shape, fields.rank)
     }
-}
-
-impl PlacementFields {
-    /// The fields that stand for `placement`.
-    pub fn of(placement: Placement) -> Self {
-        match placement {
-            Placement::Replicate => Self::default(),
-            Placement::Shard {
-                dim,
-                order,
-                split_factor,
-            } => Self {
-                kind: SHARD,
-                dim: dim.into(),
-                order: order.into(),
-                split_factor,
-                ..Self::default()
-            },
-            Placement::Partial(reduction) => Self {
-                kind: PARTIAL,
-                reduction: reduction.code().into(),
-                ..Self::default()
-            },
-        }
-    }
-
-    /// The placement that these fields stand for. Fields that its kind does not need are ignored.
-    pub fn to_placement(self) -> Result<Placement> {
-        match self.kind {
-            REPLICATE => Ok(Placement::Replicate),
-            SHARD => Ok(Placement::Shard {
-                dim: dim_or_order(self.dim)?,
-                order: dim_or_order(self.order)?,
-                split_factor: self.split_factor,
-            }),
-            PARTIAL => Ok(Placement::Partial(Reduction::from_code(self.reduction)?)),
-            kind => Err(ErrorKind::UnknownCode {
-                what: "placement kind",
-                code: kind as i64,
-            }
-            .into()),
-        }
-    }
-}
-
-fn dim_or_order(value: u64) -> Result<u32> {
-    u32::try_from(value).map_err(|_| invalid(format_args!("no tensor has a dim or order {value}")))
 }

@@ -1,20 +1,26 @@
-//! Dist tensors: one rank's piece of a global tensor. See `format-spec/dist.md`.
+//! Dist tensors: one rank's shard of a global tensor. `format-spec/dist.md` specifies them.
+//!
+//! A [`Mesh`] arranges the ranks in a grid. A [`Sharding`] says what each axis of that grid does to
+//! a tensor. A [`Dist`] adds the tensor's shape and one rank, and so names one shard.
 
 mod cut;
+mod fields;
 mod mesh;
 mod meshes;
 mod sharding;
 
-use std::{ops::Range, sync::Arc};
+use std::ops::Range;
+use std::sync::Arc;
 
 pub use cut::{Holding, Split};
+pub use fields::{DistFields, PlacementFields};
 pub use mesh::Mesh;
-pub use meshes::{DistFields, Meshes, PlacementFields};
+pub use meshes::Meshes;
 pub use sharding::{Placement, Reduction, Sharding, SplitRule};
 
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
-/// Which piece of which global tensor a variable is.
+/// Which shard of which global tensor a variable is.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Dist(Arc<Parts>);
 
@@ -23,17 +29,17 @@ struct Parts {
     sharding: Sharding,
     global_shape: Box<[u64]>,
     rank: u64,
-    /// Of `rank` in the mesh's process ids.
+    /// Where `rank` is in the mesh's process ids.
     position: u64,
 }
 
 impl Dist {
     pub(crate) fn new(sharding: &Sharding, global_shape: &[u64], rank: u64) -> Result<Self> {
         sharding.check_dims(global_shape.len())?;
-        let position = sharding
-            .mesh()
-            .position(rank)
-            .ok_or_else(|| invalid(format_args!("rank {rank} is not in the mesh")))?;
+        let Some(position) = sharding.mesh().position(rank) else {
+            let reason = format!("rank {rank} is not in the mesh");
+            return Err(Error::invalid_dist(reason));
+        };
         Ok(Self(Arc::new(Parts {
             sharding: sharding.clone(),
             global_shape: global_shape.into(),
@@ -72,13 +78,12 @@ impl Dist {
         self.holdings().map(Holding::ranges)
     }
 
+    /// For each dim, the indices that are held.
     pub(crate) fn holdings(&self) -> impl ExactSizeIterator<Item = Holding> + Clone {
         let dims = self.global_shape().iter().enumerate();
-        dims.map(|(dim, &len)| Split::new(self.sharding(), dim, len).holding(self.0.position))
+        dims.map(|(dim, &index_count)| {
+            let split = Split::new(self.sharding(), dim, index_count);
+            split.holding(self.position())
+        })
     }
-}
-
-#[cold]
-pub(crate) fn invalid(reason: impl ToString) -> Error {
-    ErrorKind::InvalidDist(reason.to_string()).into()
 }

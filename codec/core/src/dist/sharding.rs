@@ -1,9 +1,10 @@
 //! How a tensor is spread over a mesh.
 
-use std::{fmt, sync::Arc};
+use std::fmt;
+use std::sync::Arc;
 
-use super::{Mesh, invalid};
-use crate::Result;
+use super::Mesh;
+use crate::{Error, Result};
 
 /// A mesh, what each of its axes does to a tensor, and the rule for dims that do not divide evenly.
 ///
@@ -11,8 +12,8 @@ use crate::Result;
 /// use varwire_core::{DType, Description, Mesh, Placement, Sharding};
 ///
 /// let columns = Sharding::new(Mesh::of_shape(&[4])?, &[Placement::shard(1)])?;
-/// let piece = Description::new(DType::F32, &[8, 10])?.piece(&columns, 3)?;
-/// assert_eq!(piece.shape(), [8, 1]);
+/// let shard = Description::new(DType::F32, &[8, 10])?.piece(&columns, 3)?;
+/// assert_eq!(shard.shape(), [8, 1]);
 /// # Ok::<(), varwire_core::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,7 +38,7 @@ pub enum Placement {
         /// The dim is dealt out in this many rounds, so each rank holds that many runs of it.
         split_factor: u64,
     },
-    /// Terms that have yet to be reduced.
+    /// Terms that have yet to be reduced, such as the gradients that each rank found.
     Partial(Reduction),
 }
 
@@ -88,32 +89,26 @@ impl Sharding {
     ///
     /// Axes on one dim cut it in rising `order`, and in the mesh's order where that is equal. Their
     /// orders are renumbered from 0.
+    ///
+    /// # Errors
+    /// Fails if there are too few or too many placements, or if a split factor is 0.
     pub fn new(mesh: Mesh, placements: &[Placement]) -> Result<Self> {
-        let (axis_count, count) = (mesh.shape().len(), placements.len());
-        if count != axis_count {
-            return Err(invalid(format_args!(
-                "the mesh has {axis_count} axes, but there are {count} placements"
+        let axis_count = mesh.shape().len();
+        let placement_count = placements.len();
+        if placement_count != axis_count {
+            return Err(Error::invalid_dist(format_args!(
+                "the mesh has {axis_count} axes, but there are {placement_count} placements"
             )));
         }
-        let (mut placements, mut shards) = (placements.to_vec(), Vec::new());
-        for placement in &mut placements {
-            match placement {
-                Placement::Shard {
-                    split_factor: 0, ..
-                } => {
-                    return Err(invalid("a split factor is 0"));
-                }
-                Placement::Shard { dim, order, .. } => shards.push((*dim, order)),
-                _ => {}
+        for placement in placements {
+            if let Placement::Shard { split_factor, .. } = *placement
+                && split_factor == 0
+            {
+                return Err(Error::invalid_dist("a split factor is 0"));
             }
         }
-        shards.sort();
-        for on_one_dim in shards.chunk_by_mut(|a, b| a.0 == b.0) {
-            on_one_dim
-                .iter_mut()
-                .zip(0..)
-                .for_each(|((_, order), turn)| **order = turn);
-        }
+        let mut placements = placements.to_vec();
+        renumber_orders(&mut placements);
         Ok(Self {
             mesh,
             placements: placements.into(),
@@ -141,17 +136,45 @@ impl Sharding {
         self.split_rule
     }
 
-    /// Fails unless a tensor of `dim_count` dims has every dim that is sharded.
+    /// Checks that a tensor of `dim_count` dims has every dim that is sharded.
+    ///
+    /// # Errors
+    /// Names the first dim that it lacks.
     #[doc(hidden)]
     pub fn check_dims(&self, dim_count: usize) -> Result<()> {
-        self.placements
-            .iter()
-            .try_for_each(|placement| match *placement {
-                Placement::Shard { dim, .. } if dim as usize >= dim_count => Err(invalid(
-                    format_args!("dim {dim} is sharded, but the tensor has {dim_count} dims"),
-                )),
-                _ => Ok(()),
-            })
+        for placement in self.placements() {
+            if let Placement::Shard { dim, .. } = *placement
+                && dim as usize >= dim_count
+            {
+                return Err(Error::invalid_dist(format_args!(
+                    "dim {dim} is sharded, but the tensor has {dim_count} dims"
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Numbers the axes that cut each dim 0, 1, 2 and so on, so that equal shardings compare equal.
+fn renumber_orders(placements: &mut [Placement]) {
+    #[derive(PartialEq, Eq, PartialOrd, Ord)]
+    struct Turn<'a> {
+        dim: u32,
+        order: &'a mut u32,
+    }
+
+    let mut turns = Vec::new();
+    for placement in placements {
+        if let Placement::Shard { dim, order, .. } = placement {
+            turns.push(Turn { dim: *dim, order });
+        }
+    }
+    // The sort is stable, so axes of equal order stay in the mesh's order.
+    turns.sort();
+    for turns_on_dim in turns.chunk_by_mut(|a, b| a.dim == b.dim) {
+        for (order, turn) in (0..).zip(turns_on_dim) {
+            *turn.order = order;
+        }
     }
 }
 

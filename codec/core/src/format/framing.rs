@@ -1,28 +1,30 @@
-//! The decoder of any format whose values lie raw between its own bytes.
-
-use bytes::{Buf, Bytes};
+//! The part of a format that is not values.
 
 use super::Cursor;
-use crate::copy::copy_values;
 use crate::throttle::Throttle;
-use crate::{Decoder, Description, Error, ErrorKind, Event, Name, Result, Variable};
+use crate::{Description, Error, Event, Name, Result, Variable};
 
-/// The part of a format that is not values.
+/// Reads everything in a format but its values. A [`RawDecoder`](super::RawDecoder) makes a whole
+/// [`Decoder`](crate::Decoder) of it, if the values lie raw between the format's own bytes.
 pub trait Framing {
-    /// The next event other than `Data` and `VariableEnd`, which follow each `VariableStart` by
-    /// themselves.
+    /// The next `MessageStart`, `VariableStart` or `MessageEnd`, or `None` when all of `input` is
+    /// consumed and more is needed. After a `VariableStart`, the decoder passes on that variable's
+    /// values by itself, so the next call sees the bytes that follow them.
+    ///
+    /// # Errors
+    /// Fails if the input is invalid or over a limit.
     fn next_event(&mut self, input: &mut Cursor) -> Result<Option<Event>>;
 
-    /// As [`Decoder::take_whole`].
-    fn take_whole(&mut self, _input: &mut Cursor, _out: &mut Vec<(Name, Variable)>) {}
-
-    /// As [`Decoder::finish`].
+    /// Says that the input has ended, as [`Decoder::finish`](crate::Decoder::finish) does.
+    ///
+    /// # Errors
+    /// Fails if the input ends inside a message.
     fn finish(&mut self) -> Result<Option<Event>>;
 
-    /// As [`Decoder::upcoming`].
+    /// The current message's variables that have not started yet, if the format announces them.
     fn upcoming(&self) -> Option<&[(Name, Description)]>;
 
-    /// As [`Decoder::is_idle`].
+    /// Whether no byte of a message has been consumed since the last one ended.
     fn is_idle(&self) -> bool;
 
     /// The call id of the current message, for errors.
@@ -30,10 +32,13 @@ pub trait Framing {
         None
     }
 
-    /// Sees the next bytes of values, also those that are skipped.
+    /// Sees the next bytes of values, also those that are skipped. A checksum is updated here.
     fn see_values(&mut self, _values: &[u8]) {}
 
     /// Checks what can be checked once a variable's values have all been seen.
+    ///
+    /// # Errors
+    /// Fails if the values are damaged.
     fn end_values(&mut self) -> Result<()> {
         Ok(())
     }
@@ -44,198 +49,13 @@ pub trait Framing {
         false
     }
 
-    /// As [`Decoder::throttle`].
+    /// As `Decoder::take_whole`.
+    #[doc(hidden)]
+    fn take_whole(&mut self, _input: &mut Cursor, _out: &mut Vec<(Name, Variable)>) {}
+
+    /// As `Decoder::throttle`.
+    #[doc(hidden)]
     fn throttle(&mut self) -> Option<&mut Throttle> {
         None
-    }
-}
-
-/// A [`Decoder`] made of a [`Framing`].
-#[derive(Debug)]
-pub struct RawDecoder<F> {
-    framing: F,
-    values: Option<Values>,
-    position: u64,
-    failed: bool,
-}
-
-#[derive(Debug)]
-struct Values {
-    name: Name,
-    len: u64,
-    missing: u64,
-    skipped: bool,
-}
-
-impl<F: Framing> RawDecoder<F> {
-    /// A decoder whose first input byte has the offset `position`.
-    #[inline]
-    pub fn new(framing: F, position: u64) -> Self {
-        Self {
-            framing,
-            values: None,
-            position,
-            failed: false,
-        }
-    }
-
-    #[inline]
-    fn consume_values(&mut self, consumed: &[u8]) {
-        self.framing.see_values(consumed);
-        self.position += consumed.len() as u64;
-        if let Some(values) = &mut self.values {
-            values.missing -= consumed.len() as u64;
-        }
-    }
-
-    /// Ends the current message with `error`, and the decoder too unless the format can go on.
-    #[cold]
-    fn fail_message(&mut self, error: Error) -> Error {
-        let error = self.refuse(error);
-        if error.is_recoverable() {
-            error
-        } else {
-            self.fail(error)
-        }
-    }
-
-    #[cold]
-    fn fail(&mut self, error: Error) -> Error {
-        self.failed = true;
-        self.values = None;
-        error.at(self.position).in_call(self.framing.call_id())
-    }
-}
-
-impl<F: Framing> Decoder for RawDecoder<F> {
-    #[inline(always)]
-    fn next_event(&mut self, input: &mut Bytes) -> Result<Option<Event>> {
-        if let Some(&Values {
-            missing, skipped, ..
-        }) = self.values.as_ref()
-        {
-            let len = missing.min(input.len() as u64) as usize;
-            self.consume_values(&input[..len]);
-            if len > 0 && !skipped {
-                return Ok(Some(Event::Data(input.split_to(len))));
-            }
-            input.advance(len);
-            if self.values.take_if(|values| values.missing == 0).is_none() {
-                return Ok(None);
-            }
-            self.framing
-                .end_values()
-                .map_err(|error| self.fail_message(error))?;
-            return Ok(Some(Event::VariableEnd));
-        }
-        if self.failed {
-            return Err(Error::already_failed());
-        }
-        let mut input = Cursor::new(input, self.position);
-        let event = self.framing.next_event(&mut input);
-        self.position = input.position();
-        if let Ok(Some(Event::VariableStart(name, description))) = &event {
-            let len = description.byte_len();
-            self.values = Some(Values {
-                name: name.clone(),
-                len,
-                missing: len,
-                skipped: false,
-            });
-        }
-        event.map_err(|error| self.fail_message(error))
-    }
-
-    #[inline]
-    fn fill(&mut self, input: &mut Bytes, window: &mut [u8]) -> Result<usize> {
-        if self.failed {
-            return Err(Error::already_failed());
-        }
-        let len = self.raw_len().min(input.len().min(window.len()) as u64) as usize;
-        let tensor_len = self.values.as_ref().map_or(0, |values| values.len);
-        copy_values(&mut window[..len], &input[..len], tensor_len);
-        self.consume_values(&input[..len]);
-        input.advance(len);
-        Ok(len)
-    }
-
-    #[inline]
-    fn take_whole(&mut self, input: &mut Bytes, variables: &mut Vec<(Name, Variable)>) {
-        if self.values.is_none() && !self.failed {
-            let mut input = Cursor::new(input, self.position);
-            self.framing.take_whole(&mut input, variables);
-            self.position = input.position();
-        }
-    }
-
-    #[inline]
-    fn throttle(&mut self) -> Option<&mut Throttle> {
-        self.framing.throttle()
-    }
-
-    fn refuse(&mut self, error: Error) -> Error {
-        let error = error.at(self.position).in_call(self.framing.call_id());
-        if self.failed || !self.framing.recover(&error, self.position) {
-            return error;
-        }
-        self.values = None;
-        error.recovered()
-    }
-
-    fn skip_values(&mut self) {
-        if let Some(values) = &mut self.values {
-            values.skipped = true;
-        }
-    }
-
-    #[inline]
-    fn raw_len(&self) -> u64 {
-        self.missing_len()
-    }
-
-    #[inline]
-    fn missing_len(&self) -> u64 {
-        self.values
-            .as_ref()
-            .filter(|values| !values.skipped)
-            .map_or(0, |values| values.missing)
-    }
-
-    fn accept_raw(&mut self, values: &[u8]) -> Result<()> {
-        if self.failed {
-            return Err(Error::already_failed());
-        }
-        if values.len() as u64 > self.raw_len() {
-            return Err(self.fail(Error::beyond_raw()));
-        }
-        self.consume_values(values);
-        Ok(())
-    }
-
-    #[inline]
-    fn finish(&mut self) -> Result<Option<Event>> {
-        let last = match &self.values {
-            _ if self.failed => return Err(Error::already_failed()),
-            None => self.framing.finish(),
-            Some(Values { missing: 0, .. }) => Err(Error::finished_early()),
-            Some(Values { name, missing, .. }) => {
-                Err(Error::from(ErrorKind::Truncated { missing: *missing }).in_variable(name))
-            }
-        };
-        last.map_err(|error| self.fail(error))
-    }
-
-    #[inline]
-    fn upcoming(&self) -> Option<&[(Name, Description)]> {
-        self.framing.upcoming()
-    }
-
-    #[inline]
-    fn position(&self) -> u64 {
-        self.position
-    }
-
-    fn is_idle(&self) -> bool {
-        !self.failed && self.framing.is_idle()
     }
 }

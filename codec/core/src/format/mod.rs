@@ -10,7 +10,7 @@
 //! | know the offset of a fault | [`Cursor`] |
 //! | know which variable an encoder's next values belong to | [`Schedule`] |
 //! | obey [`Limits`](crate::Limits) | [`check_outline`], [`check_limit!`] |
-//! | refuse bad input | [`check_distinct`], [`check_count`], [`non_negative`], [`Error::malformed`] |
+//! | refuse bad input | [`check_magic`], [`check_distinct`], [`check_count`], [`non_negative`], [`Error::malformed`] |
 //! | refuse what the format cannot hold | [`Error::unrepresentable`] |
 //!
 //! The example `toy_format` of the `varwire` crate is a complete format made from this kit.
@@ -22,18 +22,22 @@ mod checks;
 mod cursor;
 mod framing;
 mod gather;
+mod limits;
+mod raw_decoder;
 mod schedule;
 
-#[doc(hidden)]
-pub use checks::check_indexed_outline;
-pub(crate) use checks::find_repeat;
-pub use checks::{check_count, check_distinct, check_magic, check_outline, non_negative};
+pub use checks::{check_count, check_magic, non_negative};
 pub use cursor::Cursor;
-pub use framing::{Framing, RawDecoder};
+pub use framing::Framing;
 pub use gather::Gather;
+#[doc(hidden)]
+pub use limits::check_indexed_outline;
+pub use limits::check_outline;
+pub use raw_decoder::RawDecoder;
 #[doc(hidden)]
 pub use schedule::Delivery;
 pub use schedule::Schedule;
 
 #[doc(inline)]
 pub use crate::check_limit;
+pub use crate::repeats::check_distinct;

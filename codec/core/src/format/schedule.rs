@@ -8,12 +8,19 @@ use crate::{Error, ErrorKind, Name, Result};
 /// far their values have come.
 #[derive(Debug)]
 pub struct Schedule<T = ()> {
-    entries: SmallVec<[(Name, u64, T); 2]>,
+    entries: SmallVec<[Entry<T>; 2]>,
     /// The number of variables that have been opened.
-    opened: usize,
+    opened_count: usize,
     /// The bytes that the last of those still lacks.
-    missing: u64,
-    started: bool,
+    missing_len: u64,
+    is_started: bool,
+}
+
+#[derive(Debug)]
+struct Entry<T> {
+    name: Name,
+    values_len: u64,
+    extra: T,
 }
 
 impl<T> Schedule<T> {
@@ -21,64 +28,82 @@ impl<T> Schedule<T> {
     #[inline]
     pub fn reset(&mut self) {
         self.entries.clear();
-        (self.opened, self.missing, self.started) = (0, 0, false);
+        self.opened_count = 0;
+        self.missing_len = 0;
+        self.is_started = false;
     }
 
-    /// Begins a message with these names and value lengths.
+    /// Begins a message. Each variable comes with the length of its values, and its `T`.
     #[inline]
-    pub fn start(&mut self, entries: impl Iterator<Item = (Name, u64, T)>) {
+    pub fn start(&mut self, variables: impl Iterator<Item = (Name, u64, T)>) {
         self.reset();
+        let entries = variables.map(|(name, values_len, extra)| Entry {
+            name,
+            values_len,
+            extra,
+        });
         self.entries.extend(entries);
-        self.started = true;
+        self.is_started = true;
     }
 
     /// If the open variable is complete and another follows, opens that one and gives its length.
     /// Call it until it returns `None`, after `start` and after each `take`.
     #[inline]
     pub fn open_next(&mut self) -> Option<(u64, &T)> {
-        let (_, len, extra) = self
-            .entries
-            .get(self.opened)
-            .filter(|_| self.missing == 0)?;
-        self.opened += 1;
-        self.missing = *len;
-        Some((*len, extra))
+        if self.missing_len > 0 {
+            return None;
+        }
+        let entry = self.entries.get(self.opened_count)?;
+        self.opened_count += 1;
+        self.missing_len = entry.values_len;
+        Some((entry.values_len, &entry.extra))
     }
 
     /// Accounts for `len` bytes of the open variable, and returns how many it still lacks.
+    ///
+    /// # Errors
+    /// Fails if the variable lacks fewer than `len`, or if no message has been started.
     #[inline]
     pub fn take(&mut self, len: usize) -> Result<u64> {
-        match self.missing.checked_sub(len as u64) {
-            Some(missing) if self.started => self.missing = missing,
-            _ => return Err(self.mismatch(len as u64)),
+        let len = len as u64;
+        if len > self.missing_len || !self.is_started {
+            return Err(self.mismatch(len));
         }
-        Ok(self.missing)
+        self.missing_len -= len;
+        Ok(self.missing_len)
     }
 
-    /// Ends the message. Fails if values are missing.
+    /// Ends the message.
+    ///
+    /// # Errors
+    /// Fails if values are missing, or if no message has been started.
     #[inline]
     pub fn finish(&mut self) -> Result<()> {
-        if self.missing > 0 || !self.started {
+        if self.missing_len > 0 || !self.is_started {
             return Err(self.mismatch(0));
         }
         self.reset();
         Ok(())
     }
 
+    /// The error for a caller who ends the open variable after `more_len` further bytes.
     #[cold]
-    fn mismatch(&self, more: u64) -> Error {
-        match self.entries[..self.opened].last() {
-            Some(&(ref name, expected, _)) => {
-                let found = (expected - self.missing).saturating_add(more);
-                Error::from(ErrorKind::LengthMismatch { expected, found }).in_variable(name)
-            }
-            None if self.started => ErrorKind::LengthMismatch {
-                expected: 0,
-                found: more,
-            }
-            .into(),
-            None => ErrorKind::Misuse("no message has been started").into(),
+    fn mismatch(&self, more_len: u64) -> Error {
+        if !self.is_started {
+            return ErrorKind::Misuse("no message has been started").into();
         }
+        let Some(open) = self.entries[..self.opened_count].last() else {
+            return Error::from(ErrorKind::LengthMismatch {
+                expected: 0,
+                found: more_len,
+            });
+        };
+        let taken_len = open.values_len - self.missing_len;
+        let kind = ErrorKind::LengthMismatch {
+            expected: open.values_len,
+            found: taken_len.saturating_add(more_len),
+        };
+        Error::from(kind).in_variable(&open.name)
     }
 }
 
@@ -87,9 +112,9 @@ impl<T> Default for Schedule<T> {
     fn default() -> Self {
         Self {
             entries: SmallVec::new(),
-            opened: 0,
-            missing: 0,
-            started: false,
+            opened_count: 0,
+            missing_len: 0,
+            is_started: false,
         }
     }
 }

@@ -4,8 +4,8 @@ use std::any::Any;
 
 use bytemuck::Pod;
 
-use super::headroom::{ITEM_LEN, left_headroom, trying};
 use super::huge_pages::{HUGE_PAGE_LEN, MIN_HUGE_LEN, ask_for_huge_pages};
+use super::vec::try_zeroed;
 use crate::{ErrorKind, Result};
 
 /// A cache line, and the widest vector register.
@@ -32,6 +32,7 @@ impl<T: Pod + Send + Sync> Block for Vec<T> {
     }
 }
 
+/// The `len` bytes of `memory` from `start`, which is an aligned address.
 pub(crate) struct Aligned {
     memory: Vec<u8>,
     start: usize,
@@ -42,15 +43,15 @@ impl Aligned {
     /// Aligns by offset, because only a plainly aligned request reaches `calloc`, which leaves
     /// fresh pages untouched. A length that a peer merely claims then costs no resident memory.
     pub(crate) fn zeroed(len: u64) -> Result<Self> {
-        let out_of_memory = || ErrorKind::OutOfMemory { len };
-        let len = usize::try_from(len).map_err(|_| out_of_memory())?;
-        let huge = len >= MIN_HUGE_LEN;
-        let alignment = if huge { HUGE_PAGE_LEN } else { ALIGNMENT };
-        let memory = trying(|| bytemuck::try_zeroed_vec::<u8>(len.saturating_add(alignment)));
-        let memory = memory.ok().filter(|_| left_headroom(len as u64 + ITEM_LEN));
-        let memory = memory.ok_or_else(out_of_memory)?;
+        let is_huge = len >= MIN_HUGE_LEN as u64;
+        let alignment = if is_huge { HUGE_PAGE_LEN } else { ALIGNMENT };
+        let Ok(memory) = try_zeroed(len.saturating_add(alignment as u64)) else {
+            return Err(ErrorKind::OutOfMemory { len }.into());
+        };
+        let len = memory.len() - alignment;
+        // The distance to the next multiple of the alignment.
         let start = memory.as_ptr().addr().wrapping_neg() % alignment;
-        if huge {
+        if is_huge {
             // A huge page that reached past the values would be resident for nothing.
             ask_for_huge_pages(memory[start..].as_ptr(), len);
         }

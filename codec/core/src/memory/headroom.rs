@@ -18,20 +18,23 @@ const MARGIN_LEN: u64 = 4 * CREDIT_LEN;
 pub const ITEM_LEN: u64 = 256;
 
 thread_local! {
+    /// What this thread may still take before its next trial.
     static CREDIT: Cell<u64> = const { Cell::new(CREDIT_LEN) };
+    /// Whether this thread is inside [`trying`].
     static IS_TRYING: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Fails unless there is room for small allocations of about `len` bytes in all.
+/// Checks that there is room for small allocations of about `len` bytes in all.
+///
+/// # Errors
+/// [`ErrorKind::OutOfMemory`] if there is not.
 #[inline]
 pub fn check_headroom(len: u64) -> Result<()> {
     if spend(len) || has_room(len) {
         return Ok(());
     }
-    Err(ErrorKind::OutOfMemory {
-        len: len.saturating_add(MARGIN_LEN),
-    }
-    .into())
+    let len = len.saturating_add(MARGIN_LEN);
+    Err(ErrorKind::OutOfMemory { len }.into())
 }
 
 /// Whether an allocation of `len` bytes that has just succeeded left room for small ones.
@@ -53,6 +56,7 @@ pub fn is_trying_to_allocate() -> bool {
     IS_TRYING.get()
 }
 
+/// Takes `len` from the credit, and returns whether that covered it.
 #[inline]
 fn spend(len: u64) -> bool {
     let Some(left) = CREDIT.get().checked_sub(len) else {
@@ -62,6 +66,7 @@ fn spend(len: u64) -> bool {
     true
 }
 
+/// Makes a trial allocation of `len` bytes and the margin. If that succeeds, the credit is renewed.
 #[cold]
 fn has_room(len: u64) -> bool {
     let len = usize::try_from(len.saturating_add(MARGIN_LEN)).unwrap_or(usize::MAX);

@@ -11,4 +11,5 @@ mod vec;
 pub(crate) use block::{Aligned, Block};
 pub(crate) use headroom::trying;
 pub use headroom::{ITEM_LEN, check_headroom, is_trying_to_allocate};
-pub use vec::{try_reserve, try_with_capacity};
+pub(crate) use vec::try_reserve_entry;
+pub use vec::{try_reserve, try_with_capacity, try_zeroed};

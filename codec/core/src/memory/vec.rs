@@ -1,6 +1,9 @@
-//! Vectors whose sizes come from input.
+//! Vectors and maps whose sizes come from input.
 
-use super::headroom::{left_headroom, trying};
+use std::collections::HashMap;
+use std::hash::{BuildHasher, Hash};
+
+use super::headroom::{ITEM_LEN, left_headroom, trying};
 use super::huge_pages::{MIN_HUGE_LEN, ask_for_huge_pages};
 use crate::{ErrorKind, Result};
 
@@ -8,7 +11,10 @@ use crate::{ErrorKind, Result};
 /// [`check_headroom`](super::check_headroom) keeps covers it.
 const SMALL_LEN: usize = 4096;
 
-/// [`Vec::reserve`], with an error if there is no memory.
+/// Like [`Vec::reserve`].
+///
+/// # Errors
+/// Fails if memory runs out.
 #[inline]
 pub fn try_reserve<T>(vec: &mut Vec<T>, additional: usize) -> Result<()> {
     if vec.capacity() - vec.len() >= additional {
@@ -17,7 +23,10 @@ pub fn try_reserve<T>(vec: &mut Vec<T>, additional: usize) -> Result<()> {
     grow(vec, additional)
 }
 
-/// [`Vec::with_capacity`], with an error if there is no memory.
+/// Like [`Vec::with_capacity`].
+///
+/// # Errors
+/// Fails if memory runs out.
 #[inline]
 pub fn try_with_capacity<T>(capacity: usize) -> Result<Vec<T>> {
     if capacity <= SMALL_LEN / size_of::<T>().max(1) {
@@ -26,6 +35,33 @@ pub fn try_with_capacity<T>(capacity: usize) -> Result<Vec<T>> {
     let mut vec = Vec::new();
     try_reserve(&mut vec, capacity)?;
     Ok(vec)
+}
+
+/// `len` zero bytes. Their pages cost nothing until they are written, because the request reaches
+/// `calloc`.
+///
+/// # Errors
+/// Fails if memory runs out.
+pub fn try_zeroed(len: u64) -> Result<Vec<u8>> {
+    if let Ok(count) = usize::try_from(len)
+        && let Ok(bytes) = trying(|| bytemuck::try_zeroed_vec(count))
+        && left_headroom(len + ITEM_LEN)
+    {
+        return Ok(bytes);
+    }
+    Err(ErrorKind::OutOfMemory { len }.into())
+}
+
+/// Makes room for one more entry in `map`, with an error if there is no memory.
+pub(crate) fn try_reserve_entry<K: Eq + Hash, V>(
+    map: &mut HashMap<K, V, impl BuildHasher>,
+) -> Result<()> {
+    if trying(|| map.try_reserve(1)).is_err() {
+        // A map grows by doubling.
+        let len = (2 * map.len() * size_of::<(K, V)>()) as u64;
+        return Err(ErrorKind::OutOfMemory { len }.into());
+    }
+    Ok(())
 }
 
 fn grow<T>(vec: &mut Vec<T>, additional: usize) -> Result<()> {

@@ -1,5 +1,8 @@
 //! Arithmetic on raw little-endian elements, at any alignment.
 
+use std::convert::identity;
+use std::ops::Add;
+
 use bytemuck::Pod;
 use half::{bf16, f16};
 
@@ -35,7 +38,7 @@ pub trait Number: Pod {
 }
 
 macro_rules! numbers {
-    ($($type:ty),* => $wide:ty, $widen:expr, $narrow:expr, $sum:expr) => {$(
+    ($($type:ty),+ { wide: $wide:ty, widen: $widen:expr, narrow: $narrow:expr, sum: $sum:expr }) => {$(
         impl Number for $type {
             type Wide = $wide;
 
@@ -54,12 +57,42 @@ macro_rules! numbers {
                 $sum(a, b)
             }
         }
-    )*};
+    )+};
 }
 
-numbers!(u8, u16, u32, u64, i8, i16, i32, i64 => Self, Self::from, Self::from, Self::wrapping_add);
-numbers!(f32, f64 => Self, Self::from, Self::from, std::ops::Add::add);
-numbers!(f16, bf16 => f32, Self::to_f32, Self::from_f32, std::ops::Add::add);
+numbers!(
+    u8,
+    u16,
+    u32,
+    u64,
+    i8,
+    i16,
+    i32,
+    i64 {
+        wide: Self,
+        widen: identity,
+        narrow: identity,
+        sum: Self::wrapping_add
+    }
+);
+numbers!(
+    f32,
+    f64 {
+        wide: Self,
+        widen: identity,
+        narrow: identity,
+        sum: Add::add
+    }
+);
+numbers!(
+    f16,
+    bf16 {
+        wide: f32,
+        widen: Self::to_f32,
+        narrow: Self::from_f32,
+        sum: Add::add
+    }
+);
 
 /// Evaluates `$body` with `$T` as the [`Number`] that a dtype's elements are made of, or evaluates
 /// `$otherwise` if Rust has no such type. A complex element counts as two numbers.

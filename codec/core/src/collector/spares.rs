@@ -10,26 +10,29 @@ const MIN_KEPT_LEN: u64 = 64 << 20;
 /// A buffer counts as at least this long, which bounds their number too.
 const MIN_COUNTED_LEN: u64 = 4 << 10;
 
-/// Keeps no more than the largest message so far could have used.
+/// Buffers to be used again. It keeps no more than the largest message so far could have used.
 #[derive(Debug, Default)]
-pub(crate) struct Spares {
+pub(super) struct Spares {
     /// The oldest first.
     buffers: VecDeque<Buffer>,
+    /// The size of those buffers.
     kept_len: u64,
+    /// The size of the buffers that the current message has taken.
     message_len: u64,
     largest_message_len: u64,
 }
 
 impl Spares {
     #[inline]
-    pub(crate) fn start_message(&mut self) {
+    pub(super) fn start_message(&mut self) {
         self.message_len = 0;
     }
 
     /// Keeps `buffer`, and frees older ones to stay within the bound.
-    pub(crate) fn keep(&mut self, buffer: Buffer) {
+    pub(super) fn keep(&mut self, buffer: Buffer) {
         self.kept_len += counted_len(&buffer);
-        while self.kept_len > self.largest_message_len.max(MIN_KEPT_LEN)
+        let max_len = self.largest_message_len.max(MIN_KEPT_LEN);
+        while self.kept_len > max_len
             && let Some(oldest) = self.buffers.pop_front()
         {
             self.kept_len -= counted_len(&oldest);
@@ -38,7 +41,7 @@ impl Spares {
     }
 
     /// A buffer of `len` unspecified bytes: one that was kept, or else a new one.
-    pub(crate) fn take(&mut self, len: u64) -> Result<Buffer> {
+    pub(super) fn take(&mut self, len: u64) -> Result<Buffer> {
         let buffer = match self.take_fitting(len) {
             Some(buffer) => buffer,
             None => {
@@ -65,11 +68,10 @@ impl Spares {
 
     /// Frees the oldest buffer that is not far larger than `len`, so that misfits do not pile up.
     fn free_a_misfit(&mut self, len: u64) {
-        let index = self
-            .buffers
-            .iter()
-            .position(|buffer| buffer.len() as u64 / 4 <= len);
-        if let Some(misfit) = index.and_then(|index| self.buffers.remove(index)) {
+        let is_comparable = |buffer: &Buffer| buffer.len() as u64 / 4 <= len;
+        if let Some(index) = self.buffers.iter().position(is_comparable)
+            && let Some(misfit) = self.buffers.remove(index)
+        {
             self.kept_len -= counted_len(&misfit);
         }
     }

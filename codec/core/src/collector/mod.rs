@@ -1,14 +1,15 @@
 //! Gathers a decoder's events into whole variables and messages.
 
+mod incoming;
+mod spares;
+
 use bytes::Bytes;
 
-use crate::decoder::until_error;
+use self::incoming::{Incoming, beyond_window, out_of_step};
+use self::spares::Spares;
+use crate::event::until_error;
 use crate::memory::{try_reserve, try_with_capacity};
-use crate::spares::Spares;
-use crate::{
-    Buffer, Decoder, Description, Envelope, Error, ErrorKind, Event, Message, Name, Result,
-    Variable,
-};
+use crate::{Buffer, Decoder, Envelope, Error, ErrorKind, Event, Message, Name, Result, Variable};
 
 /// What a [`Collector`] yields when asked for variables as they arrive.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,26 +30,20 @@ pub enum Item<S = Buffer> {
 #[derive(Debug)]
 pub struct Collector<D> {
     decoder: D,
+    /// The envelope and the complete variables of the current message, until they are yielded.
     envelope: Option<Envelope>,
     variables: Vec<(Name, Variable)>,
-    current: Option<Partial>,
+    incoming: Option<Incoming>,
     spares: Spares,
 }
 
-/// An [`Item`] whose contents stay in the collector, since moving them takes time.
+/// How far the collector has come. It is an [`Item`] whose contents stay in the collector, since
+/// moving them takes time.
 enum Step {
-    Dry,
-    Started,
+    NeedsInput,
+    MessageStart,
     Variable,
-    Ended,
-}
-
-#[derive(Debug)]
-struct Partial {
-    name: Name,
-    description: Description,
-    values: Option<Buffer>,
-    filled_len: u64,
+    MessageEnd,
 }
 
 impl<D: Decoder> Collector<D> {
@@ -59,27 +54,32 @@ impl<D: Decoder> Collector<D> {
             decoder,
             envelope: None,
             variables: Vec::new(),
-            current: None,
+            incoming: None,
             spares: Spares::default(),
         }
     }
 
     /// The next item, or `None` when all of `input` is consumed and more is needed.
+    ///
+    /// # Errors
+    /// Fails if the decoder does, or if memory runs out.
     pub fn next_item(&mut self, input: &mut Bytes) -> Result<Option<Item>> {
-        Ok(
-            match self.step(input).map_err(|error| self.forget(error))? {
-                Step::Dry => None,
-                Step::Started => self.envelope.take().map(Item::MessageStart),
-                Step::Variable => self
-                    .variables
-                    .pop()
-                    .map(|(name, found)| Item::Variable(name, found)),
-                Step::Ended => Some(Item::MessageEnd),
-            },
-        )
+        let step = self.step(input).map_err(|error| self.forget(error))?;
+        Ok(match step {
+            Step::NeedsInput => None,
+            Step::MessageStart => self.envelope.take().map(Item::MessageStart),
+            Step::Variable => {
+                let newest = self.variables.pop();
+                newest.map(|(name, variable)| Item::Variable(name, variable))
+            }
+            Step::MessageEnd => Some(Item::MessageEnd),
+        })
     }
 
     /// The next message, or `None` when all of `input` is consumed and more is needed.
+    ///
+    /// # Errors
+    /// As [`next_item`](Self::next_item).
     #[inline]
     pub fn next_message(&mut self, input: &mut Bytes) -> Result<Option<Message>> {
         if let Some(message) = self.decoder.take_message(input)? {
@@ -88,7 +88,10 @@ impl<D: Decoder> Collector<D> {
         let is_complete = self
             .collect_message(input)
             .map_err(|error| self.forget(error))?;
-        Ok(is_complete.then(|| self.take_message()))
+        if !is_complete {
+            return Ok(None);
+        }
+        Ok(Some(self.take_message()))
     }
 
     /// Yields items until `input` runs dry. Nothing follows an error.
@@ -101,12 +104,18 @@ impl<D: Decoder> Collector<D> {
         until_error(move || self.next_message(input))
     }
 
-    /// Says that the input has ended, and fails if that is inside a message.
+    /// Says that the input has ended.
     ///
     /// In a format whose message ends only where the input does, it returns that message, less
     /// whatever was already yielded as items.
+    ///
+    /// # Errors
+    /// Fails if the input ends inside a message.
     pub fn finish(&mut self) -> Result<Option<Message>> {
-        Ok(self.decoder.finish()?.map(|_| self.take_message()))
+        match self.decoder.finish()? {
+            Some(_message_end) => Ok(Some(self.take_message())),
+            None => Ok(None),
+        }
     }
 
     /// Offers a buffer for later values. Filling used memory is several times faster than filling
@@ -122,30 +131,36 @@ impl<D: Decoder> Collector<D> {
 
     /// The memory where the next input bytes belong, if they are raw values. Read into its start,
     /// then call [`advance`](Self::advance). All earlier input must have been consumed.
+    ///
+    /// # Errors
+    /// Fails if there is no memory for the variable.
     pub fn window(&mut self) -> Result<&mut [u8]> {
         let raw_len = self.decoder.raw_len();
-        let Some(current) = self.current.as_mut().filter(|_| raw_len > 0) else {
+        if raw_len == 0 {
             return Ok(&mut []);
-        };
-        if let Err(error) = current.allocate(&mut self.decoder, &mut self.spares) {
+        }
+        if let Some(incoming) = &mut self.incoming
+            && let Err(error) = incoming.allocate(&mut self.decoder, &mut self.spares)
+        {
             return Err(self.forget(error));
         }
-        let window = self
-            .current
-            .as_mut()
-            .map_or(Ok(&mut [][..]), Partial::window)?;
+        let Some(incoming) = &mut self.incoming else {
+            return Ok(&mut []);
+        };
+        let window = incoming.window()?;
         let len = raw_len.min(window.len() as u64);
         Ok(&mut window[..len as usize])
     }
 
     /// Says that `len` bytes of input were read into the [`window`](Self::window).
+    ///
+    /// # Errors
+    /// Fails if the window is shorter than that.
     pub fn advance(&mut self, len: usize) -> Result<()> {
-        let beyond = || ErrorKind::Misuse("advanced beyond the window");
-        let current = self.current.as_mut().ok_or_else(beyond)?;
-        self.decoder
-            .accept_raw(current.window()?.get(..len).ok_or_else(beyond)?)?;
-        current.filled_len += len as u64;
-        Ok(())
+        match &mut self.incoming {
+            Some(incoming) => incoming.advance(&mut self.decoder, len),
+            None => Err(beyond_window()),
+        }
     }
 
     /// The decoder.
@@ -171,7 +186,7 @@ impl<D: Decoder> Collector<D> {
         if error.is_recoverable() {
             self.envelope = None;
             self.variables = Vec::new();
-            self.current = None;
+            self.incoming = None;
         }
         error
     }
@@ -179,65 +194,67 @@ impl<D: Decoder> Collector<D> {
     /// The next message, which must end within `input`.
     #[inline(always)]
     pub(crate) fn whole_message(&mut self, input: &mut Bytes) -> Result<Message> {
-        if !self.collect_message(input)? && self.decoder.finish()?.is_none() {
+        let is_complete = self.collect_message(input)?;
+        // `finish` fails inside a message, or ends it. It gives `None` if no message has begun.
+        if !is_complete && self.decoder.finish()?.is_none() {
             let error = Error::from(ErrorKind::Truncated { missing: 1 });
             return Err(error.at(self.decoder.position()));
         }
         Ok(self.take_message())
     }
 
-    /// Returns whether the message is complete.
+    /// Takes what `input` has of the current message, and returns whether that is now complete.
     #[inline(always)]
     fn collect_message(&mut self, input: &mut Bytes) -> Result<bool> {
         loop {
             match self.step(input)? {
-                Step::Dry => return Ok(false),
-                Step::Started => {
-                    let count = self.decoder.upcoming().map_or(0, <[_]>::len);
-                    self.variables =
-                        try_with_capacity(count).map_err(|error| self.decoder.refuse(error))?;
-                }
+                Step::NeedsInput => return Ok(false),
+                Step::MessageStart => self.reserve_variables()?,
                 Step::Variable => {}
-                Step::Ended if self.envelope.is_none() => return Err(out_of_step()),
-                Step::Ended => return Ok(true),
+                // The envelope has been yielded as an item.
+                Step::MessageEnd if self.envelope.is_none() => return Err(out_of_step()),
+                Step::MessageEnd => return Ok(true),
             }
             self.decoder.take_whole(input, &mut self.variables);
         }
     }
 
     #[inline(always)]
+    fn reserve_variables(&mut self) -> Result<()> {
+        let count = self.decoder.upcoming().unwrap_or_default().len();
+        self.variables = try_with_capacity(count).map_err(|error| self.decoder.refuse(error))?;
+        Ok(())
+    }
+
+    /// Takes events until an item is complete.
+    #[inline(always)]
     fn step(&mut self, input: &mut Bytes) -> Result<Step> {
         loop {
-            if let Some(current) = &mut self.current
-                && !current.take_values(&mut self.decoder, input, &mut self.spares)?
-            {
-                return Ok(Step::Dry);
+            if let Some(incoming) = &mut self.incoming {
+                incoming.take_values(&mut self.decoder, input, &mut self.spares)?;
+                if !incoming.is_full() {
+                    return Ok(Step::NeedsInput);
+                }
             }
             match self.decoder.next_event(input)? {
-                None => return Ok(Step::Dry),
+                None => return Ok(Step::NeedsInput),
                 Some(Event::MessageStart(envelope)) => {
                     self.envelope = Some(envelope);
                     self.spares.start_message();
-                    return Ok(Step::Started);
+                    return Ok(Step::MessageStart);
                 }
                 Some(Event::VariableStart(name, description)) => {
-                    self.current = Some(Partial {
-                        name,
-                        description,
-                        values: None,
-                        filled_len: 0,
-                    });
+                    self.incoming = Some(Incoming::new(name, description));
                 }
+                // The values have been taken above, unless the caller took the `VariableStart`.
                 Some(Event::Data(_)) => return Err(out_of_step()),
                 Some(Event::VariableEnd) => {
-                    let done = self.current.take().ok_or_else(out_of_step)?;
-                    let variable =
-                        Variable::new(done.description, done.values.unwrap_or_default())?;
+                    let incoming = self.incoming.take().ok_or_else(out_of_step)?;
                     try_reserve(&mut self.variables, 1)?;
-                    self.variables.push((done.name, variable));
+                    self.variables.push(incoming.finish()?);
                     return Ok(Step::Variable);
                 }
-                Some(Event::MessageEnd) => return Ok(Step::Ended),
+                Some(Event::MessageEnd) => return Ok(Step::MessageEnd),
             }
         }
     }
@@ -247,56 +264,4 @@ impl<D: Decoder> Collector<D> {
         let envelope = self.envelope.take().unwrap_or_default();
         Message::from_distinct(envelope, std::mem::take(&mut self.variables))
     }
-}
-
-impl Partial {
-    /// Takes what `input` has of the values, and returns whether that was the last of them.
-    #[inline]
-    fn take_values(
-        &mut self,
-        decoder: &mut impl Decoder,
-        input: &mut Bytes,
-        spares: &mut Spares,
-    ) -> Result<bool> {
-        let len = self.description.byte_len();
-        if self.filled_len == len || input.is_empty() {
-            return Ok(self.filled_len == len);
-        }
-        // A slice keeps all of its input alive, which a budget would not have counted.
-        let may_slice = !decoder
-            .throttle()
-            .is_some_and(|throttle| throttle.is_metering());
-        if may_slice && decoder.raw_len() == len && input.len() as u64 >= len {
-            let Some(Event::Data(values)) = decoder.next_event(input)? else {
-                return Err(out_of_step());
-            };
-            (self.values, self.filled_len) = (Some(values.into()), len);
-        } else {
-            self.allocate(decoder, spares)?;
-            self.filled_len += decoder.fill(input, self.window()?)? as u64;
-        }
-        Ok(self.filled_len == len)
-    }
-
-    /// Gets the memory for the values, unless it is there already.
-    fn allocate(&mut self, decoder: &mut impl Decoder, spares: &mut Spares) -> Result<()> {
-        if self.values.is_none() {
-            let values = spares.take(self.description.byte_len());
-            let refuse = |error: Error| decoder.refuse(error.in_variable(&self.name));
-            self.values = Some(values.map_err(refuse)?);
-        }
-        Ok(())
-    }
-
-    /// The part of the values that has not arrived yet. It is empty until they are allocated.
-    fn window(&mut self) -> Result<&mut [u8]> {
-        match &mut self.values {
-            Some(values) => Ok(&mut values.make_mut()?[self.filled_len as usize..]),
-            None => Ok(&mut []),
-        }
-    }
-}
-
-fn out_of_step() -> Error {
-    ErrorKind::Misuse("events, items and messages were mixed within one variable or message").into()
 }
