@@ -15,14 +15,14 @@ use crate::harness::{
     Folder, convert_bytes, decode_frame, frame_bytes, inspect_bytes, safetensors_header,
 };
 
-/// The one dtype that safetensors has no code for.
-const UNSUPPORTED_DTYPE: DType = DType::C128;
+/// The dtypes that safetensors has no code for.
+const UNSUPPORTED_DTYPES: &[DType] = &[DType::C128];
 
 /// A tensor of each other dtype, a scalar, an empty tensor, and one entry of metadata.
 fn model() -> Message {
     let mut model = Message::new("");
     for &dtype in DType::ALL {
-        if dtype != UNSUPPORTED_DTYPE {
+        if !UNSUPPORTED_DTYPES.contains(&dtype) {
             let values = tensor(Texture::Noise, dtype, 3, 1);
             model.push(dtype.name(), values).unwrap();
         }
@@ -86,7 +86,7 @@ fn the_tool_reads_what_the_crate_writes() {
 
 #[test]
 fn a_dtype_that_safetensors_lacks_is_refused_even_with_lossy() {
-    let complex = tensor(Texture::Noise, UNSUPPORTED_DTYPE, 1, 0);
+    let complex = tensor(Texture::Noise, UNSUPPORTED_DTYPES[0], 1, 0);
     let input = frame_bytes(&message("", [("z", complex)]));
 
     convert_bytes(&input, "--to safetensors --lossy").fails("no dtype c128");

@@ -137,11 +137,13 @@ impl Contest<'_> {
         let len = match self.best {
             None => codecs::encode(codec, self.workspace, self.dtype, self.data, self.out),
             // `out` is taken, so the trial gets a buffer that only a shorter payload fits in.
-            Some(best) => self.workspace.lend(best.len - 1, |workspace, trial| {
-                let len = codecs::encode(codec, workspace, self.dtype, self.data, trial)?;
-                self.out[..len].copy_from_slice(&trial[..len]);
-                Some(len)
-            }),
+            Some(best) => self
+                .workspace
+                .with_scratch(best.len - 1, |workspace, trial| {
+                    let len = codecs::encode(codec, workspace, self.dtype, self.data, trial)?;
+                    self.out[..len].copy_from_slice(&trial[..len]);
+                    Some(len)
+                }),
         };
         if let Some(len) = len {
             self.best = Some(Payload { codec, len });
@@ -204,7 +206,7 @@ impl Contest<'_> {
 
     /// The length of the payload that `codec` makes of `sample`, or the sample's own if it grows.
     fn stored_len(&mut self, codec: Codec, sample: &[u8]) -> usize {
-        let payload_len = self.workspace.lend(sample.len(), |workspace, out| {
+        let payload_len = self.workspace.with_scratch(sample.len(), |workspace, out| {
             codecs::encode(codec, workspace, self.dtype, sample, out)
         });
         payload_len.unwrap_or(sample.len())

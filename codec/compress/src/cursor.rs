@@ -18,7 +18,7 @@ impl<'a> Source<'a> {
 
     /// Reads the next `len` bytes.
     #[inline]
-    pub(crate) fn take(&mut self, len: usize) -> Decoded<&'a [u8]> {
+    pub(crate) fn take(&mut self, len: usize) -> ReadResult<&'a [u8]> {
         self.rest.split_off(..len).ok_or(ENDS_EARLY)
     }
 
@@ -29,7 +29,7 @@ impl<'a> Source<'a> {
 
     /// Reads the next `N` bytes.
     #[inline]
-    pub(crate) fn array<const N: usize>(&mut self) -> Decoded<[u8; N]> {
+    pub(crate) fn array<const N: usize>(&mut self) -> ReadResult<[u8; N]> {
         let (array, rest) = self.rest.split_first_chunk().ok_or(ENDS_EARLY)?;
         self.rest = rest;
         Ok(*array)
@@ -37,13 +37,13 @@ impl<'a> Source<'a> {
 
     /// Reads the next byte.
     #[inline]
-    pub(crate) fn byte(&mut self) -> Decoded<u8> {
+    pub(crate) fn byte(&mut self) -> ReadResult<u8> {
         let [byte] = self.array()?;
         Ok(byte)
     }
 
     /// Reads the `width` of an element, and checks it against the chunk's length.
-    pub(crate) fn width(&mut self, decoded_len: usize) -> Decoded<usize> {
+    pub(crate) fn take_width(&mut self, decoded_len: usize) -> ReadResult<usize> {
         let width = usize::from(self.byte()?);
         if !matches!(width, 1 | 2 | 4 | 8) {
             return Err("the width is not 1, 2, 4 or 8");
@@ -56,7 +56,7 @@ impl<'a> Source<'a> {
 const ENDS_EARLY: &str = "it ends early";
 
 /// Fails unless `decoded_len` bytes are a whole number of elements of `width` bytes.
-pub(crate) fn check_whole_elements(decoded_len: usize, width: usize) -> Decoded<()> {
+pub(crate) fn check_whole_elements(decoded_len: usize, width: usize) -> ReadResult<()> {
     if !decoded_len.is_multiple_of(width) {
         return Err("it is not whole elements");
     }
@@ -64,7 +64,7 @@ pub(crate) fn check_whole_elements(decoded_len: usize, width: usize) -> Decoded<
 }
 
 /// The result of reading part of a payload. The error says which rule the payload breaks.
-pub(crate) type Decoded<T> = Result<T, &'static str>;
+pub(crate) type ReadResult<T> = Result<T, &'static str>;
 
 /// Why a whole payload cannot be decoded.
 pub(crate) enum Fault {

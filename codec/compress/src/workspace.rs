@@ -58,7 +58,7 @@ impl Workspace {
 
     /// Lends `work` a buffer of `len` bytes, whose contents are unspecified. It gets the workspace
     /// too, so that it can borrow further buffers.
-    pub(crate) fn lend<T>(
+    pub(crate) fn with_scratch<T>(
         &mut self,
         len: usize,
         work: impl FnOnce(&mut Self, &mut [u8]) -> T,

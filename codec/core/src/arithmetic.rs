@@ -53,8 +53,8 @@ impl Variable {
     /// every one of them first.
     ///
     /// # Errors
-    /// Fails if the dtypes, shapes or shards differ, if a row id is out of range, if the dtype has
-    /// no arithmetic, or if this variable is selected rows itself.
+    /// Fails if the dtypes, shapes or shards differ, if a row id is out of range, if the dtype is bool
+    /// or has no Rust [`Element`](crate::Element) type, or if this variable is selected rows itself.
     pub fn check_add(&self, term: &Self) -> Result<()> {
         term.check_dtype(self.dtype())?;
         let has_arithmetic = with_number!(self.dtype(), _T => true, false);
@@ -93,7 +93,8 @@ impl Variable {
     /// their order here, and 16-bit floats are summed in `f32`.
     ///
     /// # Errors
-    /// Fails if these are not selected rows, if the dtype has no arithmetic, or if memory runs out.
+    /// Fails if these are not selected rows, if the dtype is one that `check_add` refuses, or if
+    /// memory runs out.
     pub fn merge_rows(&self) -> Result<Self> {
         let Some(rows) = self.rows() else {
             return Err(ErrorKind::Misuse("only selected rows can be merged").into());

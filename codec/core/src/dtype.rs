@@ -1,7 +1,7 @@
 //! Element types, and the Rust types that stand for them.
 //!
-//! The table below is the one place that knows each dtype. Arithmetic, compression, sharding and
-//! the tool all work from what its rows say. `docs/extending.md` tells how to add a row.
+//! The table below is the one place that knows each dtype. Compression, sharding and the tool all
+//! work from what its rows say. `docs/extending.md` tells how to add a row.
 
 use std::fmt;
 
@@ -110,8 +110,8 @@ impl fmt::Display for DType {
 
 /// A Rust type whose values are the elements of one [`DType`].
 ///
-/// Complex numbers are `[f32; 2]` and `[f64; 2]`. The 8-bit floats have no Rust type: use their
-/// bytes.
+/// Complex numbers are `[f32; 2]` and `[f64; 2]`. The 8-bit floats have no Rust type: make
+/// them with [`Variable::new`](crate::Variable::new), from a description and their bytes.
 pub trait Element: sealed::Sealed {
     /// The dtype that this type stands for.
     const DTYPE: DType;

@@ -3,15 +3,15 @@
 use crate::repeats::check_distinct;
 use crate::{Description, Envelope, Message, Name, Result, Variable};
 
-/// An envelope and the descriptions of its variables: what an [`Encoder`](crate::Encoder) must know
-/// before it writes anything.
+/// What an [`Encoder`](crate::Encoder) must know of a message before it writes anything: the
+/// descriptions of its variables, and its [`Envelope`], which has its name, metadata and call id.
 #[derive(Clone, Copy, Debug)]
 pub struct Outline<'a> {
     envelope: &'a Envelope,
     variables: Variables<'a>,
 }
 
-/// An outline borrows either list as it is, so making one costs nothing.
+/// The variables come with their values or without. Either list is borrowed, and not copied.
 #[derive(Clone, Copy, Debug)]
 enum Variables<'a> {
     Whole(&'a [(Name, Variable)]),
@@ -24,7 +24,8 @@ impl<'a> Outline<'a> {
     /// # Errors
     /// Fails if a name is repeated.
     pub fn new(envelope: &'a Envelope, variables: &'a [(Name, Description)]) -> Result<Self> {
-        check_distinct(variables, |_| None)?;
+        // These names lie in no input, so an error has no offset.
+        check_distinct(variables, |_index| None)?;
         Ok(Self {
             envelope,
             variables: Variables::Described(variables),

@@ -87,7 +87,7 @@ impl<D: Device> Staging<D> {
             offset = (offset + variable.byte_len()).next_multiple_of(ALIGNMENT);
         }
         // The names come from no input, so an error has no byte offset to give.
-        check_distinct(&layout, |_| None)?;
+        check_distinct(&layout, |_index| None)?;
 
         Ok(Fused {
             values: self.pack(&parts, place)?,

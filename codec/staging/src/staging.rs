@@ -1,5 +1,8 @@
-//! [`Staging`] itself: the devices, and the pool that they share. Each of its operations is in a
-//! module of its own: `pack`, `encoding`, `collector`, `broadcast` and `fused`.
+//! [`Staging`] itself: the devices, and the pool that they share.
+//!
+//! Each of its operations is in a module of its own. `pack` copies variables to and from a device,
+//! `encoding` and `collector` send and receive messages, `broadcast` copies one variable to many
+//! places, and `fused` does that for many variables in one buffer.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,7 +11,9 @@ use varwire_core::{ErrorKind, Result};
 
 use crate::{Device, Place, Pool, Slot, Span};
 
-/// Devices, and the pool of pinned slots through which everything passes between them and the host.
+/// Devices, and the pool through which everything passes between them and the host. The pool is a
+/// few *slots*: buffers of *pinned* (page-locked) host memory, which a device copies at full speed.
+///
 /// A clone shares both, and any number of threads can use it.
 #[derive(Clone, Debug)]
 pub struct Staging<D: Device> {
@@ -35,6 +40,7 @@ impl<D: Device> Staging<D> {
         let Some(first) = devices.first() else {
             return Err(ErrorKind::Misuse("staging needs at least one device").into());
         };
+        // Memory that one device has pinned serves the others too.
         let pool = Pool::new(first, options.slot_count, options.slot_len)?;
         Ok(Self {
             devices: devices.into(),
@@ -74,9 +80,10 @@ impl<D: Device> Staging<D> {
         self.pool.take(self.timeout)
     }
 
-    /// Allocates `len` bytes on `device`.
+    /// Allocates `len` bytes on `device`, as a span that covers the whole allocation.
     pub(crate) fn allocate(&self, device: &D, len: u64) -> Result<Span<D>> {
-        // A slot may be the last holder of a tensor that was dropped, whose room is needed now.
+        // A slot keeps the device memory of its last copy alive. If that tensor has been dropped
+        // since, its room is needed now.
         self.pool.release_finished_copies()?;
         Ok(Span::whole(device.allocate(len)?, len))
     }
@@ -88,6 +95,7 @@ impl<D: Device> Staging<D> {
 /// use varwire_staging::{Host, Options, Staging};
 ///
 /// let options = Options::default().with_slot_count(4).with_slot_len(1 << 20);
+/// // `Host` is a device in ordinary memory, so this runs without a GPU.
 /// let staging = Staging::with_options(vec![Host::new(0)], options)?;
 /// assert_eq!(staging.pool().try_take()?.unwrap().as_ref().len(), 1 << 20);
 /// # Ok::<(), varwire_core::Error>(())

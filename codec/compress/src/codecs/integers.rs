@@ -10,7 +10,7 @@ use bitpacking::{BitPacker, BitPacker4x};
 use varwire_core::DType;
 use varwire_core::number::Component;
 
-use crate::cursor::{Decoded, Sink, Source};
+use crate::cursor::{ReadResult, Sink, Source};
 use crate::isa::Isa;
 use crate::word::{as_elements, as_elements_mut, by_width, to_element, to_word, width_of};
 
@@ -141,8 +141,8 @@ fn write_block(
 }
 
 /// Reads what [`encode`] writes.
-pub(super) fn decode(isa: Isa, source: &mut Source, out: &mut [u8]) -> Decoded<()> {
-    let width = source.width(out.len())?;
+pub(super) fn decode(isa: Isa, source: &mut Source, out: &mut [u8]) -> ReadResult<()> {
+    let width = source.take_width(out.len())?;
     isa.vectorize(
         #[inline(always)]
         || by_width!(width, decode_blocks(source, out)),
@@ -150,7 +150,7 @@ pub(super) fn decode(isa: Isa, source: &mut Source, out: &mut [u8]) -> Decoded<(
 }
 
 #[inline(always)]
-fn decode_blocks<const W: usize>(source: &mut Source, out: &mut [u8]) -> Decoded<()> {
+fn decode_blocks<const W: usize>(source: &mut Source, out: &mut [u8]) -> ReadResult<()> {
     let packer = BitPacker4x::new();
     let mut previous = u64::from_le_bytes(source.array()?);
     let mut parts = [0; BLOCK_COUNT];

@@ -8,7 +8,7 @@ use varwire_core::DType;
 
 use crate::codec::Codec;
 use crate::codecs;
-use crate::cursor::{Decoded, Fault, Sink, Source};
+use crate::cursor::{Fault, ReadResult, Sink, Source};
 use crate::isa::{Isa, Prefetcher, Stores};
 use crate::level::{Block, MAX_SYMBOL_COUNT};
 use crate::symbols::{ParsedStream, StreamEncoder};
@@ -45,7 +45,7 @@ pub(super) fn encode(
     let width = width_of(dtype);
     // At worst every element is listed, and has a step.
     let max_step_count = data.len() / width;
-    workspace.lend(data.len() + max_step_count, |workspace, buffer| {
+    workspace.with_scratch(data.len() + max_step_count, |workspace, buffer| {
         let (listed, steps) = buffer.split_at_mut(data.len());
         let listing = by_width!(width, list_nonzero(workspace.isa, data, steps, listed));
 
@@ -179,7 +179,7 @@ pub(super) fn decode(
     source: &mut Source,
     out: &mut [u8],
 ) -> Result<(), Fault> {
-    let width = source.width(out.len())?;
+    let width = source.take_width(out.len())?;
     let step_count = u32::from_le_bytes(source.array()?) as usize;
     // Each step covers at least one element. This check also bounds the buffer below.
     if step_count > out.len() / width {
@@ -187,7 +187,7 @@ pub(super) fn decode(
     }
 
     let max_listed_len = step_count * width;
-    workspace.lend(step_count + max_listed_len, |workspace, buffer| {
+    workspace.with_scratch(step_count + max_listed_len, |workspace, buffer| {
         let (steps, listed) = buffer.split_at_mut(step_count);
         read_steps(workspace, source, steps)?;
 
@@ -201,7 +201,7 @@ pub(super) fn decode(
 }
 
 /// Fills `steps` from their symbol streams.
-fn read_steps(workspace: &mut Workspace, source: &mut Source, steps: &mut [u8]) -> Decoded<()> {
+fn read_steps(workspace: &mut Workspace, source: &mut Source, steps: &mut [u8]) -> ReadResult<()> {
     for symbols in steps.chunks_mut(MAX_SYMBOL_COUNT) {
         let [block] = Block::first(&mut workspace.blocks);
         let stream = ParsedStream::parse(source, symbols.len())?;
@@ -227,7 +227,7 @@ fn read_listed(
 }
 
 /// Puts each listed element where its step leads, and zeros everywhere else.
-fn scatter<const W: usize>(steps: &[u8], listed: &[u8], out: &mut [u8]) -> Decoded<()> {
+fn scatter<const W: usize>(steps: &[u8], listed: &[u8], out: &mut [u8]) -> ReadResult<()> {
     out.fill(0);
     let elements = as_elements_mut::<W>(out);
     let mut listed = as_elements::<W>(listed).iter();

@@ -21,7 +21,7 @@ pub(crate) use block::{Block, MAX_SYMBOL_COUNT};
 pub(crate) use grid::{HIGH_BIT_PLANE, MAX_COLUMN_COUNT, ROW_COUNT, Row, column_count};
 pub(crate) use table::{SLOT_COUNT, Table, slot_of};
 
-use crate::cursor::{Decoded, Source};
+use crate::cursor::{ReadResult, Source};
 
 /// The size of the longest codes.
 pub(crate) const MAX_CODE_BITS: u8 = 4;
@@ -62,7 +62,7 @@ pub(crate) const fn escape_code(code_bits: u8) -> u8 {
 
 impl<'a> Level<'a> {
     /// Parses a level of `count` codes, whose mode byte has been read already.
-    pub(crate) fn parse(source: &mut Source<'a>, code_bits: u8, count: usize) -> Decoded<Self> {
+    pub(crate) fn parse(source: &mut Source<'a>, code_bits: u8, count: usize) -> ReadResult<Self> {
         debug_assert!((1..=MAX_CODE_BITS).contains(&code_bits));
         debug_assert!((1..=MAX_SYMBOL_COUNT).contains(&count));
 
@@ -88,7 +88,7 @@ impl<'a> Level<'a> {
     }
 
     /// Fails unless decoding met as many escapes as the payload claims.
-    pub(crate) fn check_escape_count(&self, met_count: usize) -> Decoded<()> {
+    pub(crate) fn check_escape_count(&self, met_count: usize) -> ReadResult<()> {
         if met_count != self.escape_count {
             return Err(WRONG_ESCAPES);
         }

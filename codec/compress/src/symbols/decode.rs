@@ -4,7 +4,7 @@
 //! goes from the inside out, since a level needs the symbols that its escapes stand for.
 
 use super::{CONSTANT_MODE, MAX_LEVEL_COUNT, RAW_MODE, Scratch};
-use crate::cursor::{Decoded, Source};
+use crate::cursor::{ReadResult, Source};
 use crate::isa::Isa;
 use crate::level::{Block, Level, MAX_CODE_BITS, MAX_SYMBOL_COUNT};
 
@@ -24,7 +24,7 @@ enum Innermost<'a> {
 
 impl<'a> ParsedStream<'a> {
     /// Parses a stream of `count` symbols, and leaves `source` at its end.
-    pub(crate) fn parse(source: &mut Source<'a>, mut count: usize) -> Decoded<Self> {
+    pub(crate) fn parse(source: &mut Source<'a>, mut count: usize) -> ReadResult<Self> {
         debug_assert!((1..=MAX_SYMBOL_COUNT).contains(&count));
         let mut levels = [Level::default(); MAX_LEVEL_COUNT];
         let mut level_count = 0;
@@ -66,7 +66,7 @@ impl<'a> ParsedStream<'a> {
         isa: Isa,
         scratch: &mut Scratch,
         out: &'b mut Block,
-    ) -> Decoded<&'b [u8]>
+    ) -> ReadResult<&'b [u8]>
     where
         'a: 'b,
     {
@@ -98,7 +98,7 @@ impl<'a> ParsedStream<'a> {
         &self,
         isa: Isa,
         scratch: &'b mut Scratch,
-    ) -> Decoded<&'b Block> {
+    ) -> ReadResult<&'b Block> {
         debug_assert!(self.level_count > 0);
         match self.innermost {
             Innermost::Raw(symbols) => scratch.escaped[..symbols.len()].copy_from_slice(symbols),

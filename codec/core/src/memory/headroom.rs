@@ -1,17 +1,19 @@
 //! Makes running out of memory an error, also where the allocations are small.
 //!
 //! A large allocation can be tried, but a `Box`, an `Arc` or a map's node aborts the process when it
-//! fails. So code that makes many of those says how much it is about to take, and every so often a
-//! trial allocation shows that there is still room for them, and for the error if there is not.
+//! fails. So code that makes many of those first says how many bytes it is about to take. Each
+//! thread has a *credit* of bytes that it may take unchecked. When that is spent, a trial allocation
+//! shows whether there is room for another credit. The trial asks for a margin too, so that after a
+//! failure there is still memory to build the error.
 
 use std::cell::Cell;
 
 use crate::{ErrorKind, Result};
 
-/// What a thread may take between two trials.
+/// How many bytes a thread may take between two trials.
 const CREDIT_LEN: u64 = 256 << 10;
 
-/// What a trial wants to see free. It is several credits, since callers only estimate.
+/// How many bytes a trial wants to see free. It is several credits, since callers only estimate.
 const MARGIN_LEN: u64 = 4 * CREDIT_LEN;
 
 /// An estimate of the small allocations that come with one variable, name or metadata entry.
@@ -30,17 +32,18 @@ thread_local! {
 /// [`ErrorKind::OutOfMemory`] if there is not.
 #[inline]
 pub fn check_headroom(len: u64) -> Result<()> {
-    if spend(len) || has_room(len) {
+    if spend(len) || try_to_renew_credit(len) {
         return Ok(());
     }
     let len = len.saturating_add(MARGIN_LEN);
     Err(ErrorKind::OutOfMemory { len }.into())
 }
 
-/// Whether an allocation of `len` bytes that has just succeeded left room for small ones.
+/// Charges the credit for an allocation of `len` bytes that has just succeeded, and returns whether
+/// there is still room for small ones.
 #[inline]
-pub(crate) fn left_headroom(len: u64) -> bool {
-    spend(len) || has_room(0)
+pub(crate) fn leaves_headroom(len: u64) -> bool {
+    spend(len) || try_to_renew_credit(0)
 }
 
 /// Runs an allocation whose failure the caller handles.
@@ -51,7 +54,8 @@ pub(crate) fn trying<T>(allocate: impl FnOnce() -> T) -> T {
     outcome
 }
 
-/// For a global allocator: whether varwire makes an error of it if the current allocation fails.
+/// Whether varwire will report a failure of the current allocation as an error. The tool's global
+/// allocator asks this, since it ends the process with a message on any other failure.
 pub fn is_trying_to_allocate() -> bool {
     IS_TRYING.get()
 }
@@ -68,7 +72,7 @@ fn spend(len: u64) -> bool {
 
 /// Makes a trial allocation of `len` bytes and the margin. If that succeeds, the credit is renewed.
 #[cold]
-fn has_room(len: u64) -> bool {
+fn try_to_renew_credit(len: u64) -> bool {
     let len = usize::try_from(len.saturating_add(MARGIN_LEN)).unwrap_or(usize::MAX);
     let mut trial = Vec::<u8>::new();
     let has_room = trying(|| trial.try_reserve_exact(len)).is_ok();

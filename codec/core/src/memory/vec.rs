@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::hash::{BuildHasher, Hash};
 
-use super::headroom::{ITEM_LEN, left_headroom, trying};
+use super::headroom::{ITEM_LEN, leaves_headroom, trying};
 use super::huge_pages::{MIN_HUGE_LEN, ask_for_huge_pages};
 use crate::{ErrorKind, Result};
 
@@ -45,7 +45,7 @@ pub fn try_with_capacity<T>(capacity: usize) -> Result<Vec<T>> {
 pub fn try_zeroed(len: u64) -> Result<Vec<u8>> {
     if let Ok(count) = usize::try_from(len)
         && let Ok(bytes) = trying(|| bytemuck::try_zeroed_vec(count))
-        && left_headroom(len + ITEM_LEN)
+        && leaves_headroom(len + ITEM_LEN)
     {
         return Ok(bytes);
     }
@@ -67,7 +67,7 @@ pub(crate) fn try_reserve_entry<K: Eq + Hash, V>(
 fn grow<T>(vec: &mut Vec<T>, additional: usize) -> Result<()> {
     let count = (vec.len() as u64).saturating_add(additional as u64);
     let len = count.saturating_mul(size_of::<T>() as u64);
-    if trying(|| vec.try_reserve(additional)).is_err() || !left_headroom(len) {
+    if trying(|| vec.try_reserve(additional)).is_err() || !leaves_headroom(len) {
         return Err(ErrorKind::OutOfMemory { len }.into());
     }
     // Only an empty vector asks: the advice splits a mapping, which can then no longer grow in place.

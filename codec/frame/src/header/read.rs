@@ -65,7 +65,7 @@ pub(crate) fn read(bytes: &[u8], limits: &Limits, contents: &mut Contents) -> Re
         return Err(Error::malformed(reason));
     }
     contents.chunk_len = chunk_len;
-    check_distinct(&contents.variables, |_| None)
+    check_distinct(&contents.variables, |_index| None)
 }
 
 /// The most memory that [`read`] takes for a header, found without allocating.

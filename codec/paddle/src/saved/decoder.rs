@@ -42,7 +42,7 @@ impl Decoder {
             .iter()
             .map(|parameter| (parameter.name.clone(), ()))
             .collect();
-        check_distinct(&names, |_| None)?;
+        check_distinct(&names, |_index| None)?;
 
         let reader = RecordReader::new(record, Some(parameters), options);
         Ok(Self(RawDecoder::new(reader, 0)))

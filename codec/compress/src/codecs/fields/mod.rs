@@ -11,7 +11,7 @@ use varwire_core::DType;
 use varwire_core::copy::{Fence, Stream};
 use varwire_core::number::Component;
 
-use crate::cursor::{Decoded, Sink, Source, check_whole_elements};
+use crate::cursor::{ReadResult, Sink, Source, check_whole_elements};
 use crate::isa::{Isa, Prefetcher, Stores};
 use crate::level::{Block, MAX_SYMBOL_COUNT};
 use crate::symbols::{ParsedStream, StreamEncoder};
@@ -50,7 +50,7 @@ pub(super) fn decode(
     source: &mut Source,
     out: &mut [u8],
     stores: Stores,
-) -> Decoded<()> {
+) -> ReadResult<()> {
     match source.byte()? {
         Bytes::ID => decode_as::<_, _, Bytes>(workspace, source, out, stores),
         F8E4M3::ID => decode_as::<_, _, F8E4M3>(workspace, source, out, stores),
@@ -108,7 +108,7 @@ fn decode_as<const W: usize, const N: usize, L: Layout<W, N>>(
     source: &mut Source,
     out: &mut [u8],
     stores: Stores,
-) -> Decoded<()> {
+) -> ReadResult<()> {
     check_whole_elements(out.len(), W)?;
     let isa = workspace.isa;
     let scratch = &mut workspace.scratch;

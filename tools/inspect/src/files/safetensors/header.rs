@@ -86,7 +86,7 @@ impl Header {
     fn check_names_are_distinct(&self) -> Result<()> {
         let tensors = self.tensors.iter();
         let names: Vec<(Name, ())> = tensors.map(|(name, _)| (name.into(), ())).collect();
-        check_distinct(&names, |_| None)
+        check_distinct(&names, |_index| None)
     }
 }
 

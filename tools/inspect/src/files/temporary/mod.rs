@@ -1,8 +1,8 @@
 //! A file that takes its name only when it is complete.
 //!
 //! It is written as a [`Temporary`], synced to the disk as a [`Complete`], and then renamed, which
-//! replaces any older file in one step. Until then it has no name at all where the system allows
-//! that, and otherwise an *interim* name: a hidden one in the same folder.
+//! replaces any older file in one step. Until then it has no name at all on Linux (`O_TMPFILE`),
+//! and otherwise an *interim* name: a hidden one in the same folder.
 
 mod unnamed;
 
@@ -79,7 +79,8 @@ impl Complete {
         &self.path
     }
 
-    /// Frees its descriptor, for which it must take an interim name.
+    /// Frees its descriptor. Closing an unnamed file would delete it, so it first takes an interim
+    /// name.
     pub fn close(&mut self) -> io::Result<()> {
         if let State::Unnamed(file) = &self.state {
             self.state = State::Interim(link_beside(file, &self.path)?);
@@ -98,7 +99,7 @@ impl Complete {
         Ok(())
     }
 
-    /// Gives it its name for good.
+    /// Gives it its name, and syncs the folder so that the name survives a crash.
     pub fn persist(self) -> io::Result<()> {
         let path = self.path.clone();
         self.rename()?;
