@@ -18,7 +18,7 @@ pub(crate) struct Workspace {
     pub(crate) scratch: Scratch,
     /// Memory for the symbols of the streams that a codec works on at one time.
     pub(crate) blocks: Vec<Block>,
-    /// The buffers of [`lend`](Self::lend) that are not on loan.
+    /// The buffers of [`with_scratch`](Self::with_scratch) that are not on loan.
     spare_buffers: Vec<Vec<u8>>,
 }
 
