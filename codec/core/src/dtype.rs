@@ -1,7 +1,7 @@
 //! Element types, and the Rust types that stand for them.
 //!
-//! The table below is the one place that knows each dtype. Compression, sharding and the tool all
-//! work from what its rows say. `docs/extending.md` tells how to add a row.
+//! The table below says what each dtype is, and compression, sharding and the tool all work from
+//! its rows. Each format adds only its own code for a dtype. `docs/extending.md` has the steps.
 
 use std::fmt;
 

@@ -23,8 +23,8 @@ pub struct Options {
     pub encode: EncodeOptions,
     /// How frames are read, for example within which limits.
     pub decode: DecodeOptions,
-    /// The size of the largest gRPC message to send. It includes the protobuf tag and length, as a
-    /// peer's limit does.
+    /// A frame is cut into gRPC messages of at most this size. That includes the protobuf tag and
+    /// length, as the peer's limit on received messages does, which in most libraries is 4 MiB.
     ///
     /// The default is 256 KiB, which stays in the cache while tonic copies it.
     pub max_chunk_len: usize,

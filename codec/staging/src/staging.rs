@@ -115,21 +115,18 @@ pub struct Options {
 
 impl Options {
     /// Sets [`slot_count`](Self::slot_count).
-    #[must_use]
     pub fn with_slot_count(mut self, slot_count: usize) -> Self {
         self.slot_count = slot_count;
         self
     }
 
     /// Sets [`slot_len`](Self::slot_len).
-    #[must_use]
     pub fn with_slot_len(mut self, slot_len: usize) -> Self {
         self.slot_len = slot_len;
         self
     }
 
     /// Sets [`timeout`](Self::timeout).
-    #[must_use]
     pub fn with_timeout(mut self, timeout: Duration) -> Self {
         self.timeout = timeout;
         self

@@ -1,8 +1,14 @@
 //! The state machine that reads a stream of brpc frames, however it is cut into pieces.
 //!
-//! A frame is one call or reply. It has a *prefix* of lengths, brpc's *meta*, Paddle's *header*,
-//! which describes the variables, and the *attachment*, which holds their values. This file reads
-//! all but the values, which [`RawDecoder`](varwire_core::format::RawDecoder) passes to the caller.
+//! A brpc frame is one call or reply, in four parts:
+//!
+//! 1. the *prefix*, which gives the lengths;
+//! 2. the *meta*, which is brpc's own header, with the method, the call id and any checksum;
+//! 3. Paddle's *header*, which describes the variables;
+//! 4. the *attachment*, which holds their values.
+//!
+//! This file reads all but the values, which [`RawDecoder`](varwire_core::format::RawDecoder)
+//! passes to the caller.
 
 use bytes::{Buf, Bytes};
 use varwire_core::format::{Cursor, Framing, Gather};
@@ -30,8 +36,8 @@ pub(super) struct FrameReader {
     call_id: Option<u64>,
     /// The position in the stream just past the current frame.
     frame_end: u64,
-    /// Whether the meta has been found to be protobuf. From then on an error reply can be
-    /// addressed, so the call can fail without ending the connection.
+    /// Whether the call id has been read from the meta. From then on an error reply can name its
+    /// call, so the call can fail without ending the connection.
     can_fail_alone: bool,
     attachment: AttachmentReader,
     /// The checksum that the peer sent, until it has been verified.
@@ -84,6 +90,7 @@ impl FrameReader {
         self.envelope = Envelope::default();
         self.envelope.call_id = self.call_id;
         let limits = &self.options.limits;
+        // The payload is what follows the meta: the header and the attachment.
         let payload = meta::read(bytes, offset, limits, &mut self.envelope)?;
         self.checksum = payload.checksum;
 
@@ -130,7 +137,8 @@ impl FrameReader {
     }
 
     /// The next `len` bytes, once they have arrived and the throttle has admitted the memory for
-    /// them. That includes what `parsed_len` says they will take when they are parsed.
+    /// them. That includes what `parsed_len` says they will take when they are parsed. A throttle
+    /// *meters* only if the reader has a budget. Otherwise there is nothing to ask.
     fn take_admitted(
         &mut self,
         input: &mut Cursor,
@@ -174,6 +182,7 @@ impl FrameReader {
                 row_ids_len += rows.id_bytes().len() as u64;
             }
         }
+        // The header has been admitted already. This asks for the rest of the message.
         self.throttle.admits_rest(variables, row_ids_len)
     }
 
@@ -185,7 +194,8 @@ impl FrameReader {
 
         let event = self.attachment.next_variable(input)?;
         if let Some(Event::VariableStart(_, description)) = &event {
-            // The checksum covers the length before the values too, which was checked to be this.
+            // In the attachment, a length comes before each variable's values, and the checksum
+            // covers it. It has just been read, and was found to be `byte_len`.
             self.add_to_checksum(&description.byte_len().to_le_bytes());
         }
         Ok(event)
@@ -271,7 +281,7 @@ impl Framing for FrameReader {
 
     #[inline]
     fn take_whole(&mut self, input: &mut Cursor, out: &mut Vec<(Name, Variable)>) {
-        // This shortcut would go past the checksum and the throttle.
+        // Taking whole variables without events would bypass the checksum and the throttle.
         if self.checksum.is_none() && !self.throttle.is_metering() {
             self.attachment.take_whole(input, out);
         }

@@ -44,14 +44,12 @@ impl Parameter {
     }
 
     /// This parameter, for a record that must have this [`dtype`](Self::dtype).
-    #[must_use]
     pub fn with_dtype(mut self, dtype: DType) -> Self {
         self.dtype = Some(dtype);
         self
     }
 
     /// This parameter, for a record that must have this [`shape`](Self::shape).
-    #[must_use]
     pub fn with_shape(mut self, shape: impl Into<Vec<u64>>) -> Self {
         self.shape = Some(shape.into());
         self

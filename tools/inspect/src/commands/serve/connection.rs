@@ -1,4 +1,7 @@
 //! Answers one client's calls, in turn.
+//!
+//! A client may be idle between messages for as long as it likes. Inside a message it holds memory,
+//! so it must keep up a [pace](super::pace), and is dropped if it does not.
 
 use std::io;
 use std::net::{Shutdown, TcpStream};
@@ -23,7 +26,7 @@ const KEEPALIVE_TIME: Duration = Duration::from_secs(60);
 struct Connection<'a> {
     server: &'a Server,
     socket: &'a TcpStream,
-    /// Its decoder tells from the first bytes whether the client speaks brpc or frames.
+    /// Its decoder takes either format, and tells from the first bytes which one the client speaks.
     reader: Reader<Paced<'a>, either::Decoder>,
 }
 
@@ -73,8 +76,10 @@ impl<'a> Connection<'a> {
         let store = &self.server.store;
         loop {
             match self.reader.read_message_within(&memory.requests) {
-                Ok(Some((request, share))) => {
-                    let answer = store.answer(request, share, &mut self.new_encoder(), memory);
+                Ok(Some((request, memory_share))) => {
+                    // The store changes only if the encoder will accept the reply.
+                    let mut encoder = self.new_encoder();
+                    let answer = store.answer(request, memory_share, &mut encoder, memory);
                     self.finish_call(answer)?;
                 }
                 Ok(None) => return Ok(Ending::Closed),
@@ -91,6 +96,7 @@ impl<'a> Connection<'a> {
     fn finish_call(&mut self, answer: Answer) -> Result<()> {
         let reply = answer.reply();
         if self.wire() == Some(Wire::Brpc) {
+            // Such a client drops the connection without a word, so the log should say why.
             brpc_size::warn_if_too_large(reply, &self.server.write_options);
         }
         send(self.server, self.socket, self.new_encoder(), reply)?;
@@ -105,6 +111,7 @@ impl<'a> Connection<'a> {
             self.restart_pace();
             return Ok(());
         }
+        // This is the part of the server's budget that the unfinished request holds.
         let held_len = self.reader.claimed_len();
         self.reader.get_mut().review(held_len, &self.server.memory)
     }
