@@ -15,6 +15,7 @@ Fault = Literal[
     "repeated_name",
     "lod",
     "shape_overflow",
+    "splits_byte",
     "malformed",
     "limit",
 ]
@@ -45,14 +46,19 @@ def look_up(meanings: Mapping[int, T], code: int, label: str) -> T:
     return meanings[code]
 
 
-def values_len(shape: Sequence[int], element_len: int) -> int:
-    """The number of bytes in a tensor's values. Rejects a shape that overflows."""
-    length = element_len
+def values_len(shape: Sequence[int], element_bits: int) -> int:
+    """The number of bytes in a tensor's values. Rejects a shape that overflows or splits a byte."""
+    max_bit_count = I64_MAX if element_bits < 8 else 8 * I64_MAX
+    bit_count = element_bits
     for dim in shape:
         # A dim of 0 counts as 1 here, so it does not excuse the other dims.
-        length *= max(dim, 1)
-        require(length <= I64_MAX, "a shape overflows", "shape_overflow")
-    return 0 if 0 in shape else length
+        bit_count *= max(dim, 1)
+        require(bit_count <= max_bit_count, "a shape overflows", "shape_overflow")
+    if 0 in shape:
+        return 0
+
+    require(bit_count % 8 == 0, "the elements do not fill whole bytes", "splits_byte")
+    return bit_count // 8
 
 
 def part_sizes(total: int, step: int) -> list[int]:

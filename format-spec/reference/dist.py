@@ -47,7 +47,7 @@ def read_mesh(table: Table) -> Json:
     return {"shape": shape, "process_ids": ids, "axis_names": names}
 
 
-def read_dist(table: Table, meshes: list[Json], shape: list[int], element_len: int) -> Json:
+def read_dist(table: Table, meshes: list[Json], shape: list[int], element_bits: int) -> Json:
     """The description in a `Dist` table, which must give its rank a shard of this shape."""
     mesh_index = table.number(DistField.MESH, U32)
     require(mesh_index < len(meshes), f"there is no mesh {mesh_index}")
@@ -59,8 +59,8 @@ def read_dist(table: Table, meshes: list[Json], shape: list[int], element_len: i
         "placements": [read_placement(item) for item in table.tables(DistField.PLACEMENTS)],
     }
 
-    # The length is not needed, but working it out rejects a global shape that overflows.
-    values_len(dist["global_shape"], element_len)
+    # The length is not needed, but working it out rejects an invalid global shape.
+    values_len(dist["global_shape"], element_bits)
     require(shape == shard_shape(dist), "a dist tensor's shape is not that of its rank's shard")
     return dist
 

@@ -99,7 +99,7 @@ def read_variable(table: Table, meshes: list[Json]) -> Variable:
     lod_counts = table.u64s(VariableField.LOD_COUNTS)
     height = table.number(VariableField.HEIGHT, U64)
     dist = table.table(VariableField.DIST)
-    value_section = Section(values_len(shape, dtype.element_len), value_encoding)
+    value_section = Section(values_len(shape, dtype.element_bits), value_encoding)
 
     # Each kind has a field of its own, which the other kinds must leave out.
     if kind != "dense":
@@ -125,7 +125,7 @@ def read_variable(table: Table, meshes: list[Json]) -> Variable:
     else:
         if dist is None:
             raise FrameError("malformed", "a dist variable has no dist table")
-        description.update(read_dist(dist, meshes, shape, dtype.element_len))
+        description.update(read_dist(dist, meshes, shape, dtype.element_bits))
         entry_counts = []
 
     index_sections = [Section(count * INDEX_ENTRY_LEN, index_encoding) for count in entry_counts]

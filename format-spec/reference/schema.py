@@ -8,27 +8,33 @@ from typing import NamedTuple
 
 class DType(NamedTuple):
     name: str
-    element_len: int
+    element_bits: int
 
 
 DTYPES = {
-    1: DType("bool", 1),
-    2: DType("u8", 1),
-    3: DType("u16", 2),
-    4: DType("u32", 4),
-    5: DType("u64", 8),
-    6: DType("i8", 1),
-    7: DType("i16", 2),
-    8: DType("i32", 4),
-    9: DType("i64", 8),
-    10: DType("f16", 2),
-    11: DType("bf16", 2),
-    12: DType("f32", 4),
-    13: DType("f64", 8),
-    14: DType("c64", 8),
-    15: DType("c128", 16),
-    16: DType("f8e4m3", 1),
-    17: DType("f8e5m2", 1),
+    1: DType("bool", 8),
+    2: DType("u8", 8),
+    3: DType("u16", 16),
+    4: DType("u32", 32),
+    5: DType("u64", 64),
+    6: DType("i8", 8),
+    7: DType("i16", 16),
+    8: DType("i32", 32),
+    9: DType("i64", 64),
+    10: DType("f16", 16),
+    11: DType("bf16", 16),
+    12: DType("f32", 32),
+    13: DType("f64", 64),
+    14: DType("c64", 64),
+    15: DType("c128", 128),
+    16: DType("f8e4m3", 8),
+    17: DType("f8e5m2", 8),
+    18: DType("f8e8m0", 8),
+    19: DType("f8e4m3fnuz", 8),
+    20: DType("f8e5m2fnuz", 8),
+    21: DType("f4e2m1", 4),
+    22: DType("f6e2m3", 6),
+    23: DType("f6e3m2", 6),
 }
 LAYOUTS = {0: "undefined", 1: "NHWC", 2: "NCHW", 3: "NCDHW", 4: "NDHWC"}
 KINDS = {0: "dense", 1: "selected_rows", 2: "dist"}

@@ -174,8 +174,8 @@ proptest! {
 #[test]
 fn a_dtype_survives_or_is_refused_for_want_of_a_code() {
     for format in Format::all() {
-        for &dtype in DType::ALL {
-            let variable = filled(Description::new(dtype, &[5]).unwrap(), 0);
+        for &dtype in DType::ALL_WITH_SUB_BYTE {
+            let variable = filled(Description::new(dtype, &[5, 4]).unwrap(), 0);
             let sent = message("m", [("v", variable)]);
             if format.dtypes().contains(&dtype) {
                 assert_eq!(round_trip(format, &sent), sent);

@@ -57,7 +57,7 @@ impl Format {
     pub fn dtypes(self) -> Vec<DType> {
         match self {
             Self::BuiltIn(wire) => wire.dtypes(),
-            Self::Toy => DType::ALL.to_vec(),
+            Self::Toy => DType::ALL_WITH_SUB_BYTE.to_vec(),
         }
     }
 

@@ -83,6 +83,7 @@ fn fault_name(kind: &ErrorKind) -> &'static str {
         ErrorKind::RepeatedName | ErrorKind::RepeatedKey(_) => "repeated_name",
         ErrorKind::InvalidLod { .. } => "lod",
         ErrorKind::ShapeOverflow => "shape_overflow",
+        ErrorKind::SplitsByte { .. } => "splits_byte",
         _ => "malformed",
     }
 }

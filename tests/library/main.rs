@@ -10,6 +10,7 @@ mod contract;
 mod cursor;
 mod dist;
 mod dist_attr;
+mod dtypes;
 mod frame;
 mod frame_threads;
 mod io;

@@ -44,9 +44,9 @@ fn constructors_check_row_ids_and_lod() {
 
 #[test]
 fn a_dtype_passes_only_its_own_check() {
-    for &dtype in DType::ALL {
-        let description = Description::new(dtype, &[2]).unwrap();
-        for &wanted in DType::ALL {
+    for &dtype in DType::ALL_WITH_SUB_BYTE {
+        let description = Description::new(dtype, &[4]).unwrap();
+        for &wanted in DType::ALL_WITH_SUB_BYTE {
             let result = description.check_dtype(wanted);
             if wanted == dtype {
                 result.unwrap();

@@ -6,6 +6,7 @@
 )]
 
 pub mod flatc;
+pub mod floats;
 pub mod huge;
 pub mod regular;
 pub mod repair;

@@ -1,7 +1,7 @@
 //! Seeded generators of valid variables and messages, for property tests.
 //!
-//! No generator lists dtypes. They take them from `DType::ALL` or from Paddle's schema, so a new
-//! dtype is tested in each format that has a code for it.
+//! No generator lists dtypes. They take them from `DType`'s own lists or from Paddle's schema, so a
+//! new dtype is tested in each format that has a code for it.
 
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
@@ -92,8 +92,17 @@ pub fn paddle_variable() -> impl Strategy<Value = Variable> {
 
 /// A dense tensor without LoD, of any dtype.
 pub fn plain_variable() -> impl Strategy<Value = Variable> {
-    (dtype(), shape(), any::<u64>())
-        .prop_map(|(dtype, shape, seed)| filled(Description::new(dtype, &shape).unwrap(), seed))
+    let dtype = select(DType::ALL_WITH_SUB_BYTE);
+    (dtype, shape(), any::<u64>())
+        .prop_map(|(dtype, shape, seed)| filled(in_whole_bytes(dtype, shape), seed))
+}
+
+/// A tensor of this shape, which gets one more dim if its elements would not fill whole bytes.
+fn in_whole_bytes(dtype: DType, mut shape: Vec<u64>) -> Description {
+    if dtype.len_of(shape.iter().product()).is_err() {
+        shape.push(dtype.group_count() as u64);
+    }
+    Description::new(dtype, &shape).unwrap()
 }
 
 prop_compose! {
@@ -106,7 +115,8 @@ prop_compose! {
         texture in select(&[Texture::Noise, Texture::Weights, Texture::Few(3)]),
         seed in any::<u64>(),
     ) -> Variable {
-        let mut description = Description::new(dtype, &shape).unwrap();
+        let mut description = in_whole_bytes(dtype, shape);
+        let shape = description.shape().to_vec();
         // A scalar has no rows, so it can have neither row ids nor LoD.
         if let Some(&row_count) = shape.first() {
             description = match height {
@@ -143,12 +153,16 @@ prop_compose! {
     /// The shard that some rank holds of a dist tensor.
     fn dist_variable(dtypes: Vec<DType>)(
         dtype in select(dtypes),
-        (sharding, shape) in shape().prop_flat_map(|shape| (sharding(shape.len()), Just(shape))),
+        (sharding, mut shape) in shape().prop_flat_map(|shape| (sharding(shape.len()), Just(shape))),
         layout in select(&[Layout::Nchw, Layout::Undefined, Layout::Ndhwc]),
         seed in any::<u64>(),
     ) -> Variable {
         let ranks = sharding.mesh().process_ids();
         let rank = ranks[seed as usize % ranks.len()];
+        // A last dim that no placement cuts keeps every shard in whole bytes.
+        if dtype.is_sub_byte() {
+            shape.push(dtype.group_count() as u64);
+        }
         let global = Description::new(dtype, &shape).unwrap().with_layout(layout);
         filled(global.piece(&sharding, rank).unwrap(), seed)
     }
@@ -202,7 +216,7 @@ fn placement(dim_count: usize) -> impl Strategy<Value = Placement> {
     ]
 }
 
-/// Any dtype. The frame has a code for each, but Paddle's formats may not.
+/// Any dtype of whole bytes. The frame has a code for each, but Paddle's formats may not.
 pub fn dtype() -> impl Strategy<Value = DType> {
     select(DType::ALL)
 }

@@ -35,6 +35,12 @@ pub fn tensor(texture: Texture, dtype: DType, count: usize, seed: u64) -> Variab
 
 /// The bytes of `count` elements of this texture.
 pub fn values(texture: Texture, dtype: DType, count: usize, seed: u64) -> Vec<u8> {
+    // The codecs see sub-byte elements as bytes, so it is the bytes that get the texture.
+    if dtype.is_sub_byte() {
+        let len = dtype.len_of(count as u64).unwrap();
+        return values(texture, DType::U8, len as usize, seed);
+    }
+
     // Every texture starts as noise, and overwrites some or all of it.
     let element_len = dtype.element_len();
     let mut bytes = noise((count * element_len) as u64, seed);
@@ -145,7 +151,7 @@ pub fn any_tensor() -> impl Strategy<Value = Variable> {
         1 => (1..300usize).prop_map(Texture::Repeats),
     ];
     // Most real weights have one of these two dtypes, so they come up most often.
-    let dtype = prop_oneof![select(DType::ALL), Just(DType::BF16), Just(DType::F32)];
+    let dtype = prop_oneof![select(DType::ALL_WITH_SUB_BYTE), Just(DType::BF16), Just(DType::F32)];
     // Codecs work in blocks, so many counts lie on the edge of a block or near it.
     let count = prop_oneof![
         4 => 0..3000usize,
@@ -154,5 +160,8 @@ pub fn any_tensor() -> impl Strategy<Value = Variable> {
         1 => 32_768..50_000usize,
     ];
     (texture, dtype, count, any::<u64>())
-        .prop_map(|(texture, dtype, count, seed)| tensor(texture, dtype, count, seed))
+        .prop_map(|(texture, dtype, count, seed)| {
+        let count = count.next_multiple_of(dtype.group_count());
+        tensor(texture, dtype, count, seed)
+    })
 }

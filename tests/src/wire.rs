@@ -75,7 +75,7 @@ impl Wire {
     pub fn dtypes(self) -> Vec<DType> {
         match self {
             Self::Brpc => schema::dtypes(),
-            Self::Frame(_) => DType::ALL.to_vec(),
+            Self::Frame(_) => DType::ALL_WITH_SUB_BYTE.to_vec(),
         }
     }
 

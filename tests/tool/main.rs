@@ -13,6 +13,7 @@ mod shard;
 
 // What the commands read and write.
 mod bad_input;
+mod dtypes;
 mod every_format;
 mod outputs;
 mod programs;

@@ -31,7 +31,7 @@ fn varied_tensors() -> Message {
 
     let mut tensors = Message::new("textures");
     for texture in textures {
-        for &dtype in DType::ALL {
+        for &dtype in DType::ALL_WITH_SUB_BYTE {
             // The Python reader is slow, so only one dtype gets long tensors.
             let element_count = if dtype == DType::BF16 { 35_000 } else { 1500 };
             let name = format!("{texture:?} {dtype}");

@@ -21,9 +21,9 @@ const UNSUPPORTED_DTYPES: &[DType] = &[DType::C128];
 /// A tensor of each other dtype, a scalar, an empty tensor, and one entry of metadata.
 fn model() -> Message {
     let mut model = Message::new("");
-    for &dtype in DType::ALL {
+    for &dtype in DType::ALL_WITH_SUB_BYTE {
         if !UNSUPPORTED_DTYPES.contains(&dtype) {
-            let values = tensor(Texture::Noise, dtype, 3, 1);
+            let values = tensor(Texture::Noise, dtype, 3 * dtype.group_count(), 1);
             model.push(dtype.name(), values).unwrap();
         }
     }
@@ -60,12 +60,15 @@ fn the_crate_reads_what_the_tool_writes_and_finds_it_aligned() {
         let view = tensors.tensor(name).unwrap();
         assert_eq!(view.data(), variable.bytes(), "{name}");
 
-        // safetensors spells `f8e4m3` as `F8_E4M3`.
-        let dtype_name = view.dtype().to_string().replace('_', "").to_lowercase();
+        // safetensors spells `f8e4m3` as `F8_E4M3`, and has only one float of 4 bits.
+        let dtype_name = match view.dtype().to_string().as_str() {
+            "F4" => "f4e2m1".into(),
+            code => code.replace('_', "").to_lowercase(),
+        };
         assert_eq!(dtype_name, variable.dtype().name());
 
         let offset = view.data().as_ptr().addr() - file.as_ptr().addr();
-        let element_len = view.dtype().bitsize() / 8;
+        let element_len = view.dtype().bitsize().div_ceil(8);
         assert_eq!(offset % element_len, 0, "{name} is not aligned");
     }
 }

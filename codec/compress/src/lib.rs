@@ -58,7 +58,8 @@ pub const MAX_CHUNK_LEN: usize = 4 << 20;
 /// payload's length. The result is the same on every CPU.
 ///
 /// Returns `None` if the payload would not fit or would not be shorter than `data`, or if `data` is
-/// not whole elements within [`MAX_CHUNK_LEN`]. Any of `out` may be overwritten.
+/// not whole elements within [`MAX_CHUNK_LEN`]. Sub-byte elements are seen as bytes, so their chunk
+/// may be cut anywhere. Any of `out` may be overwritten.
 pub fn compress(
     compression: Compression,
     dtype: DType,

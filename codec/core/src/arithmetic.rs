@@ -57,10 +57,7 @@ impl Variable {
     /// or has no Rust [`Element`](crate::Element) type, or if this variable is selected rows itself.
     pub fn check_add(&self, term: &Self) -> Result<()> {
         term.check_dtype(self.dtype())?;
-        let has_arithmetic = with_number!(self.dtype(), _T => true, false);
-        if !has_arithmetic {
-            return Err(cannot_add(self.dtype()));
-        }
+        check_can_add(self.dtype())?;
         if self.rows().is_some() {
             return Err(Error::unsupported("adding into selected rows"));
         }
@@ -99,6 +96,8 @@ impl Variable {
         let Some(rows) = self.rows() else {
             return Err(ErrorKind::Misuse("only selected rows can be merged").into());
         };
+        check_can_add(self.dtype())?;
+
         let mut sorted: Vec<Row> = rows
             .ids()
             .enumerate()
@@ -132,7 +131,7 @@ impl Variable {
             add_values::<T>(table, term.bytes(), &weigh);
             return Ok(());
         };
-        let row_len = term.row_len() as usize;
+        let row_len = term.rows_len(1) as usize;
         for (id, row) in rows.ids().zip(term.bytes().chunks_exact(row_len)) {
             let table_row = &mut table[id as usize * row_len..][..row_len];
             add_values::<T>(table_row, row, &weigh);
@@ -145,7 +144,7 @@ impl Variable {
         if out.is_empty() {
             return;
         }
-        let row_len = self.row_len() as usize;
+        let row_len = self.rows_len(1) as usize;
         let bytes_of = |row: &Row| &self.bytes()[row.position * row_len..][..row_len];
         let mut sums = Vec::new();
         for (group, out_row) in groups.zip(out.chunks_exact_mut(row_len)) {
@@ -186,6 +185,10 @@ fn has_nonlinear_reduction(dist: &Dist) -> bool {
         Placement::Partial(_) => true,
         Placement::Replicate | Placement::Shard { .. } => false,
     })
+}
+
+fn check_can_add(dtype: DType) -> Result<()> {
+    with_number!(dtype, _T => Ok(()), Err(cannot_add(dtype)))
 }
 
 fn cannot_add(dtype: DType) -> Error {

@@ -68,7 +68,8 @@ impl Description {
     ///
     /// # Errors
     /// Fails if the size would pass `i64::MAX` bytes. Dims of 0 count as 1 in that check, so that
-    /// no stride of an empty tensor overflows either.
+    /// no stride of an empty tensor overflows either. A sub-byte dtype is held to `i64::MAX` bits,
+    /// and gets [`ErrorKind::SplitsByte`] if its elements do not fill whole bytes.
     #[inline(always)]
     pub fn new(dtype: DType, shape: &[u64]) -> Result<Self> {
         let byte_len = byte_len(dtype, shape)?;
@@ -120,8 +121,8 @@ impl Description {
     /// The shard that `rank` holds of this plain tensor.
     ///
     /// # Errors
-    /// Fails if the tensor is not plain or lacks a dim that is sharded, or if `rank` is not in the
-    /// mesh.
+    /// Fails if the tensor is not plain or lacks a dim that is sharded, if `rank` is not in the
+    /// mesh, or if the shard's elements do not fill whole bytes.
     pub fn piece(&self, sharding: &Sharding, rank: u64) -> Result<Self> {
         let dist = Dist::new(sharding, &self.shape, rank)?;
         let shape: Shape = dist.holdings().map(|holding| holding.count()).collect();
@@ -267,17 +268,24 @@ impl Description {
         Ok(Self { kind, ..self })
     }
 
-    /// The size of one index of the first dim, which must exist.
-    pub(crate) fn row_len(&self) -> u64 {
-        self.shape[1..].iter().product::<u64>() * self.dtype.element_len() as u64
+    /// The number of elements in one index of the first dim, which must exist.
+    pub(crate) fn row_element_count(&self) -> u64 {
+        self.shape[1..].iter().product()
     }
 
-    /// A plain dense tensor of `count` such rows, which must be no more than there are.
-    pub(crate) fn fewer_rows(&self, count: u64) -> Self {
+    /// The size of `count` rows. They must be no more than there are, and fill whole bytes.
+    pub(crate) fn rows_len(&self, count: u64) -> u64 {
         debug_assert!(count <= self.shape[0]);
+        let element_count = count * self.row_element_count();
+        let len = self.dtype.len_of(element_count);
+        len.expect("the rows are a part of the values that ends between two bytes")
+    }
+
+    /// A plain dense tensor of `count` such rows, on the terms of [`rows_len`](Self::rows_len).
+    pub(crate) fn fewer_rows(&self, count: u64) -> Self {
         let mut part = self.clone().into_plain();
         part.shape[0] = count;
-        part.byte_len = count * self.row_len();
+        part.byte_len = self.rows_len(count);
         part
     }
 
@@ -292,17 +300,37 @@ impl Description {
 
 #[inline]
 fn byte_len(dtype: DType, shape: &[u64]) -> Result<u64> {
-    let mut len = dtype.element_len() as u64;
+    if dtype.is_sub_byte() {
+        return sub_byte_len(dtype, shape);
+    }
+    total_size(dtype.element_len() as u64, shape)
+}
+
+#[cold]
+fn sub_byte_len(dtype: DType, shape: &[u64]) -> Result<u64> {
+    // The bound is on bits here, so that no offset or stride overflows when it is counted in bits.
+    let bit_count = total_size(dtype.bits().into(), shape)?;
+    if !bit_count.is_multiple_of(8) {
+        return Err(ErrorKind::SplitsByte { dtype }.into());
+    }
+    Ok(bit_count / 8)
+}
+
+/// The size of a tensor, in the unit of `element_size`. Fails if that would pass `i64::MAX` with
+/// each dim of 0 counted as 1.
+#[inline]
+fn total_size(element_size: u64, shape: &[u64]) -> Result<u64> {
+    let mut size = element_size;
     for &dim in shape {
-        let Some(product) = len.checked_mul(dim.max(1)) else {
+        let Some(product) = size.checked_mul(dim.max(1)) else {
             return Err(ErrorKind::ShapeOverflow.into());
         };
-        len = product;
+        size = product;
     }
-    if i64::try_from(len).is_err() {
+    if i64::try_from(size).is_err() {
         return Err(ErrorKind::ShapeOverflow.into());
     }
-    Ok(if shape.contains(&0) { 0 } else { len })
+    Ok(if shape.contains(&0) { 0 } else { size })
 }
 
 #[inline(always)]

@@ -151,6 +151,12 @@ pub enum ErrorKind {
     /// A call needs more memory than a server's budget could ever give it.
     #[error("the call needs {len} bytes of memory, and the budget gives one at most {max}")]
     OverBudget { len: u64, max: u64 },
+    /// A shape or a cut ends in the middle of a byte, which sub-byte elements share.
+    #[error(
+        "the cut or shape would split a byte of {dtype} values, which fill whole bytes only {} at a time",
+        .dtype.group_count()
+    )]
+    SplitsByte { dtype: DType },
 }
 
 /// A list of ranks that is short enough for a message.

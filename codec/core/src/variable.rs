@@ -189,15 +189,20 @@ impl Variable {
     /// shares these values.
     ///
     /// # Errors
-    /// Fails if there is no such level.
+    /// Fails if there is no such level, or if a sequence of sub-byte elements ends inside a byte.
     pub fn sequences(&self, level: usize) -> Result<impl ExactSizeIterator<Item = Self>> {
         let ranges = self.lod().row_ranges(level)?;
-        let row_len = self.row_len();
+        if self.dtype().is_sub_byte() {
+            for rows in self.lod().row_ranges(level)? {
+                self.dtype().len_of(rows.end * self.row_element_count())?;
+            }
+        }
+
         // Slices of a `Bytes` share one owner, where each slice of the storage would allocate one.
         let values = self.storage.to_bytes();
         Ok(ranges.map(move |rows| {
-            let start = (rows.start * row_len) as usize;
-            let end = (rows.end * row_len) as usize;
+            let start = self.rows_len(rows.start) as usize;
+            let end = self.rows_len(rows.end) as usize;
             Self {
                 description: self.fewer_rows(rows.end - rows.start),
                 storage: values.slice(start..end).into(),

@@ -27,6 +27,8 @@ pub(crate) fn check_sendable(description: &Description, options: &EncodeOptions)
 
     let dtype = description.dtype();
     if !dtype::is_receivable(dtype) {
+        // No option helps a dtype that has no code, so the error must not suggest one.
+        dtype::to_code(dtype)?;
         return Err(beyond_paddle(format_args!("dtype {dtype}")));
     }
     for dim in description.shape() {

@@ -285,7 +285,8 @@ impl ToyFraming {
 
 fn read_description(header: &mut Cursor, limits: &Limits) -> Result<Description> {
     let dtype_name = read_name(header)?;
-    let Some(&dtype) = DType::ALL.iter().find(|dtype| dtype_name == dtype.name()) else {
+    let mut dtypes = DType::ALL_WITH_SUB_BYTE.iter();
+    let Some(&dtype) = dtypes.find(|dtype| dtype_name == dtype.name()) else {
         return Err(Error::unsupported(format!("the dtype {dtype_name:?}")));
     };
 

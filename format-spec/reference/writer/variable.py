@@ -12,25 +12,31 @@ from typing import Any
 from .encoders import Encoder
 from .packing import pack
 
-# The bytes in an element of each dtype, in the order of their codes, which start at 1.
-ELEMENT_LENS = {
-    "bool": 1,
-    "u8": 1,
-    "u16": 2,
-    "u32": 4,
-    "u64": 8,
-    "i8": 1,
-    "i16": 2,
-    "i32": 4,
-    "i64": 8,
-    "f16": 2,
-    "bf16": 2,
-    "f32": 4,
-    "f64": 8,
-    "c64": 8,
-    "c128": 16,
-    "f8e4m3": 1,
-    "f8e5m2": 1,
+# The bits in an element of each dtype, in the order of their codes, which start at 1.
+ELEMENT_BITS = {
+    "bool": 8,
+    "u8": 8,
+    "u16": 16,
+    "u32": 32,
+    "u64": 64,
+    "i8": 8,
+    "i16": 16,
+    "i32": 32,
+    "i64": 64,
+    "f16": 16,
+    "bf16": 16,
+    "f32": 32,
+    "f64": 64,
+    "c64": 64,
+    "c128": 128,
+    "f8e4m3": 8,
+    "f8e5m2": 8,
+    "f8e8m0": 8,
+    "f8e4m3fnuz": 8,
+    "f8e5m2fnuz": 8,
+    "f4e2m1": 4,
+    "f6e2m3": 6,
+    "f6e3m2": 6,
 }
 
 # The other enums of frame.fbs, in the order of their codes, which start at 0.
@@ -80,7 +86,7 @@ class Variable:
         """Its `Variable` table, in a header that lists these meshes."""
         table: Fields = {
             "name": self.name,
-            "dtype": list(ELEMENT_LENS).index(self.dtype) + 1,
+            "dtype": list(ELEMENT_BITS).index(self.dtype) + 1,
             "shape": self.shape,
             "layout": LAYOUTS.index(self.layout),
             "kind": KINDS.index(self.kind),
@@ -144,7 +150,7 @@ def tensor(name: str, dtype: str, shape: list[int], **options: Any) -> Variable:
 
 def vector(name: str, dtype: str, values: bytes, *codecs: Encoder) -> Variable:
     """A variable of one dim, whose chunks take these codecs in turn."""
-    element_count = len(values) // ELEMENT_LENS[dtype]
+    element_count = 8 * len(values) // ELEMENT_BITS[dtype]
     return Variable(name, dtype, [element_count], values, codecs=codecs)
 
 
@@ -154,4 +160,6 @@ def noise(label: str, length: int) -> bytes:
 
 
 def values_len(dtype: str, shape: list[int]) -> int:
-    return math.prod(shape) * ELEMENT_LENS[dtype]
+    bit_count = math.prod(shape) * ELEMENT_BITS[dtype]
+    assert bit_count % 8 == 0, "the elements do not fill whole bytes"
+    return bit_count // 8

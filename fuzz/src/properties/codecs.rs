@@ -5,7 +5,7 @@
 //! | Bytes | Holds |
 //! |---|---|
 //! | 1 | choices: bit 0 picks the codec, bit 1 the stores, and bits 2 and 3 the alignment |
-//! | 1 | an index into `DType::ALL`, which wraps round |
+//! | 1 | an index into `DType::ALL_WITH_SUB_BYTE`, which wraps round |
 //! | 3 | the decoded length, of which the low 17 bits count |
 //! | the rest | the payload |
 
@@ -13,6 +13,8 @@ use varwire::DType;
 use varwire_compress::{Codec, Compression, Isa};
 
 use super::bounds::bounded;
+
+const DTYPES: &[DType] = DType::ALL_WITH_SUB_BYTE;
 
 /// This keeps a chunk below 128 KiB, so that a run is fast.
 const DECODED_LEN_MASK: u32 = (1 << 17) - 1;
@@ -40,15 +42,14 @@ pub fn check(codecs: &[Codec], input: &[u8]) {
         streamed: choices & 0b10 != 0,
         misalignment: MISALIGNMENTS[usize::from(choices >> 2) % MISALIGNMENTS.len()],
     };
-    let dtype = DType::ALL[usize::from(dtype_index) % DType::ALL.len()];
+    let dtype = DTYPES[usize::from(dtype_index) % DTYPES.len()];
     let decoded_len = u32::from_le_bytes([len_0, len_1, len_2, 0]) & DECODED_LEN_MASK;
 
     let decoded = decompress(codec, payload, decoded_len as usize, output);
 
     // What decodes is data that suits this codec. A payload that does not decode is data too.
     let data = decoded.as_deref().unwrap_or(payload);
-    let element_count = data.len() / dtype.element_len();
-    let data = &data[..element_count * dtype.element_len()];
+    let data = &data[..data.len() - data.len() % dtype.group_len()];
     let compression = if codecs.contains(&Codec::Lz4) {
         Compression::Lz4
     } else {
@@ -66,7 +67,7 @@ pub fn input(
     payload: &[u8],
 ) -> Vec<u8> {
     let choices = variety << 1 | codec_index;
-    let dtype_index = DType::ALL.iter().position(|&other| other == dtype).unwrap();
+    let dtype_index = DTYPES.iter().position(|&other| other == dtype).unwrap();
 
     let mut input = vec![choices as u8, dtype_index as u8];
     input.extend(&decoded_len.to_le_bytes()[..3]);

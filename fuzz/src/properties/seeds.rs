@@ -104,7 +104,7 @@ pub fn payloads(wanted_codecs: &[Codec]) -> Vec<Vec<u8>> {
 /// The bytes of up to `element_count` elements from the start of `variable`.
 fn first_chunk(variable: &Variable, element_count: usize) -> &[u8] {
     let bytes = variable.bytes();
-    let wanted_len = element_count * variable.dtype().element_len();
+    let wanted_len = element_count * variable.dtype().bits() as usize / 8;
     &bytes[..wanted_len.min(bytes.len()).min(MAX_CHUNK_LEN)]
 }
 

@@ -6,7 +6,7 @@
 use std::fmt;
 
 use serde::{Serialize, Serializer};
-use varwire::number::Component;
+use varwire::number::{Component, Float, power_of_two};
 use varwire::{DType, bf16, f16};
 
 /// One number, held exactly. A complex element is two of them.
@@ -66,6 +66,27 @@ pub enum Element {
 }
 
 impl Element {
+    /// Every element of a tensor's `values`, in order.
+    pub fn all(dtype: DType, values: &[u8]) -> impl Iterator<Item = Self> + Clone {
+        let element_count = values.len() / dtype.group_len() * dtype.group_count();
+        (0..element_count).map(move |position| Self::at(dtype, values, position))
+    }
+
+    /// The element at `position` in `values`, which must have that many.
+    pub fn at(dtype: DType, values: &[u8], position: usize) -> Self {
+        let group_len = dtype.group_len();
+        let group_start = position / dtype.group_count() * group_len;
+        let group = &values[group_start..][..group_len];
+        if !dtype.is_sub_byte() {
+            return Self::new(dtype, group);
+        }
+
+        let mut numbers = Vec::new();
+        for_each_scalar(dtype, group, |scalar| numbers.push(scalar));
+        Self::Number(numbers[position % dtype.group_count()])
+    }
+
+    /// The element that fills `bytes`, whose dtype is not sub-byte.
     pub fn new(dtype: DType, bytes: &[u8]) -> Self {
         debug_assert_eq!(bytes.len(), dtype.element_len());
 
@@ -77,7 +98,7 @@ impl Element {
         }
 
         let mut parts = Vec::new();
-        for_each(dtype, bytes, |scalar| parts.push(scalar));
+        for_each_scalar(dtype, bytes, |scalar| parts.push(scalar));
         match parts[..] {
             [number] => Self::Number(number),
             _ => Self::Parts(parts),
@@ -98,13 +119,14 @@ impl fmt::Display for Element {
     }
 }
 
-/// Visits the numbers in `bytes`, which are whole elements. A bool is the integer that it stores.
+/// Visits the numbers in `bytes`, which are whole elements. For a sub-byte dtype they are whole
+/// [groups](DType::group_len). A bool is the integer that it stores.
 ///
 /// It takes a visitor so that the dtype is looked at once, and each kind of number gets its own
 /// tight loop.
 #[inline]
-pub fn for_each(dtype: DType, bytes: &[u8], visit: impl FnMut(Scalar)) {
-    debug_assert!(bytes.len().is_multiple_of(dtype.element_len()));
+pub fn for_each_scalar(dtype: DType, bytes: &[u8], visit: impl FnMut(Scalar)) {
+    debug_assert!(bytes.len().is_multiple_of(dtype.group_len()));
     match dtype.component() {
         Component::Bool => integers(bytes, u8::from_le_bytes, visit),
         Component::Unsigned { bits: 8 } => integers(bytes, u8::from_le_bytes, visit),
@@ -122,6 +144,10 @@ pub fn for_each(dtype: DType, bytes: &[u8], visit: impl FnMut(Scalar)) {
         Component::Float(float) if float.bits() == 8 => {
             singles(bytes, |[byte]| float.widen(byte), visit);
         }
+        Component::Float(float) if dtype.is_sub_byte() => {
+            packed_floats(bytes, float, visit);
+        }
+        Component::PowerOfTwo => singles(bytes, |[byte]| power_of_two(byte), visit),
         // No dtype is made of any other kind of number, as a test below checks. One that was would
         // be shown as its bytes.
         _ => integers(bytes, u8::from_le_bytes, visit),
@@ -151,6 +177,24 @@ fn singles<const LEN: usize, T: Into<f32>>(
     let (numbers, _) = bytes.as_chunks();
     for &number in numbers {
         visit(Scalar::Single(decode(number).into()));
+    }
+}
+
+/// Visits floats of less than a byte, which are packed from the lowest bit up.
+#[inline]
+fn packed_floats(bytes: &[u8], float: Float, mut visit: impl FnMut(Scalar)) {
+    let mask = (1 << float.bits()) - 1;
+    // The bits that have been read but not yet visited.
+    let mut pending = 0u16;
+    let mut pending_bits = 0;
+    for &byte in bytes {
+        pending |= u16::from(byte) << pending_bits;
+        pending_bits += 8;
+        while pending_bits >= float.bits() {
+            visit(Scalar::Single(float.widen(pending as u8 & mask)));
+            pending >>= float.bits();
+            pending_bits -= float.bits();
+        }
     }
 }
 
@@ -197,13 +241,14 @@ mod tests {
 
     #[test]
     fn reads_every_dtype_as_numbers_and_not_as_bytes() {
-        for &dtype in DType::ALL {
-            let element = vec![0; dtype.element_len()];
+        for &dtype in DType::ALL_WITH_SUB_BYTE {
+            // Eight elements take as many bytes as one takes bits.
+            let eight_elements = vec![0; dtype.bits() as usize];
 
             let mut number_count = 0;
-            for_each(dtype, &element, |_| number_count += 1);
+            for_each_scalar(dtype, &eight_elements, |_| number_count += 1);
 
-            let expected_count = dtype.bits() / dtype.component().bits();
+            let expected_count = 8 * dtype.bits() / dtype.component().bits();
             assert_eq!(number_count, expected_count, "{dtype}");
         }
     }

@@ -6,7 +6,7 @@
 mod float;
 mod native;
 
-pub use float::{Float, Specials};
+pub use float::{Float, Specials, power_of_two};
 pub use native::Number;
 
 /// The kind of number that an element is made of. A complex element is two of them.
@@ -26,6 +26,9 @@ pub enum Component {
     },
     /// A floating-point number.
     Float(Float),
+    /// One byte that is only an exponent, as [`power_of_two`] reads it. It has no zero, so it is not
+    /// a [`Float`], and cannot be summed.
+    PowerOfTwo,
 }
 
 impl Component {
@@ -42,7 +45,7 @@ impl Component {
     #[inline]
     pub const fn bits(self) -> u32 {
         match self {
-            Self::Bool => 8,
+            Self::Bool | Self::PowerOfTwo => 8,
             Self::Unsigned { bits } | Self::Signed { bits } => bits,
             Self::Float(float) => float.bits(),
         }

@@ -28,6 +28,7 @@ macro_rules! dtype_codes {
 
 dtype_codes! {
     Bool, U8, U16, U32, U64, I8, I16, I32, I64, F16, BF16, F32, F64, C64, C128, F8E4M3, F8E5M2,
+    F8E8M0, F8E4M3FNUZ, F8E5M2FNUZ, F4E2M1, F6E2M3, F6E3M2,
 }
 
 #[inline(always)]

@@ -10,10 +10,10 @@ pub mod varwire {
 #[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
 pub const ENUM_MIN_DTYPE: u8 = 1;
 #[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
-pub const ENUM_MAX_DTYPE: u8 = 17;
+pub const ENUM_MAX_DTYPE: u8 = 23;
 #[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
 #[allow(non_camel_case_types)]
-pub const ENUM_VALUES_DTYPE: [DType; 17] = [
+pub const ENUM_VALUES_DTYPE: [DType; 23] = [
   DType::Bool,
   DType::U8,
   DType::U16,
@@ -31,6 +31,12 @@ pub const ENUM_VALUES_DTYPE: [DType; 17] = [
   DType::C128,
   DType::F8E4M3,
   DType::F8E5M2,
+  DType::F8E8M0,
+  DType::F8E4M3FNUZ,
+  DType::F8E5M2FNUZ,
+  DType::F4E2M1,
+  DType::F6E2M3,
+  DType::F6E3M2,
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Default)]
@@ -55,9 +61,15 @@ impl DType {
   pub const C128: Self = Self(15);
   pub const F8E4M3: Self = Self(16);
   pub const F8E5M2: Self = Self(17);
+  pub const F8E8M0: Self = Self(18);
+  pub const F8E4M3FNUZ: Self = Self(19);
+  pub const F8E5M2FNUZ: Self = Self(20);
+  pub const F4E2M1: Self = Self(21);
+  pub const F6E2M3: Self = Self(22);
+  pub const F6E3M2: Self = Self(23);
 
   pub const ENUM_MIN: u8 = 1;
-  pub const ENUM_MAX: u8 = 17;
+  pub const ENUM_MAX: u8 = 23;
   pub const ENUM_VALUES: &'static [Self] = &[
     Self::Bool,
     Self::U8,
@@ -76,6 +88,12 @@ impl DType {
     Self::C128,
     Self::F8E4M3,
     Self::F8E5M2,
+    Self::F8E8M0,
+    Self::F8E4M3FNUZ,
+    Self::F8E5M2FNUZ,
+    Self::F4E2M1,
+    Self::F6E2M3,
+    Self::F6E3M2,
   ];
   /// Returns the variant's name or "" if unknown.
   pub fn variant_name(self) -> Option<&'static str> {
@@ -97,6 +115,12 @@ impl DType {
       Self::C128 => Some("C128"),
       Self::F8E4M3 => Some("F8E4M3"),
       Self::F8E5M2 => Some("F8E5M2"),
+      Self::F8E8M0 => Some("F8E8M0"),
+      Self::F8E4M3FNUZ => Some("F8E4M3FNUZ"),
+      Self::F8E5M2FNUZ => Some("F8E5M2FNUZ"),
+      Self::F4E2M1 => Some("F4E2M1"),
+      Self::F6E2M3 => Some("F6E2M3"),
+      Self::F6E3M2 => Some("F6E3M2"),
       _ => None,
     }
   }

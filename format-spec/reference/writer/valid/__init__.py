@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from . import codecs, dists, messages
+from . import codecs, dists, messages, small_floats
 from .case import Cases
 
 
@@ -11,3 +11,4 @@ def cases() -> Cases:
     yield from messages.cases()
     yield from codecs.cases()
     yield from dists.cases()
+    yield from small_floats.cases()

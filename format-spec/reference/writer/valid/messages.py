@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ..encoders import lz4, lz4_planes, none
 from ..frame import Message
-from ..variable import ELEMENT_LENS, LAYOUTS, Variable, tensor, vector
+from ..variable import ELEMENT_BITS, LAYOUTS, Variable, tensor, vector
 from .case import I64_MAX, Case, Cases, one_frame
 
 
@@ -22,8 +22,10 @@ def tensors() -> Cases:
     values = struct.pack("<6f", 1, 2, 3, 4, 5, 6)
     yield Case("dense", [Message([Variable("w", "f32", [2, 3], values)], name="push")])
 
+    # A golden file never changes, so the dtypes after these have files of their own.
+    first_dtypes = list(ELEMENT_BITS)[:17]
     # The bool values are noise too, so some are above 1.
-    yield one_frame("dtypes", [tensor(dtype, dtype, [2, 3]) for dtype in ELEMENT_LENS])
+    yield one_frame("dtypes", [tensor(dtype, dtype, [2, 3]) for dtype in first_dtypes])
 
     shapes = [
         tensor("scalar", "f64", []),

@@ -85,10 +85,7 @@ impl Serialize for VariableSummary {
             map.serialize_entry("stats", stats)?;
         }
         if let Some(values) = &self.values {
-            let dtype = self.description.dtype();
-            let elements = values
-                .chunks(dtype.element_len())
-                .map(|bytes| Element::new(dtype, bytes));
+            let elements = Element::all(self.description.dtype(), values);
             map.serialize_entry("values", &Array(elements))?;
         }
         map.end()

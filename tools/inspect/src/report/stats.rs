@@ -39,8 +39,9 @@ impl Stats {
 /// Works out [`Stats`]. Its sums are exact, so large values that cancel do not hide small ones.
 pub struct Tally {
     dtype: DType,
-    /// The first bytes of an element whose rest is in a later piece.
-    cut_element: Vec<u8>,
+    /// The first bytes of a group whose rest is in a later piece. A group is one element, or as
+    /// many sub-byte elements as fill whole bytes.
+    cut_group: Vec<u8>,
     stats: Stats,
     finite_count: u64,
     integer_sum: i128,
@@ -53,7 +54,7 @@ impl Tally {
     pub fn new(dtype: DType) -> Self {
         Self {
             dtype,
-            cut_element: Vec::new(),
+            cut_group: Vec::new(),
             stats: Stats::default(),
             finite_count: 0,
             integer_sum: 0,
@@ -64,28 +65,28 @@ impl Tally {
 
     /// Takes in the next piece of the values.
     pub fn add(&mut self, mut piece: &[u8]) {
-        let element_len = self.dtype.element_len();
-        let mut cut_element = std::mem::take(&mut self.cut_element);
+        let group_len = self.dtype.group_len();
+        let mut cut_group = std::mem::take(&mut self.cut_group);
 
-        // First complete the element that the previous piece ended in.
-        if !cut_element.is_empty() {
-            let missing_len = element_len - cut_element.len();
+        // First complete the group that the previous piece ended in.
+        if !cut_group.is_empty() {
+            let missing_len = group_len - cut_group.len();
             let (continuation, rest) = piece.split_at(missing_len.min(piece.len()));
-            cut_element.extend_from_slice(continuation);
+            cut_group.extend_from_slice(continuation);
             piece = rest;
-            if cut_element.len() == element_len {
-                self.add_elements(&cut_element);
-                cut_element.clear();
+            if cut_group.len() == group_len {
+                self.add_elements(&cut_group);
+                cut_group.clear();
             }
         }
 
-        let whole_len = piece.len() - piece.len() % element_len;
-        let (whole_elements, rest) = piece.split_at(whole_len);
-        self.add_elements(whole_elements);
+        let whole_len = piece.len() - piece.len() % group_len;
+        let (whole_groups, rest) = piece.split_at(whole_len);
+        self.add_elements(whole_groups);
 
-        cut_element.extend_from_slice(rest);
-        debug_assert!(cut_element.len() < element_len);
-        self.cut_element = cut_element;
+        cut_group.extend_from_slice(rest);
+        debug_assert!(cut_group.len() < group_len);
+        self.cut_group = cut_group;
     }
 
     pub fn finish(mut self) -> Stats {
@@ -107,7 +108,7 @@ impl Tally {
     }
 
     fn add_elements(&mut self, elements: &[u8]) {
-        scalar::for_each(self.dtype, elements, |scalar| {
+        scalar::for_each_scalar(self.dtype, elements, |scalar| {
             let value = scalar.to_f64();
             if value.is_nan() {
                 self.stats.nan_count += 1;
@@ -164,6 +165,25 @@ mod tests {
             assert_eq!(stats.mean, Some(f64::MAX / 2.0));
             assert_eq!(stats.nan_count, 1);
             assert_eq!(stats.infinity_count, 1);
+        }
+    }
+
+    #[test]
+    fn takes_fp6_that_is_cut_inside_a_group() {
+        // The elements are 1, -7.5, 0.125 and 2, and then 0, 0, 0 and 6.
+        let groups: [u32; 2] = [0b010000_000001_111111_001000, 0b011100_000000_000000_000000];
+        let bytes = groups.map(|group| group.to_le_bytes()[..3].to_vec()).concat();
+
+        for piece_len in 1..=bytes.len() {
+            let mut tally = Tally::new(DType::F6E2M3);
+            for piece in bytes.chunks(piece_len) {
+                tally.add(piece);
+            }
+            let stats = tally.finish();
+
+            assert_eq!(stats.min(), Some(Scalar::Single(-7.5)));
+            assert_eq!(stats.max(), Some(Scalar::Single(6.0)));
+            assert_eq!(stats.mean, Some(1.625 / 8.0));
         }
     }
 }

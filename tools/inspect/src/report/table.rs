@@ -222,12 +222,12 @@ fn write_values(variable: &VariableSummary, values: &[u8], out: &mut impl Write)
     let last_dim = shape.last().copied().unwrap_or(1);
 
     write!(out, "values of {}:", escape(&variable.name))?;
-    for (position, bytes) in (0..).zip(values.chunks(dtype.element_len())) {
+    for (position, element) in (0..).zip(Element::all(dtype, values)) {
         let column = position % last_dim;
         if column.is_multiple_of(MAX_LINE_VALUE_COUNT) {
             write!(out, "\n  {:?}", unravel(position, shape))?;
         }
-        write!(out, " {}", Element::new(dtype, bytes))?;
+        write!(out, " {element}")?;
     }
     writeln!(out)
 }

@@ -34,6 +34,9 @@ pub(super) fn encode(
         return encode_as::<_, _, Bytes>(workspace, data, sink);
     };
     match (float.exponent_bits, float.mantissa_bits) {
+        // A byte of fp4 is two elements. The masks of f8e4m3 give each field the magnitude of one
+        // of them and the sign of the other, and so 16 symbols, which a stream can all code.
+        (2, 1) => encode_as::<_, _, F8E4M3>(workspace, data, sink),
         (4, 3) => encode_as::<_, _, F8E4M3>(workspace, data, sink),
         (5, 2) => encode_as::<_, _, F8E5M2>(workspace, data, sink),
         (5, 10) => encode_as::<_, _, F16>(workspace, data, sink),

@@ -21,6 +21,12 @@ const CODES: &[(DType, Code)] = &[
     (DType::C64, Code::C64),
     (DType::F8E4M3, Code::F8_E4M3),
     (DType::F8E5M2, Code::F8_E5M2),
+    (DType::F8E8M0, Code::F8_E8M0),
+    (DType::F8E4M3FNUZ, Code::F8_E4M3FNUZ),
+    (DType::F8E5M2FNUZ, Code::F8_E5M2FNUZ),
+    (DType::F4E2M1, Code::F4),
+    (DType::F6E2M3, Code::F6_E2M3),
+    (DType::F6E3M2, Code::F6_E3M2),
 ];
 
 /// The dtype that `code` stands for. Fails if varwire has none.
