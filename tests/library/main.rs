@@ -24,6 +24,7 @@ mod reshard;
 mod saved;
 mod scope;
 mod shard;
+mod shard_windows;
 mod stored;
 
 // These two hold no tests. They serve the modules above.

@@ -3,7 +3,7 @@
 
 use proptest::collection::vec;
 use proptest::prelude::*;
-use varwire::{Description, Placement, Sharding, SplitRule, Variable};
+use varwire::{DType, Description, Placement, Sharding, SplitRule, Variable};
 use varwire_tests::strategies::{dtype, filled, sharding};
 
 /// What one rank holds of a tensor.
@@ -22,7 +22,11 @@ pub fn holding(global_shape: &[u64], sharding: &Sharding, position: u64) -> Hold
         let indices = &mut indices_by_dim[cut.dim];
         *indices = cut.apply(indices, sharding.split_rule());
     }
+    of_indices(global_shape, &indices_by_dim)
+}
 
+/// Every combination of these indices of each dim.
+pub fn of_indices(global_shape: &[u64], indices_by_dim: &[Vec<u64>]) -> Holding {
     let mut offsets = vec![0];
     let mut shape = Vec::new();
     for (indices, dim_size) in indices_by_dim.iter().zip(global_shape) {
@@ -33,6 +37,27 @@ pub fn holding(global_shape: &[u64], sharding: &Sharding, position: u64) -> Hold
         shape.push(indices.len() as u64);
     }
     Holding { offsets, shape }
+}
+
+/// The offsets of the bytes that the elements at these offsets fill, or `None` if they leave a byte
+/// partly filled.
+pub fn byte_offsets(dtype: DType, element_offsets: &[u64]) -> Option<Vec<u64>> {
+    // Every element is a whole number of pairs of bits, and a byte is four of them.
+    let pair_count = u64::from(dtype.bits()) / 2;
+    let mut byte_of_each_pair = Vec::new();
+    for offset in element_offsets {
+        let pairs = offset * pair_count..(offset + 1) * pair_count;
+        byte_of_each_pair.extend(pairs.map(|pair| pair / 4));
+    }
+
+    let mut bytes = Vec::new();
+    for pairs in byte_of_each_pair.chunk_by(|a, b| a == b) {
+        if pairs.len() < 4 {
+            return None;
+        }
+        bytes.push(pairs[0]);
+    }
+    Some(bytes)
 }
 
 /// How one axis of the mesh cuts a dim, for one rank.

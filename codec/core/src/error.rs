@@ -157,6 +157,9 @@ pub enum ErrorKind {
         .dtype.group_count()
     )]
     SplitsByte { dtype: DType },
+    /// Ranges of indices do not fit the dims of the tensor that they are to slice.
+    #[error("{0}")]
+    InvalidRange(String),
 }
 
 /// A list of ranks that is short enough for a message.

@@ -1,17 +1,13 @@
-//! Puts the shards of all ranks together into their global tensor.
+//! Puts shards that are in memory together into their global tensor.
 //!
-//! Several ranks can hold the same elements, as replicas or as the terms of a partial sum. So the
-//! shards are first boiled down to *cells*, the distinct parts of the tensor: replicas are compared
-//! and terms are reduced. Then each cell is copied to its place.
+//! First the values of each *cell*, or distinct part of the tensor, are found: replicas are
+//! compared and terms are reduced. Then each cell is copied to its place.
 
-use varwire_core::memory::try_with_capacity;
-use varwire_core::{Buffer, Description, ErrorKind, Result, Variable};
+use varwire_core::{Buffer, Description, Result, Variable};
 
-use crate::axes::Axes;
-use crate::checks::{check_global, dist_of};
-use crate::partial::Partials;
+use crate::cells::{Cells, Required};
+use crate::checks::check_global;
 use crate::reduce::reduce;
-use crate::region::{Place, Region};
 
 /// The global tensor of `shards`, which may come in any order.
 ///
@@ -21,19 +17,33 @@ use crate::region::{Place, Region};
 /// - they differ in their dtype, global shape, layout or sharding;
 /// - a rank of the mesh is missing, or is there twice;
 /// - two replicas have different values;
-/// - the sharding has a reduction that the dtype lacks.
+/// - the sharding has a reduction that the dtype lacks, or splits a byte between ranks.
 pub fn assemble<'a>(shards: impl IntoIterator<Item = &'a Variable>) -> Result<Variable> {
-    let cells = cells_of(shards)?;
-    let global = cells[0].description.global();
+    Contents::new(shards, Required::EveryRank)?.into_tensor()
+}
 
-    // A single cell is the whole tensor already, and needs no copy.
-    if let [only_cell] = &cells[..] {
-        return Variable::new(global, only_cell.values.clone());
-    }
-
-    let mut tensor = Variable::zeroed(global)?;
-    copy_cells(&cells, &mut tensor)?;
-    Ok(tensor)
+/// Like [`assemble`], but needs only one of each set of replicas, and no shard that is without
+/// elements. Replicas that are given all the same are still compared.
+///
+/// ```
+/// use varwire_core::{Mesh, Placement, Sharding, Variable};
+/// use varwire_shard::{assemble_distinct, shard_all};
+///
+/// let tensor = Variable::dense(&[4], vec![1u8, 2, 3, 4])?;
+/// let placements = [Placement::Replicate, Placement::shard(0)];
+/// let shards = shard_all(&tensor, &Sharding::new(Mesh::of_shape(&[3, 2])?, &placements)?)?;
+///
+/// // The even ranks hold the first half, and the odd ranks the second.
+/// assert_eq!(assemble_distinct([&shards[4], &shards[1]])?, tensor);
+/// # Ok::<(), varwire_core::Error>(())
+/// ```
+///
+/// # Errors
+/// Fails as [`assemble`] does, except that
+/// [`MissingRanks`](varwire_core::ErrorKind::MissingRanks) lists the first rank of each set of
+/// replicas of which none is given.
+pub fn assemble_distinct<'a>(shards: impl IntoIterator<Item = &'a Variable>) -> Result<Variable> {
+    Contents::new(shards, Required::OneReplica)?.into_tensor()
 }
 
 /// Like [`assemble`], but overwrites the values of an existing tensor.
@@ -45,138 +55,61 @@ pub fn assemble_into<'a>(
     shards: impl IntoIterator<Item = &'a Variable>,
     tensor: &mut Variable,
 ) -> Result<()> {
-    let cells = cells_of(shards)?;
-    check_global(tensor, cells[0].description)?;
-    copy_cells(&cells, tensor)
+    let contents = Contents::new(shards, Required::EveryRank)?;
+    check_global(tensor, &contents.cells.global)?;
+    contents.copy_to(tensor.bytes_mut()?);
+    Ok(())
 }
 
-/// One distinct part of the global tensor.
-struct Cell<'a> {
-    /// The description of the first shard that holds it, which says where it belongs.
-    description: &'a Description,
-    /// Its values, with all terms reduced.
-    values: Buffer,
+/// The cells of a global tensor, and the values of each.
+struct Contents {
+    cells: Cells,
+    values: Vec<Buffer>,
 }
 
-/// Checks the shards, and returns their cells. There is at least one.
-fn cells_of<'a>(shards: impl IntoIterator<Item = &'a Variable>) -> Result<Vec<Cell<'a>>> {
-    let shards = in_mesh_order(shards)?;
-    let sharding = dist_of(shards[0])?.sharding();
-    let ranks = sharding.mesh().process_ids();
-    let replicas = Axes::replicas(sharding);
-    let terms = Axes::terms(sharding);
-    let partials = Partials::new(sharding, shards[0].dtype())?;
+impl Contents {
+    fn new<'a>(shards: impl IntoIterator<Item = &'a Variable>, required: Required) -> Result<Self> {
+        let shards: Vec<&Variable> = shards.into_iter().collect();
+        let descriptions: Vec<&Description> =
+            shards.iter().map(|shard| shard.description()).collect();
+        let cells = Cells::new(&descriptions, required)?;
 
-    let mut cells = Vec::new();
-    for (position, &shard) in shards.iter().enumerate() {
-        let first_replica = replicas.first(position as u64) as usize;
-        if position != first_replica {
-            if !have_equal_values(shard, shards[first_replica]) {
-                let ranks = [ranks[first_replica], ranks[position]];
-                return Err(ErrorKind::ReplicasDiffer { ranks }.into());
+        let mut values = Vec::new();
+        for cell in &cells.list {
+            let mut terms = Vec::new();
+            for term in &cell.terms {
+                let first = shards[term.first.index];
+                for &other in &term.others {
+                    if !have_equal_values(first, shards[other.index]) {
+                        return Err(term.differs_in(other));
+                    }
+                }
+                terms.push(first.storage());
             }
-            continue;
+            values.push(reduce(&cells.partials, &terms)?);
         }
+        Ok(Self { cells, values })
+    }
 
-        // The first term of a cell stands for it, and fetches the other terms.
-        if terms.index(position as u64) == 0 {
-            let term_values: Vec<&Buffer> = (0..terms.count())
-                .map(|term| shards[position + terms.offset(term) as usize].storage())
-                .collect();
-            cells.push(Cell {
-                description: shard.description(),
-                values: reduce(&partials, &term_values)?,
-            });
+    fn into_tensor(self) -> Result<Variable> {
+        let global = self.cells.global.clone();
+        // A single cell is the whole tensor already, and needs no copy.
+        if let [only_cell] = &self.values[..] {
+            return Variable::new(global, only_cell.clone());
+        }
+        let mut tensor = Variable::zeroed(global)?;
+        self.copy_to(tensor.bytes_mut()?);
+        Ok(tensor)
+    }
+
+    fn copy_to(&self, global: &mut [u8]) {
+        for (cell, values) in self.cells.list.iter().zip(&self.values) {
+            cell.selection.scatter(values, 0, global);
         }
     }
-    Ok(cells)
 }
 
 fn have_equal_values(left: &Variable, right: &Variable) -> bool {
     // Replicas often share their memory, and then need not be read.
     std::ptr::eq(left.bytes(), right.bytes()) || left.bytes() == right.bytes()
-}
-
-/// Sorts the shards by the position of their ranks in the mesh. Fails unless they are of one
-/// tensor, and every rank is there exactly once.
-fn in_mesh_order<'a>(shards: impl IntoIterator<Item = &'a Variable>) -> Result<Vec<&'a Variable>> {
-    let mut shards = shards.into_iter().peekable();
-    let Some(&first) = shards.peek() else {
-        return Err(ErrorKind::Misuse("there are no shards to assemble").into());
-    };
-    let ranks = dist_of(first)?.sharding().mesh().process_ids();
-
-    let mut slots: Vec<Option<&Variable>> = try_with_capacity(ranks.len())?;
-    slots.resize(ranks.len(), None);
-    for shard in shards {
-        check_same_tensor(first, shard)?;
-        let dist = dist_of(shard)?;
-        let slot = &mut slots[dist.position() as usize];
-        if slot.is_some() {
-            return Err(ErrorKind::UnexpectedRank(dist.rank()).into());
-        }
-        *slot = Some(shard);
-    }
-
-    let mut sorted = Vec::new();
-    let mut missing_ranks = Vec::new();
-    for (slot, &rank) in slots.into_iter().zip(ranks) {
-        match slot {
-            Some(shard) => sorted.push(shard),
-            None => missing_ranks.push(rank),
-        }
-    }
-    if !missing_ranks.is_empty() {
-        return Err(ErrorKind::MissingRanks(missing_ranks).into());
-    }
-    Ok(sorted)
-}
-
-/// Fails unless two shards describe the same global tensor and the same sharding.
-fn check_same_tensor(first: &Description, other: &Description) -> Result<()> {
-    let first_dist = dist_of(first)?;
-    let other_dist = dist_of(other)?;
-    let first_sharding = first_dist.sharding();
-    let other_sharding = other_dist.sharding();
-
-    let what = if first.dtype() != other.dtype() {
-        "dtype"
-    } else if first_dist.global_shape() != other_dist.global_shape() {
-        "global shape"
-    } else if first.layout() != other.layout() {
-        "layout"
-    } else if first_sharding.mesh() != other_sharding.mesh() {
-        "mesh"
-    } else if first_sharding.placements() != other_sharding.placements() {
-        "placements"
-    } else if first_sharding.split_rule() != other_sharding.split_rule() {
-        "split rule"
-    } else {
-        return Ok(());
-    };
-    let ranks = [first_dist.rank(), other_dist.rank()];
-    Err(ErrorKind::DifferentTensors { ranks, what }.into())
-}
-
-/// Copies each cell to its place in the global tensor.
-fn copy_cells(cells: &[Cell<'_>], tensor: &mut Variable) -> Result<()> {
-    // All that can fail comes before the first write, so that an error leaves the tensor as it was.
-    let mut copies = Vec::new();
-    for cell in cells {
-        if !cell.values.is_empty() {
-            let region = Region::of_shard(dist_of(cell.description)?)?;
-            copies.push((cell, region));
-        }
-    }
-    let global_shape = tensor.shape().to_vec();
-    let element_len = tensor.dtype().element_len();
-    let global_values = tensor.bytes_mut()?;
-
-    // A shard's region leads from the global tensor to the shard, so it is copied backwards here.
-    for (cell, region) in copies {
-        let from = Place::target(cell.description.shape());
-        let to = Place::source(&global_shape);
-        region.copy(element_len, &cell.values, from, global_values, to);
-    }
-    Ok(())
 }

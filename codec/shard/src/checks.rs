@@ -19,14 +19,14 @@ pub(crate) fn check_plain(tensor: &Description) -> Result<()> {
     Ok(())
 }
 
-/// Fails unless `tensor` has the dtype, shape and layout of the global tensor of `shard`.
-pub(crate) fn check_global(tensor: &Description, shard: &Description) -> Result<()> {
+/// Fails unless `tensor` is plain, and has the dtype, shape and layout of `global`.
+pub(crate) fn check_global(tensor: &Description, global: &Description) -> Result<()> {
     check_plain(tensor)?;
-    tensor.check_dtype(shard.dtype())?;
-    tensor.check_shape(dist_of(shard)?.global_shape())?;
+    tensor.check_dtype(global.dtype())?;
+    tensor.check_shape(global.shape())?;
 
     let layout = tensor.layout();
-    let needed = shard.layout();
+    let needed = global.layout();
     if layout != needed {
         let reason = format!("layout {layout} where {needed} is needed");
         return Err(invalid_dist(reason));

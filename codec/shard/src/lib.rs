@@ -35,6 +35,11 @@
 //!
 //! To go from one sharding to another without any rank holding the global tensor, use a [`Plan`].
 //!
+//! # Tensors that are larger than memory
+//!
+//! A [`Cutter`] cuts a shard, and an [`Assembly`] puts a global tensor together, a window of bytes
+//! at a time. Both rest on a [`Selection`], which also serves to take a slice along any dims.
+//!
 //! # Partial placements
 //!
 //! A partial sum arises when each rank has computed its own contribution to a result, such as a
@@ -58,21 +63,27 @@
 
 mod accumulator;
 mod assemble;
+mod assembly;
 mod axes;
+mod cells;
 mod checks;
+mod cutter;
 mod grid;
 mod number;
 mod partial;
 mod plan;
 mod receiver;
 mod reduce;
-mod region;
 mod route;
+mod selection;
 mod shard;
 mod transfer;
 
-pub use assemble::{assemble, assemble_into};
+pub use assemble::{assemble, assemble_distinct, assemble_into};
+pub use assembly::Assembly;
+pub use cutter::Cutter;
 pub use plan::Plan;
 pub use receiver::Receiver;
+pub use selection::Selection;
 pub use shard::{shard, shard_all, shard_into};
 pub use transfer::Transfer;

@@ -138,7 +138,7 @@ pub(crate) fn filler_of(shard: &Description) -> Result<Option<Vec<u8>>> {
     Ok(partials.filler(term).map(<[u8]>::to_vec))
 }
 
-/// Sets every element of `values` to `filler`.
+/// Sets every element of `values` to `filler`. The last element can be cut short.
 pub(crate) fn fill(values: &mut [u8], filler: &[u8]) {
     // Setting every byte to one value is much faster than copying element by element.
     let first_byte = filler[0];
@@ -146,7 +146,10 @@ pub(crate) fn fill(values: &mut [u8], filler: &[u8]) {
         values.fill(first_byte);
         return;
     }
-    for element in values.chunks_exact_mut(filler.len()) {
+    let mut elements = values.chunks_exact_mut(filler.len());
+    for element in &mut elements {
         element.copy_from_slice(filler);
     }
+    let rest = elements.into_remainder();
+    rest.copy_from_slice(&filler[..rest.len()]);
 }

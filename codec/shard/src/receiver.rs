@@ -8,7 +8,6 @@ use crate::checks::check_plain;
 use crate::partial::{fill, filler_of};
 use crate::plan::Plan;
 use crate::reduce::reduce;
-use crate::region::Place;
 use crate::transfer::Transfer;
 
 /// A rank's new shard while it is being filled. [`Plan::receiver`] makes one.
@@ -139,8 +138,10 @@ impl Receiver {
             return self.add_term(kept.source(), &kept.cut(old_shard)?);
         }
         // With nothing to add to it, the region goes from shard to shard in a single copy.
-        let place = Place::source(old_shard.shape());
-        self.write_region(kept.source(), old_shard.bytes(), place)
+        let from = kept.in_source(old_shard)?;
+        let to = kept.in_target(&self.shard)?;
+        from.copy_to(old_shard.bytes(), &to, self.shard.bytes_mut()?);
+        Ok(())
     }
 
     /// Buffers one term of a region or, if it is the last, reduces them all into the new shard. A
@@ -171,20 +172,11 @@ impl Receiver {
             terms[term.index] = &term.values;
         }
         let values = reduce(&grid.partials, &terms)?;
-        self.write_region(source, &values, Place::packed(region.shape()))?;
+        let place = self.plan.transfer_from(source).in_target(&self.shard)?;
+        place.scatter(&values, 0, self.shard.bytes_mut()?);
 
         // The earlier terms are dropped only now, so that the caller can try again after an error.
         self.waiting_terms.remove(&cell);
-        Ok(())
-    }
-
-    /// Copies the region that comes from `source` into the new shard, from its place in `values`.
-    fn write_region(&mut self, source: u64, values: &[u8], place: Place<'_>) -> Result<()> {
-        let region = self.plan.transfer_from(source).region()?;
-        let element_len = self.shard.dtype().element_len();
-        let shape = self.shard.shape().to_vec();
-        let output = self.shard.bytes_mut()?;
-        region.copy(element_len, values, place, output, Place::target(&shape));
         Ok(())
     }
 }

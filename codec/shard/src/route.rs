@@ -16,7 +16,6 @@ use varwire_core::dist::Holding;
 use varwire_core::memory::try_with_capacity;
 
 use crate::grid::Grid;
-use crate::region::Run;
 
 /// The way of one tensor from one sharding to another. It is the same on every rank.
 #[derive(Clone, Debug)]
@@ -166,6 +165,14 @@ impl Route {
         }
         number
     }
+}
+
+/// Some indices of one dim that are consecutive in both the source's shard and the target's.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Run {
+    pub(crate) source_start: u64,
+    pub(crate) target_start: u64,
+    pub(crate) count: u64,
 }
 
 /// Yields the runs of indices that a source and a target both hold of one dim.

@@ -1,12 +1,11 @@
 //! Cuts a global tensor into the shards that the ranks of a mesh hold.
 
 use varwire_core::memory::try_with_capacity;
-use varwire_core::{Buffer, Result, Sharding, Variable};
+use varwire_core::{Result, Sharding, Variable};
 
 use crate::axes::Axes;
 use crate::checks::{check_global, check_plain, dist_of};
-use crate::partial::{fill, filler_of};
-use crate::region::{Place, Region};
+use crate::cutter::Cutter;
 
 /// The shard of `tensor` that `rank` holds. If its elements are contiguous in the tensor, as whole
 /// rows are, it shares the tensor's memory.
@@ -15,27 +14,12 @@ use crate::region::{Place, Region};
 /// Fails if memory runs out, or if:
 /// - the tensor has LoD or row ids, or is a shard itself;
 /// - `rank` is not in the mesh;
-/// - the sharding cuts a dim that the tensor lacks, or has a reduction that its dtype lacks.
+/// - the sharding cuts a dim that the tensor lacks, or has a reduction that its dtype lacks;
+/// - the shard would have only some of the bits of a byte.
 pub fn shard(tensor: &Variable, sharding: &Sharding, rank: u64) -> Result<Variable> {
     check_plain(tensor)?;
     let description = tensor.piece(sharding, rank)?;
-
-    // A later term of a partial sum or product holds only zeros or ones.
-    if let Some(filler) = filler_of(&description)? {
-        let mut term = Variable::zeroed(description)?;
-        // Zeroed memory that nobody writes to costs no pages.
-        let is_zero = filler.iter().all(|&byte| byte == 0);
-        if !is_zero {
-            fill(term.bytes_mut()?, &filler);
-        }
-        return Ok(term);
-    }
-
-    if description.byte_len() == 0 {
-        return Variable::new(description, Buffer::default());
-    }
-    let region = Region::of_shard(dist_of(&description)?)?;
-    let values = region.pack(tensor.storage(), tensor.shape(), &description)?;
+    let values = Cutter::new(&description)?.cut(0, tensor.storage())?;
     Variable::new(description, values)
 }
 
@@ -68,20 +52,8 @@ pub fn shard_all(tensor: &Variable, sharding: &Sharding) -> Result<Vec<Variable>
 /// Fails if `shard` is not a dist tensor, or if `tensor` does not have the dtype, shape and layout
 /// of its global tensor. Otherwise it fails as [`shard`] does.
 pub fn shard_into(tensor: &Variable, shard: &mut Variable) -> Result<()> {
-    let description = shard.description().clone();
-    let dist = dist_of(&description)?;
-    check_global(tensor, &description)?;
-
-    if let Some(filler) = filler_of(&description)? {
-        fill(shard.bytes_mut()?, &filler);
-    } else if description.byte_len() > 0 {
-        Region::of_shard(dist)?.copy(
-            tensor.dtype().element_len(),
-            tensor.bytes(),
-            Place::source(tensor.shape()),
-            shard.bytes_mut()?,
-            Place::target(description.shape()),
-        );
-    }
+    dist_of(shard)?;
+    check_global(tensor, &shard.global())?;
+    Cutter::new(shard)?.cut_into(tensor.bytes(), shard.bytes_mut()?);
     Ok(())
 }

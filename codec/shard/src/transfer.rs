@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use varwire_core::{Description, Result, Variable};
 
-use crate::region::{Region, Run};
-use crate::route::{CommonRuns, Route};
+use crate::route::{CommonRuns, Route, Run};
+use crate::selection::Selection;
 
 /// The elements that one rank gives another in a [`Plan`](crate::Plan).
 ///
@@ -53,17 +53,23 @@ impl<'a> Transfer<'a> {
         self.runs().map(|runs| runs.map(ranges_of))
     }
 
-    /// The region that leads from the source's shard to the target's.
-    pub(crate) fn region(self) -> Result<Region> {
-        Region::new(self.runs())
+    /// Where the region lies in the source's shard, which has this description.
+    pub(crate) fn in_source(self, shard: &Description) -> Result<Selection> {
+        let dims = self.ranges();
+        Selection::new(shard, dims.map(|runs| runs.map(|(source, _)| source)))
+    }
+
+    /// Where the region lies in the target's shard, which has this description.
+    pub(crate) fn in_target(self, shard: &Description) -> Result<Selection> {
+        let dims = self.ranges();
+        Selection::new(shard, dims.map(|runs| runs.map(|(_, target)| target)))
     }
 
     /// Cuts the region out of the source's shard, as a tensor of its own.
     pub(crate) fn cut(self, shard: &Variable) -> Result<Variable> {
-        let packed = Description::new(shard.dtype(), &self.shape())?;
-        let region = self.region()?;
-        let values = region.pack(shard.storage(), shard.shape(), &packed)?;
-        Variable::new(packed, values)
+        let region = self.in_source(shard)?;
+        let description = Description::new(shard.dtype(), region.shape())?;
+        Variable::new(description, region.cut(0, shard.storage())?)
     }
 
     fn runs(self) -> impl ExactSizeIterator<Item = CommonRuns> + use<'a> {
