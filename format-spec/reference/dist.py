@@ -24,6 +24,7 @@ class Cut(NamedTuple):
     # Where the rank lies along the axis.
     coordinate: int
     split_factor: int
+    block_size: int
 
 
 def read_mesh(table: Table) -> Json:
@@ -73,10 +74,14 @@ def read_placement(table: Table) -> Json:
     order = table.number(PlacementField.ORDER, U32)
     split_factor = table.number(PlacementField.SPLIT_FACTOR, U64, schema.DEFAULT_SPLIT_FACTOR)
     reduction = table.number(PlacementField.REDUCTION, U8)
+    block_size = table.number(PlacementField.BLOCK_SIZE, U64, schema.DEFAULT_BLOCK_SIZE)
 
     if kind == "shard":
         require(split_factor >= 1, "a split factor is 0")
         return {"kind": kind, "dim": dim, "order": order, "split_factor": split_factor}
+    if kind == "blocks":
+        require(block_size >= 1, "a block size is 0")
+        return {"kind": kind, "dim": dim, "order": order, "block_size": block_size}
     if kind == "partial":
         return {"kind": kind, "reduction": look_up(schema.REDUCTIONS, reduction, "reduction")}
     return {"kind": kind}
@@ -97,7 +102,7 @@ def shard_shape(dist: Json) -> list[int]:
 
 
 def cuts_of(dist: Json) -> list[Cut]:
-    """A cut for each axis of the mesh whose placement is `shard`."""
+    """A cut for each axis of the mesh whose placement is `shard` or `blocks`."""
     axis_sizes = dist["mesh"]["shape"]
     process_ids = dist["mesh"]["process_ids"]
     placements = dist["placements"]
@@ -109,13 +114,14 @@ def cuts_of(dist: Json) -> list[Cut]:
     cuts = []
     for axis_size, placement in zip(reversed(axis_sizes), reversed(placements)):
         position, coordinate = divmod(position, axis_size)
-        if placement["kind"] == "shard":
+        if placement["kind"] in ("shard", "blocks"):
             cut = Cut(
                 order=placement["order"],
                 dim=placement["dim"],
                 axis_size=axis_size,
                 coordinate=coordinate,
-                split_factor=placement["split_factor"],
+                split_factor=placement.get("split_factor", 1),
+                block_size=placement.get("block_size", 1),
             )
             cuts.append(cut)
     return cuts
@@ -125,6 +131,13 @@ def kept_count(index_count: int, cut: Cut, split_rule: str) -> int:
     """How many of a dim's `index_count` indices the rank keeps after this cut."""
     if index_count == 0:
         return 0
+
+    if cut.block_size > 1:
+        # The ranks take runs of blocks in order, so this one's begin where the earlier ones' end.
+        block_count = div_ceil(index_count, cut.block_size)
+        first = first_block(block_count, cut.axis_size, cut.coordinate, split_rule)
+        end = first_block(block_count, cut.axis_size, cut.coordinate + 1, split_rule)
+        return min(end * cut.block_size, index_count) - min(first * cut.block_size, index_count)
 
     if split_rule == "balanced" and cut.split_factor == 1:
         # The first ranks each take one of the indices that are left over.
@@ -136,3 +149,11 @@ def kept_count(index_count: int, cut: Cut, split_rule: str) -> int:
     full_round_count, left_over = divmod(index_count, run_size * cut.axis_size)
     left_at_last_turn = max(left_over - cut.coordinate * run_size, 0)
     return full_round_count * run_size + min(left_at_last_turn, run_size)
+
+
+def first_block(block_count: int, axis_size: int, coordinate: int, split_rule: str) -> int:
+    """Where the run of blocks begins that the rank at this coordinate keeps."""
+    if split_rule == "ceil":
+        return coordinate * div_ceil(block_count, axis_size)
+    share, left_over = divmod(block_count, axis_size)
+    return coordinate * share + min(coordinate, left_over)

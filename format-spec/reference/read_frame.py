@@ -2,8 +2,8 @@
 
 `python read_frame.py FILE` prints the messages of a file as JSON; `-` is the standard input.
 
-A frame is a prefix, a header that describes a message's variables, and the sections that hold
-their data. This module reads them in that order.
+A frame is a prefix, a header that describes a message's variables, the sections that hold
+their data, and perhaps a seal. This module reads them in that order.
 """
 
 from __future__ import annotations
@@ -14,16 +14,28 @@ import struct
 import sys
 import zlib
 from pathlib import Path
+from typing import NamedTuple
 
 from basics import Cursor, FrameError, Json, require
 from frame_header import Variable, parse_header
+from seal import check_seal
 from sections import CRC_LEN, SectionReader, skip_padding
 
 MAGIC = b"\x89VWF"
 VERSION = 1
+# The required flag of a frame that ends with a seal.
+SEALED = 1
 
 # The prefix up to its CRCs: magic, version, required flags, optional flags and header_len.
 PREFIX = struct.Struct("<4sHBBQ")
+
+
+class Front(NamedTuple):
+    """A frame's header, and what its prefix says."""
+
+    header: bytes
+    header_crc: int
+    is_sealed: bool
 
 
 def read_frames(data: bytes) -> list[Json]:
@@ -37,9 +49,10 @@ def read_frames(data: bytes) -> list[Json]:
 
 def read_frame(source: Cursor) -> Json:
     """The message of the next frame. Each variable's bytes are under its key `values`."""
-    header_bytes, header_crc = read_prefix_and_header(source)
-    header = parse_header(header_bytes)
-    sections = SectionReader(source, header_crc, header.chunk_len)
+    frame_start = source.position
+    front = read_front(source)
+    header = parse_header(front.header)
+    sections = SectionReader(source, front.header_crc, header.chunk_len)
 
     # The index sections of all variables come first, and then all value sections.
     indexes = [read_indexes(variable, sections) for variable in header.variables]
@@ -48,11 +61,13 @@ def read_frame(source: Cursor) -> Json:
         values = sections.read(variable.value_section)
         crc32 = f"{zlib.crc32(values):08x}"
         variables.append({**variable.description, **index, "crc32": crc32, "values": values})
+    if front.is_sealed:
+        check_seal(source, frame_start, front.header_crc, sections.blocks)
     return {**header.envelope, "variables": variables}
 
 
-def read_prefix_and_header(source: Cursor) -> tuple[bytes, int]:
-    """Checks the prefix and the header's CRC. Gives the header's bytes and that CRC."""
+def read_front(source: Cursor) -> Front:
+    """Reads the prefix and the header, and checks their CRCs."""
     prefix = source.take(PREFIX.size)
     prefix_crc = source.uint(CRC_LEN)
     magic, version, required_flags, _optional_flags, header_len = PREFIX.unpack(prefix)
@@ -60,13 +75,14 @@ def read_prefix_and_header(source: Cursor) -> tuple[bytes, int]:
     # The CRC is checked before the version, so that damage is not reported as a newer format.
     require(zlib.crc32(prefix) == prefix_crc, "prefix_crc does not match", "checksum")
     require(version == VERSION, f"unknown version {version}", "unknown")
-    require(required_flags == 0, f"unknown required flags {required_flags:#04x}", "unknown")
+    unknown_flags = required_flags & ~SEALED
+    require(unknown_flags == 0, f"unknown required flags {unknown_flags:#04x}", "unknown")
 
     header_crc = source.uint(CRC_LEN)
     header = source.take(header_len)
     require(zlib.crc32(header, prefix_crc) == header_crc, "header_crc does not match", "checksum")
     skip_padding(source)
-    return header, header_crc
+    return Front(header, header_crc, is_sealed=bool(required_flags & SEALED))
 
 
 def read_indexes(variable: Variable, sections: SectionReader) -> Json:

@@ -40,13 +40,14 @@ LAYOUTS = {0: "undefined", 1: "NHWC", 2: "NCHW", 3: "NCDHW", 4: "NDHWC"}
 KINDS = {0: "dense", 1: "selected_rows", 2: "dist"}
 ENCODINGS = {0: "raw", 1: "chunks"}
 SPLIT_RULES = {0: "ceil", 1: "balanced"}
-PLACEMENT_KINDS = {0: "replicate", 1: "shard", 2: "partial"}
+PLACEMENT_KINDS = {0: "replicate", 1: "shard", 2: "partial", 3: "blocks"}
 REDUCTIONS = {0: "sum", 1: "max", 2: "min", 3: "prod", 4: "avg", 5: "any", 6: "all"}
 
 # What an absent field stands for, where that is not 0.
 DEFAULT_DTYPE = 12
 DEFAULT_LAYOUT = 2
 DEFAULT_SPLIT_FACTOR = 1
+DEFAULT_BLOCK_SIZE = 1
 
 
 class HeaderField(IntEnum):
@@ -104,3 +105,4 @@ class PlacementField(IntEnum):
     ORDER = 2
     SPLIT_FACTOR = 3
     REDUCTION = 4
+    BLOCK_SIZE = 5

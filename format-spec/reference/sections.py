@@ -19,6 +19,9 @@ ALIGNMENT = 64
 CHUNK_HEAD = struct.Struct("<B3sII")
 CRC_LEN = 4
 
+# A seal lists a raw section in blocks of this size.
+RAW_BLOCK_LEN = 262_144
+
 
 class Section(NamedTuple):
     """What the header says of a section."""
@@ -26,6 +29,13 @@ class Section(NamedTuple):
     decoded_len: int
     # "raw" or "chunks".
     encoding: str
+
+
+class Block(NamedTuple):
+    """What a seal must say of a chunk, or of a run of a raw section."""
+
+    stored_len: int
+    decoded_crc: int
 
 
 class SectionReader:
@@ -40,6 +50,8 @@ class SectionReader:
         self._header_crc = header_crc
         self._chunk_len = chunk_len
         self._unit_count = 0
+        # The blocks of the sections that have been read.
+        self.blocks: list[Block] = []
 
     def read(self, section: Section) -> bytes:
         """The decoded data of the next section."""
@@ -52,6 +64,9 @@ class SectionReader:
         else:
             data = self._source.take(section.decoded_len)
             self._check_unit(data, self._source.uint(CRC_LEN))
+            for start in range(0, len(data), RAW_BLOCK_LEN):
+                block = data[start : start + RAW_BLOCK_LEN]
+                self.blocks.append(Block(len(block), zlib.crc32(block)))
         skip_padding(self._source)
         return data
 
@@ -66,7 +81,9 @@ class SectionReader:
 
         payload = self._source.take(stored_len)
         self._check_unit(head + payload, crc)
-        return chunk_codecs.decode(codec, payload, decoded_len)
+        data = chunk_codecs.decode(codec, payload, decoded_len)
+        self.blocks.append(Block(stored_len, zlib.crc32(data)))
+        return data
 
     def _check_unit(self, data: bytes, crc: int) -> None:
         self._unit_count += 1

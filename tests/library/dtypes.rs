@@ -166,7 +166,10 @@ fn weights(count: usize) -> Vec<f32> {
 }
 
 fn largest_size(weights: &[f32]) -> f32 {
-    weights.iter().map(|weight| weight.abs()).fold(0.0, f32::max)
+    weights
+        .iter()
+        .map(|weight| weight.abs())
+        .fold(0.0, f32::max)
 }
 
 /// The weights as `dtype`, with each row of 4,096 scaled so that its largest becomes `largest`.
@@ -218,7 +221,6 @@ fn auto_shrinks_quantised_weights_and_scales_nearly_to_their_entropy() {
         let bytes = encode(frame::Encoder::with_compression(Compression::Auto), &sent);
 
         let bits = 8.0 * bytes.len() as f64 / patterns.len() as f64;
-        eprintln!("{dtype} {bits} {}", entropy(&patterns));
         assert!(bits < entropy(&patterns) + 0.9, "{dtype} took {bits} bits");
         assert!(bits < 0.99 * f64::from(dtype.bits()), "{dtype}: {bits}");
         assert_eq!(frame::Decoder::new().decode(bytes).unwrap(), sent);

@@ -65,6 +65,7 @@ struct Cut {
     dim: usize,
     order: u32,
     split_factor: u64,
+    block_size: u64,
     axis_size: u64,
     /// Where the rank lies along the axis.
     coordinate: u64,
@@ -73,7 +74,13 @@ struct Cut {
 impl Cut {
     /// The part of `indices` that stays with the rank.
     fn apply(&self, indices: &[u64], split_rule: SplitRule) -> Vec<u64> {
-        let count = indices.len() as u64;
+        let blocks: Vec<&[u64]> = indices.chunks(self.block_size as usize).collect();
+        self.deal(&blocks, split_rule).concat()
+    }
+
+    /// The blocks that stay with the rank.
+    fn deal<'a>(&self, blocks: &[&'a [u64]], split_rule: SplitRule) -> Vec<&'a [u64]> {
+        let count = blocks.len() as u64;
 
         if self.split_factor == 1 && split_rule == SplitRule::Balanced {
             // Each rank gets an equal run, and the first ranks get one each of what is left over.
@@ -81,16 +88,16 @@ impl Cut {
             let left_over = count % self.axis_size;
             let start =
                 |coordinate| (coordinate * equal_count + left_over.min(coordinate)) as usize;
-            return indices[start(self.coordinate)..start(self.coordinate + 1)].to_vec();
+            return blocks[start(self.coordinate)..start(self.coordinate + 1)].to_vec();
         }
 
-        // The indices are cut into runs of equal size, rounded up, which the ranks take in turn.
+        // The blocks are cut into runs of equal size, rounded up, which the ranks take in turn.
         let run_size = count.div_ceil(self.axis_size * self.split_factor);
         let mut kept = Vec::new();
-        for (place, &index) in (0..).zip(indices) {
+        for (place, &block) in (0..).zip(blocks) {
             let run_number = place / run_size;
             if run_number % self.axis_size == self.coordinate {
-                kept.push(index);
+                kept.push(block);
             }
         }
         kept
@@ -102,13 +109,18 @@ fn cuts(sharding: &Sharding, position: u64) -> Vec<Cut> {
     let mesh_shape = sharding.mesh().shape();
     let mut cuts = Vec::new();
     for (axis, placement) in sharding.placements().iter().enumerate() {
-        let &Placement::Shard {
-            dim,
-            order,
-            split_factor,
-        } = placement
-        else {
-            continue;
+        let (dim, order, split_factor, block_size) = match *placement {
+            Placement::Shard {
+                dim,
+                order,
+                split_factor,
+            } => (dim, order, split_factor, 1),
+            Placement::Blocks {
+                dim,
+                order,
+                block_size,
+            } => (dim, order, 1, block_size),
+            _ => continue,
         };
         // Positions in a mesh are row-major.
         let stride: u64 = mesh_shape[axis + 1..].iter().product();
@@ -117,6 +129,7 @@ fn cuts(sharding: &Sharding, position: u64) -> Vec<Cut> {
             dim: dim as usize,
             order,
             split_factor,
+            block_size,
             axis_size,
             coordinate: position / stride % axis_size,
         });

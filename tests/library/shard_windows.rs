@@ -7,9 +7,7 @@ use std::ops::Range;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use varwire::shard::{Assembly, Cutter, Selection, assemble, assemble_distinct, shard_all};
-use varwire::{
-    DType, Description, ErrorKind, Placement, Reduction, Result, Sharding, Variable,
-};
+use varwire::{DType, Description, ErrorKind, Placement, Reduction, Result, Sharding, Variable};
 use varwire_tests::strategies::{noise, seeded};
 use varwire_tests::{assert_fails, ramp, sharding};
 
@@ -244,7 +242,10 @@ fn a_window_of_a_vast_tensor_is_found_without_walking_to_it() {
     let selection = Selection::of_ranges(&whole, &[0..1 << 59, 1..2]).unwrap();
     let last_rows = whole.byte_len() - 16;
 
-    assert_eq!(selection.part_range(last_rows..u64::MAX), (1 << 60) - 4..1 << 60);
+    assert_eq!(
+        selection.part_range(last_rows..u64::MAX),
+        (1 << 60) - 4..1 << 60
+    );
     let mut part = [0; 4];
     selection.gather(last_rows, b"abcdefghijklmnop", &mut part);
     assert_eq!(&part, b"cdkl");

@@ -121,6 +121,11 @@ fn describe_placement(placement: &Placement) -> Value {
             order,
             split_factor,
         } => json!({"kind": "shard", "dim": dim, "order": order, "split_factor": split_factor}),
+        Placement::Blocks {
+            dim,
+            order,
+            block_size,
+        } => json!({"kind": "blocks", "dim": dim, "order": order, "block_size": block_size}),
         Placement::Partial(reduction) => {
             json!({"kind": "partial", "reduction": reduction.to_string()})
         }

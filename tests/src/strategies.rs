@@ -198,17 +198,25 @@ fn placement(dim_count: usize) -> impl Strategy<Value = Placement> {
     let dim = 0..dim_count.max(1) as u32;
     let order = 0..3u32;
     let split_factor = prop_oneof![3 => Just(1), 1 => 2..4u64];
-    let shard = (dim, order, split_factor).prop_map(move |(dim, order, split_factor)| {
-        // A scalar has no dim to shard.
-        if dim_count == 0 {
-            return Placement::Replicate;
-        }
-        Placement::Shard {
-            dim,
-            order,
-            split_factor,
-        }
-    });
+    let block_size = prop_oneof![3 => Just(None), 1 => (1..5u64).prop_map(Some)];
+    let shard = (dim, order, split_factor, block_size).prop_map(
+        move |(dim, order, split_factor, block_size)| {
+            match block_size {
+                // A scalar has no dim to shard.
+                _ if dim_count == 0 => Placement::Replicate,
+                Some(block_size) => Placement::Blocks {
+                    dim,
+                    order,
+                    block_size,
+                },
+                None => Placement::Shard {
+                    dim,
+                    order,
+                    split_factor,
+                },
+            }
+        },
+    );
     prop_oneof![
         2 => Just(Placement::Replicate),
         5 => shard,

@@ -151,7 +151,11 @@ pub fn any_tensor() -> impl Strategy<Value = Variable> {
         1 => (1..300usize).prop_map(Texture::Repeats),
     ];
     // Most real weights have one of these two dtypes, so they come up most often.
-    let dtype = prop_oneof![select(DType::ALL_WITH_SUB_BYTE), Just(DType::BF16), Just(DType::F32)];
+    let dtype = prop_oneof![
+        select(DType::ALL_WITH_SUB_BYTE),
+        Just(DType::BF16),
+        Just(DType::F32)
+    ];
     // Codecs work in blocks, so many counts lie on the edge of a block or near it.
     let count = prop_oneof![
         4 => 0..3000usize,
@@ -159,8 +163,7 @@ pub fn any_tensor() -> impl Strategy<Value = Variable> {
         1 => 16_380..16_700usize,
         1 => 32_768..50_000usize,
     ];
-    (texture, dtype, count, any::<u64>())
-        .prop_map(|(texture, dtype, count, seed)| {
+    (texture, dtype, count, any::<u64>()).prop_map(|(texture, dtype, count, seed)| {
         let count = count.next_multiple_of(dtype.group_count());
         tensor(texture, dtype, count, seed)
     })

@@ -183,7 +183,7 @@ fn has_nonlinear_reduction(dist: &Dist) -> bool {
     placements.any(|placement| match placement {
         Placement::Partial(Reduction::Sum | Reduction::Avg) => false,
         Placement::Partial(_) => true,
-        Placement::Replicate | Placement::Shard { .. } => false,
+        Placement::Replicate | Placement::Shard { .. } | Placement::Blocks { .. } => false,
     })
 }
 

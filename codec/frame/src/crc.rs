@@ -139,6 +139,11 @@ impl Seeds {
         self.last.wrapping_add(1)
     }
 
+    /// Moves on by this many units.
+    pub(crate) fn pass_over(&mut self, unit_count: u64) {
+        self.last = self.last.wrapping_add(unit_count as u32);
+    }
+
     /// The seed of the next unit, and moves on to the one after it.
     #[inline]
     pub(crate) fn take(&mut self) -> u32 {

@@ -9,11 +9,15 @@ use varwire_core::{Description, Error, Event, Message, Name, Result, Stored, Var
 use crate::contents::Contents;
 use crate::front::FrontReader;
 use crate::index::IndexReader;
+use crate::seal::SealReader;
 use crate::section::{Encoding, SectionReader, Step, trailer_len};
 use crate::{DecodeOptions, StoredChunk};
 
 /// Decodes a stream of frames. Raw values are slices of the input, so if that is aligned to 64, so
 /// are they.
+///
+/// If a frame is sealed, its seal is checked just before `MessageEnd`. Only then is it known that
+/// all the variables come from one frame, and not from two that have equal headers.
 #[derive(Debug, Default)]
 pub struct Decoder {
     state: State,
@@ -42,7 +46,7 @@ enum State {
     /// Reading LoD offsets and row ids. `MessageStart` waits for them, since they are a part of the
     /// descriptions.
     Indexes { done_count: usize },
-    /// The next event starts a variable or ends the message.
+    /// The next event starts a variable, or ends the message once any seal has been read.
     BetweenVariables,
     /// Reading the values of a variable.
     Values,
@@ -65,6 +69,11 @@ impl Decoder {
         }
     }
 
+    /// Whether the latest message that has started is in a sealed frame.
+    pub fn is_sealed(&self) -> bool {
+        self.contents.is_sealed
+    }
+
     /// If the current variable is stored in chunks, the decoded size of each but the last. An
     /// encoder needs the same [`chunk_len`](crate::EncodeOptions::chunk_len) to take them.
     pub fn chunk_len(&self) -> Option<u32> {
@@ -80,7 +89,7 @@ impl Decoder {
     /// [in chunks](Self::chunk_len) or has no more of them. Go on with `next_event` then.
     ///
     /// **`VariableEnd` does not vouch for chunks that were taken this way.** Each carries its own
-    /// checksum: see [`StoredChunk`].
+    /// checksum: see [`StoredChunk`]. Nor can a seal vouch for them, since it covers decoded bytes.
     ///
     /// # Errors
     /// Fails if the chunk's header is invalid or names an unknown codec, or if `fill` has taken
@@ -133,6 +142,11 @@ impl Decoder {
             State::BetweenVariables => {
                 let started_count = self.contents.encodings.len() - self.upcoming.len();
                 let Some((name, description)) = self.upcoming.next() else {
+                    if let Some(seal) = &mut self.section.seal
+                        && seal.read(input)?.is_none()
+                    {
+                        return Ok(None);
+                    }
                     self.end_message();
                     return Ok(Some(Event::MessageEnd));
                 };
@@ -171,6 +185,7 @@ impl Decoder {
             };
             context.seeds = seeds;
             context.chunk_len = self.contents.chunk_len;
+            context.is_sealed = self.contents.is_sealed;
             self.state = State::Admission;
         }
 
@@ -183,6 +198,9 @@ impl Decoder {
                 {
                     return Ok(false);
                 }
+            }
+            if self.contents.is_sealed {
+                self.section.seal = Some(Box::new(SealReader::new(&self.contents)?));
             }
             self.state = State::Indexes { done_count: 0 };
         }
@@ -206,7 +224,7 @@ impl Decoder {
     /// message the events would be much of the work. If not, they go on from where this stopped.
     #[inline(always)]
     fn read_whole_message(&mut self, input: &mut Cursor) -> Result<Option<Message>> {
-        if !self.read_outline(input)? || !self.are_values_raw_in(input) {
+        if !self.read_outline(input)? || self.contents.is_sealed || !self.are_values_raw_in(input) {
             return Ok(None);
         }
         self.state = State::BetweenVariables;
@@ -239,6 +257,7 @@ impl Decoder {
     fn end_message(&mut self) {
         self.state = State::Front;
         self.call_id = None;
+        self.section.seal = None;
         // A budget stops counting a message's memory when it ends, so none may be kept.
         if self.section.context.throttle.is_metering() {
             self.free_memory();
@@ -365,6 +384,11 @@ impl varwire_core::Decoder for Decoder {
             self.front.truncated()
         } else if self.current_variable().is_some() {
             self.section.truncated()
+        } else if let Some(seal) = &self.section.seal
+            && self.state == State::BetweenVariables
+            && self.upcoming.len() == 0
+        {
+            seal.truncated()
         } else {
             Error::finished_early()
         };

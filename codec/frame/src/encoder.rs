@@ -5,10 +5,14 @@ use varwire_core::format::{Delivery, Schedule, check_indexed_outline};
 use varwire_core::{Buffer, DType, ErrorKind, Message, Outline, Pieces, Result};
 
 use crate::chunk::is_valid_chunk_len;
+use crate::crc::{Seeds, crc};
 use crate::front::FrontWriter;
 use crate::header::HeaderWriter;
+use crate::index::IndexSection;
 use crate::padding::ALIGNMENT;
-use crate::section::{Encoding, SectionWriter, trailer_len};
+use crate::prefix::Prefix;
+use crate::seal::SealWriter;
+use crate::section::{Checksums, Encoding, SectionWriter, trailer_len};
 use crate::{EncodeOptions, StoredChunk, index};
 
 /// Encodes messages as frames. Equal messages and options give equal bytes.
@@ -58,23 +62,31 @@ impl Encoder {
     }
 
     /// Like [`write`](varwire_core::Encoder::write), for values that are compressed already. The
-    /// payload is neither read nor copied, unless it is short.
+    /// payload is neither read nor copied, unless it is short. A seal needs the chunk's
+    /// [`decoded_crc`](StoredChunk::decoded_crc), so a chunk that lacks it is decoded for that.
     ///
     /// # Errors
-    /// Fails unless the chunk has the [due length](Self::due_chunk_len). The encoder is then as it
-    /// was, so the chunk can be decoded and its values written.
+    /// Fails unless the chunk has the [due length](Self::due_chunk_len), or if it must be decoded
+    /// and is damaged. The encoder is then as it was.
     pub fn write_stored(&mut self, chunk: &StoredChunk, out: &mut Pieces) -> Result<()> {
         if self.due_chunk_len() != Some(chunk.decoded_len()) {
             return Err(ErrorKind::Misuse("a stored chunk must have the due_chunk_len").into());
         }
+        let mut chunk = chunk.clone();
+        if self.options.sealed && chunk.decoded_crc().is_none() {
+            let mut decoded = Buffer::zeroed(chunk.decoded_len() as u64)?;
+            chunk.decode_into(decoded.make_mut()?)?;
+            chunk = chunk.with_decoded_crc(crc(0, &decoded));
+        }
         self.take_values(chunk.decoded_len(), out, |section, out| {
-            section.write_stored(chunk, out)
+            section.write_stored(&chunk, out)
         })
     }
 
     /// Like [`write`](varwire_core::Encoder::write), for values whose CRC-32 (as zlib computes it)
     /// is known. If they are stored raw, they need not be read. The checksum is not tested, so a
-    /// wrong one gives a frame that readers refuse.
+    /// wrong one gives a frame that readers refuse. A sealed frame needs a checksum for each 256 KiB
+    /// of a variable, so there this one is used only if the values lie within such a block.
     ///
     /// # Errors
     /// As `write`.
@@ -117,7 +129,20 @@ impl Encoder {
         }
         Pieces::check_headroom(copied_front_len + delivery.copied_now(copied_values_len))?;
 
-        self.section.seeds = self.front.write(header, copied_values_len, out);
+        let mut seal = None;
+        if self.options.sealed {
+            let block_count = block_count(outline, &index_sections, &self.options);
+            seal = Some(Box::new(SealWriter::new(block_count)?));
+        }
+
+        let prefix = self
+            .front
+            .write(header, seal.is_some(), copied_values_len, out);
+        if let Some(seal) = &mut seal {
+            seal.add_front(Prefix::LEN + prefix.header_len, prefix.header_crc);
+        }
+        let seeds = Seeds::new(prefix.header_crc);
+        self.section.checksums = Checksums { seeds, seal };
         for section in index_sections {
             let len = section.bytes.len() as u64;
             self.section.begin(len, DType::I64, section.encoding);
@@ -179,6 +204,25 @@ impl Encoder {
     }
 }
 
+/// The number of entries that the seal of a frame will have.
+fn block_count(
+    outline: Outline<'_>,
+    index_sections: &[IndexSection],
+    options: &EncodeOptions,
+) -> u64 {
+    let count_of =
+        |len: u64, encoding: Encoding| len.div_ceil(encoding.block_len(options.chunk_len) as u64);
+    let mut count = 0u64;
+    for section in index_sections {
+        count += count_of(section.bytes.len() as u64, section.encoding);
+    }
+    for (_, description) in outline.variables() {
+        let len = description.byte_len();
+        count = count.saturating_add(count_of(len, Encoding::choose(len, options)));
+    }
+    count
+}
+
 impl Default for Encoder {
     fn default() -> Self {
         Self::new()
@@ -203,8 +247,10 @@ impl varwire_core::Encoder for Encoder {
         self.take_values(values.len(), out, |section, out| section.write(values, out))
     }
 
-    fn finish(&mut self, _out: &mut Pieces) -> Result<()> {
-        self.schedule.finish()
+    fn finish(&mut self, out: &mut Pieces) -> Result<()> {
+        self.schedule.finish()?;
+        self.section.finish(out);
+        Ok(())
     }
 
     fn step_len(&self) -> usize {
@@ -222,6 +268,7 @@ impl varwire_core::Encoder for Encoder {
                 encoder.begin_values(variable.byte_len(), variable.dtype());
                 encoder.section.write(variable.storage(), out)?;
             }
+            encoder.section.finish(out);
             Ok(())
         })
     }

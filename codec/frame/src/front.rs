@@ -17,20 +17,26 @@ pub(crate) struct FrontWriter {
 }
 
 impl FrontWriter {
-    /// Writes the front around `header`, and returns the seeds of the frame's checksums.
+    /// Writes the front around `header`, and returns its prefix.
     ///
     /// It also makes room for `following_len` more bytes, so that a frame of small variables is one
     /// allocation.
     #[inline]
-    pub(crate) fn write(&mut self, header: &[u8], following_len: u64, out: &mut Pieces) -> Seeds {
-        let prefix = Prefix::of(header, &mut self.crc_cache);
+    pub(crate) fn write(
+        &mut self,
+        header: &[u8],
+        is_sealed: bool,
+        following_len: u64,
+        out: &mut Pieces,
+    ) -> Prefix {
+        let prefix = Prefix::of(header, is_sealed, &mut self.crc_cache);
         // `push_short` needs room for the longest padding, here and after the last section.
         let front_len = Prefix::LEN + header.len() + 2 * ALIGNMENT;
         let merged = out.reserve(front_len as u64 + following_len);
         merged.extend_from_slice(&prefix.encode());
         merged.extend_from_slice(header);
         out.push_short(&[0; ALIGNMENT], prefix.padding_len());
-        Seeds::new(prefix.header_crc)
+        prefix
     }
 }
 
@@ -87,6 +93,9 @@ impl FrontReader {
             return Ok(None);
         };
         outcome?;
+        contents.frame_start = start;
+        contents.header_crc = prefix.header_crc;
+        contents.is_sealed = prefix.is_sealed;
         self.prefix = None;
         Ok(Some(Seeds::new(prefix.header_crc)))
     }
@@ -97,13 +106,18 @@ impl FrontReader {
         self.prefix.is_none() && self.gather.held().is_empty()
     }
 
-    /// The error of input that ends here.
-    pub(crate) fn truncated(&self) -> Error {
+    /// How many more bytes complete the prefix, or after that the header and its padding.
+    pub(crate) fn missing_len(&self) -> u64 {
         let awaited_len = match self.prefix {
             None => Prefix::LEN,
             Some(prefix) => prefix.padded_header_len(),
         };
-        let missing = (awaited_len - self.gather.held().len()) as u64;
+        (awaited_len - self.gather.held().len()) as u64
+    }
+
+    /// The error of input that ends here.
+    pub(crate) fn truncated(&self) -> Error {
+        let missing = self.missing_len();
         ErrorKind::Truncated { missing }.into()
     }
 

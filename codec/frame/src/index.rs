@@ -91,24 +91,29 @@ impl IndexReader {
             self.sections.push(section);
         }
 
-        let plain = description.clone();
-        *description = match index.kind {
-            IndexKind::Lod => plain.with_lod(self.take_lod()?)?,
-            IndexKind::RowIds { height } => {
-                // Selected rows that lack a first dim have no section. `with_rows` refuses them.
-                let ids = self.sections.pop().unwrap_or_default();
-                plain.with_rows(height, ids)?
-            }
-        };
+        *description = index.apply(description.clone(), &mut self.sections)?;
         Ok(true)
     }
+}
 
-    fn take_lod(&mut self) -> Result<Lod> {
-        let mut levels = Vec::with_capacity(self.sections.len());
-        for section in self.sections.drain(..) {
+impl Index {
+    /// `plain` with the LoD or row ids that are in `sections`, which this empties.
+    pub(crate) fn apply(
+        &self,
+        plain: Description,
+        sections: &mut Vec<Buffer>,
+    ) -> Result<Description> {
+        if let IndexKind::RowIds { height } = self.kind {
+            // Selected rows that lack a first dim have no section. `with_rows` refuses them.
+            let ids = sections.pop().unwrap_or_default();
+            return plain.with_rows(height, ids);
+        }
+
+        let mut levels = Vec::with_capacity(sections.len());
+        for section in sections.drain(..) {
             levels.push(Lod::offsets_from_le_bytes(&section)?);
         }
-        Lod::new(levels)
+        plain.with_lod(Lod::new(levels)?)
     }
 }
 

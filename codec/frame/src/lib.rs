@@ -15,10 +15,12 @@
 //!
 //! A frame holds one message, in this order:
 //!
-//! 1. The *front*: a fixed prefix, then a *header* that holds the envelope and describes every
-//!    variable.
+//! 1. The *front*: a fixed prefix, then a *header*. That describes every variable, and holds the
+//!    message's *envelope*: its name, its metadata and its place in a call.
 //! 2. The *index sections*, which hold LoD offsets and row ids.
 //! 3. A *value section* for each variable.
+//! 4. Optionally a *seal*, which lists where each part lies and what its checksum is. See
+//!    [`EncodeOptions::sealed`].
 //!
 //! A section is either *raw*, which is its bytes and a checksum, or a run of *chunks*, each of
 //! which is compressed and checksummed by itself.
@@ -37,10 +39,15 @@ mod index;
 mod options;
 mod padding;
 mod prefix;
+mod seal;
 mod section;
 mod stored;
 mod threads;
 mod view;
+
+// This serves `varwire-files`. It is not public API, and can change in any release.
+#[doc(hidden)]
+pub mod map;
 
 pub use decoder::Decoder;
 pub use encoder::Encoder;

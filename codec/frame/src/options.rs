@@ -26,6 +26,10 @@ pub struct EncodeOptions {
     /// Spreads compression and checksums over the current rayon pool. It needs the `rayon`
     /// feature, and never changes the bytes.
     pub parallel: bool,
+    /// Ends each frame with a *seal*, as suits a file. A reader that can seek then fetches and
+    /// verifies only what it wants, and parts of two frames with equal headers cannot pass as one.
+    /// It is off by default, because varwire 0.1.0 refuses a sealed frame.
+    pub sealed: bool,
 }
 
 impl EncodeOptions {
@@ -52,6 +56,12 @@ impl EncodeOptions {
         self.parallel = parallel;
         self
     }
+
+    /// These settings with another [`sealed`](Self::sealed).
+    pub fn with_sealed(mut self, sealed: bool) -> Self {
+        self.sealed = sealed;
+        self
+    }
 }
 
 impl Default for EncodeOptions {
@@ -62,6 +72,7 @@ impl Default for EncodeOptions {
             compression: Compression::None,
             chunk_len: 256 << 10,
             parallel: false,
+            sealed: false,
         }
     }
 }

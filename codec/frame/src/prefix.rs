@@ -10,6 +10,9 @@ use crate::{MAGIC, header};
 
 const VERSION: u16 = 1;
 
+/// The required flag of a frame that ends with a seal.
+const SEALED: u8 = 1;
+
 // Where each field lies.
 const VERSION_OFFSET: u64 = 4;
 const REQUIRED_FLAGS_OFFSET: u64 = 6;
@@ -24,6 +27,7 @@ type Covered = [u8; PREFIX_CRC_OFFSET as usize];
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Prefix {
     pub(crate) header_len: usize,
+    pub(crate) is_sealed: bool,
     prefix_crc: u32,
     pub(crate) header_crc: u32,
 }
@@ -33,10 +37,11 @@ impl Prefix {
 
     /// The prefix that belongs before `header`.
     #[inline]
-    pub(crate) fn of(header: &[u8], cache: &mut CrcCache) -> Self {
-        let prefix_crc = cache.crc_of(covered_fields(header.len()));
+    pub(crate) fn of(header: &[u8], is_sealed: bool, cache: &mut CrcCache) -> Self {
+        let prefix_crc = cache.crc_of(covered_fields(header.len(), is_sealed));
         Self {
             header_len: header.len(),
+            is_sealed,
             prefix_crc,
             header_crc: crc(prefix_crc, header),
         }
@@ -46,7 +51,7 @@ impl Prefix {
     pub(crate) fn encode(&self) -> [u8; Self::LEN] {
         let mut bytes = [0; Self::LEN];
         let mut fields = &mut bytes[..];
-        fields.put_slice(&covered_fields(self.header_len));
+        fields.put_slice(&covered_fields(self.header_len, self.is_sealed));
         fields.put_u32_le(self.prefix_crc);
         fields.put_u32_le(self.header_crc);
         bytes
@@ -81,14 +86,16 @@ impl Prefix {
         if version != VERSION {
             return Err(unknown("frame version", version.into()).at(start + VERSION_OFFSET));
         }
-        if required_flags != 0 {
-            let lowest_flag = 1 << required_flags.trailing_zeros();
+        let unknown_flags = required_flags & !SEALED;
+        if unknown_flags != 0 {
+            let lowest_flag = 1 << unknown_flags.trailing_zeros();
             return Err(unknown("required flag", lowest_flag).at(start + REQUIRED_FLAGS_OFFSET));
         }
         check_header_len(header_len, limits)
             .map_err(|error| error.at(start + HEADER_LEN_OFFSET))?;
         Ok(Self {
             header_len: header_len as usize,
+            is_sealed: required_flags & SEALED != 0,
             prefix_crc,
             header_crc,
         })
@@ -148,12 +155,12 @@ impl CrcCache {
 }
 
 #[inline]
-fn covered_fields(header_len: usize) -> Covered {
+fn covered_fields(header_len: usize, is_sealed: bool) -> Covered {
     let mut covered = Covered::default();
     let mut fields = &mut covered[..];
     fields.put_slice(&MAGIC);
     fields.put_u16_le(VERSION);
-    fields.put_u8(0); // required flags
+    fields.put_u8(if is_sealed { SEALED } else { 0 });
     fields.put_u8(0); // optional flags
     fields.put_u64_le(header_len as u64);
     covered

@@ -1,18 +1,19 @@
 //! Random access to a frame in memory.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use bytes::Bytes;
 use varwire_core::format::Cursor;
 use varwire_core::memory::{ITEM_LEN, check_headroom};
 use varwire_core::throttle::Throttle;
-use varwire_core::{Description, Envelope, Error, ErrorKind, Name, Result, Variable};
+use varwire_core::{Buffer, Description, Envelope, Error, ErrorKind, Name, Result, Variable};
 
 use crate::DecodeOptions;
-use crate::contents::Contents;
+use crate::contents::{Contents, Sections};
 use crate::crc::Seeds;
 use crate::front::FrontReader;
-use crate::index::IndexReader;
+use crate::seal::{Seal, SealReader};
 use crate::section::{Encoding, SectionReader, Step};
 
 /// A frame in memory whose variables are fetched by name. Each fetch verifies that variable alone,
@@ -41,6 +42,8 @@ pub struct View {
     index_places: Vec<Place>,
     /// Where the values of each variable begin.
     value_places: Vec<Place>,
+    sections: Sections,
+    seal: Option<Seal>,
 }
 
 /// What it takes to start reading at a section in the middle of the frame.
@@ -78,6 +81,9 @@ impl View {
 
         // The header does not say how long a section of chunks is, so the sections are walked.
         let mut reader = section_reader(options, &contents, seeds);
+        if contents.is_sealed {
+            reader.seal = Some(Box::new(SealReader::new(&contents)?));
+        }
         let mut index_places = Vec::with_capacity(contents.indexes.len());
         for index in &contents.indexes {
             let (name, _) = &contents.variables[index.variable];
@@ -95,13 +101,23 @@ impl View {
             positions.insert(name.clone(), position);
         }
 
+        let mut seal = None;
+        if let Some(mut seal_reader) = reader.seal {
+            let Some(checked) = seal_reader.read(&mut input)? else {
+                return Err(seal_reader.truncated().at(input.position()));
+            };
+            seal = Some(checked);
+        }
+
         Ok(Self {
             frame: bytes.slice(..input.position() as usize),
             options,
+            sections: contents.sections()?,
             contents,
             positions,
             index_places,
             value_places,
+            seal,
         })
     }
 
@@ -149,43 +165,43 @@ impl View {
 
     fn read_description(&self, position: usize) -> Result<Description> {
         let (_, plain) = &self.contents.variables[position];
-        let mut description = plain.clone();
-        let indexes = &self.contents.indexes;
-        let Ok(index_number) = indexes.binary_search_by_key(&position, |index| index.variable)
-        else {
-            return Ok(description);
+        let Some(index_number) = self.contents.index_number(position) else {
+            return Ok(plain.clone());
         };
 
         let place = self.index_places[index_number];
-        let mut reader = section_reader(self.options, &self.contents, place.seeds);
-        let mut unread = self.frame.slice(place.offset as usize..);
-        let mut input = Cursor::new(&mut unread, place.offset);
-        let is_complete = IndexReader::default()
-            .read(
-                &indexes[index_number],
-                &mut description,
-                &mut reader,
-                &mut input,
-            )
-            .map_err(|error| error.at(place.offset))?;
-        if !is_complete {
-            return Err(memory_changed());
-        }
-        Ok(description)
+        let mut buffers = self.read_sections(place, self.sections.index_of(position))?;
+        self.contents.indexes[index_number]
+            .apply(plain.clone(), &mut buffers)
+            .map_err(|error| error.at(place.offset))
     }
 
     fn read_variable(&self, position: usize) -> Result<Variable> {
         let description = self.read_description(position)?;
-        let place = self.value_places[position];
+        let number = self.sections.values_of(position);
+        let mut buffers = self.read_sections(self.value_places[position], number..number + 1)?;
+        Variable::new(description, buffers.remove(0))
+    }
+
+    /// The verified data of the sections with these numbers, which begin at `place`.
+    fn read_sections(&self, place: Place, numbers: Range<usize>) -> Result<Vec<Buffer>> {
         let mut reader = section_reader(self.options, &self.contents, place.seeds);
-        let mut input = self.frame.slice(place.offset as usize..);
-        reader.begin(
-            description.byte_len(),
-            self.contents.encodings[position],
-            place.offset,
-        );
-        let values = reader.collect(&mut input)?.ok_or_else(memory_changed)?;
-        Variable::new(description, values)
+        let mut unread = self.frame.slice(place.offset as usize..);
+        let mut input = Cursor::new(&mut unread, place.offset);
+
+        let mut buffers = Vec::new();
+        for section in &self.sections[numbers] {
+            check_headroom(ITEM_LEN)?;
+            reader.begin(section.len, section.encoding, input.position());
+            let data = reader
+                .collect(&mut input)
+                .map_err(|error| error.at(place.offset))?;
+            buffers.push(data.ok_or_else(memory_changed)?);
+            if let Some(seal) = &self.seal {
+                seal.check(section, reader.digest())?;
+            }
+        }
+        Ok(buffers)
     }
 }
 
@@ -193,6 +209,7 @@ fn section_reader(options: DecodeOptions, contents: &Contents, seeds: Seeds) -> 
     let mut reader = SectionReader::new(options);
     reader.context.seeds = seeds;
     reader.context.chunk_len = contents.chunk_len;
+    reader.context.is_sealed = contents.is_sealed;
     reader
 }
 

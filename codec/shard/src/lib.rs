@@ -13,6 +13,7 @@
 //! | Placement | The ranks along the axis hold | `[1, 2, 3, 4]` on two ranks |
 //! |---|---|---|
 //! | shard | different indices of one dim | `[1, 2]` and `[3, 4]` |
+//! | blocks | the same, cut only between blocks | in blocks of 3, `[1, 2, 3]` and `[4]` |
 //! | replicate | equal copies, or *replicas* | `[1, 2, 3, 4]` twice |
 //! | partial | *terms* that add up to the tensor | `[1, 0, 2, 2]` and `[0, 2, 1, 2]` |
 //!

@@ -19,6 +19,11 @@ def shard(dim: int, *, order: int = 0, split_factor: int = 1) -> Fields:
     return {"kind": "shard", "dim": dim, "order": order, "split_factor": split_factor}
 
 
+def in_blocks(dim: int, block_size: int, *, order: int = 0) -> Fields:
+    """The placement of a mesh axis that splits `dim` only between blocks."""
+    return {"kind": "blocks", "dim": dim, "order": order, "block_size": block_size}
+
+
 def partial(reduction: str) -> Fields:
     """The placement of a mesh axis whose ranks' values give the tensor under `reduction`."""
     return {"kind": "partial", "reduction": reduction}
@@ -63,8 +68,11 @@ def held_indices(dist: Fields, dim: int) -> list[int]:
 
     indices = list(range(dist["global_shape"][dim]))
     for axis in splitting_axes:
-        split_factor = placements[axis]["split_factor"]
-        indices = keep(indices, axis_sizes[axis], coordinates[axis], split_factor, dist["split"])
+        split_factor = placements[axis].get("split_factor", 1)
+        block_size = placements[axis].get("block_size", 1)
+        numbers = list(range(div_ceil(len(indices), block_size)))
+        kept = keep(numbers, axis_sizes[axis], coordinates[axis], split_factor, dist["split"])
+        indices = [index for place, index in enumerate(indices) if place // block_size in kept]
     return indices
 
 

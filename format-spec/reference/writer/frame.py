@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from . import seal
 from .encoders import Encoder
 from .header import HeaderBuilder
 from .packing import blocks, pack
@@ -47,6 +48,7 @@ class Message:
     error: Fields | None = None
 
     chunk_len: int = 0
+    is_sealed: bool = False
     magic: bytes = bytes.fromhex("89565746")
     version: int = 1
     required_flags: int = 0
@@ -57,6 +59,7 @@ class Message:
     # Changes to the header, and to each chunk's first 12 bytes, before their CRCs are taken.
     edit_header: Edit = unchanged
     edit_chunk: Edit = unchanged
+    edit_seal: Callable[[seal.Seal], None] | None = None
 
     def write(self) -> bytes:
         """The bytes of its frame."""
@@ -66,22 +69,24 @@ class Message:
         """Its frame in parts, which a caller can rearrange before it joins them."""
         builder = HeaderBuilder(write_defaults=self.write_defaults)
         header = self.edit_header(builder.build(self._header_table()))
-        prefix = PREFIX.pack(
-            self.magic, self.version, self.required_flags, self.optional_flags, len(header)
-        )
+        flags = self.required_flags | (seal.FLAG if self.is_sealed else 0)
+        prefix = PREFIX.pack(self.magic, self.version, flags, self.optional_flags, len(header))
         prefix_crc = zlib.crc32(prefix)
         header_crc = zlib.crc32(header, prefix_crc)
         parts = [[prefix + pack([prefix_crc, header_crc], CRC_LEN), header]]
 
         # Each unit's CRC starts from the next of these.
         seeds = ((header_crc + number) % 2**32 for number in itertools.count(1))
-        sections = []
-        for variable in self.variables:
-            for index in variable.indexes():
-                sections.append(self._section(index, variable.index_codecs, seeds))
-        for variable in self.variables:
-            sections.append(self._section(variable.values, variable.codecs, seeds))
-        return parts + [units for units in sections if units]
+        for data, codecs in self._sections():
+            if data:
+                parts.append(self._section(data, codecs, seeds))
+
+        if self.is_sealed:
+            trailer = seal.Seal(self._seal_entries(), len(join(parts)), header_crc)
+            if self.edit_seal is not None:
+                self.edit_seal(trailer)
+            parts.append([trailer.write()])
+        return parts
 
     def expected(self) -> Fields:
         """Its entry in expected.json."""
@@ -117,10 +122,28 @@ class Message:
         }
         return table | self.override
 
+    def _sections(self) -> Iterator[tuple[bytes, Sequence[Encoder]]]:
+        """The data of each section, with the codecs for its chunks."""
+        for variable in self.variables:
+            for index in variable.indexes():
+                yield index, variable.index_codecs
+        for variable in self.variables:
+            yield variable.values, variable.codecs
+
+    def _seal_entries(self) -> list[seal.Entry]:
+        entries = []
+        for data, codecs in self._sections():
+            if codecs:
+                for block, encoder in zip(blocks(data, self.chunk_len), itertools.cycle(codecs)):
+                    _, payload = encoder(block)
+                    entries.append(seal.Entry(len(payload), zlib.crc32(block)))
+            else:
+                for block in blocks(data, seal.RAW_BLOCK_LEN):
+                    entries.append(seal.Entry(len(block), zlib.crc32(block)))
+        return entries
+
     def _section(self, data: bytes, codecs: Sequence[Encoder], seeds: Iterator[int]) -> Part:
-        """The units of a section. It is raw if there are no codecs, and has no units if empty."""
-        if not data:
-            return []
+        """The units of a section. It is raw if there are no codecs."""
         if not codecs:
             crc = zlib.crc32(data, next(seeds))
             return [data + pack([crc], CRC_LEN)]

@@ -22,6 +22,7 @@ SCHEMA = {
         "order": "Uint32",
         "split_factor": "Uint64",
         "reduction": "Uint8",
+        "block_size": "Uint64",
     },
     "Dist": {
         "mesh": "Uint32",
@@ -59,7 +60,7 @@ SCHEMA = {
     },
 }
 # The scalar fields whose default is not 0.
-DEFAULTS = {"dtype": 12, "layout": 2, "split_factor": 1, "call_id": None}
+DEFAULTS = {"dtype": 12, "layout": 2, "split_factor": 1, "block_size": 1, "call_id": None}
 # The id of `later`, which is far enough from those of frame.fbs to stay unknown as it grows.
 LATER_ID = 40
 

@@ -44,7 +44,7 @@ LAYOUTS = ["undefined", "NHWC", "NCHW", "NCDHW", "NDHWC"]
 KINDS = ["dense", "selected_rows", "dist"]
 ENCODINGS = ["raw", "chunks"]
 SPLIT_RULES = ["ceil", "balanced"]
-PLACEMENTS = ["replicate", "shard", "partial"]
+PLACEMENTS = ["replicate", "shard", "partial", "blocks"]
 REDUCTIONS = ["sum", "max", "min", "prod", "avg", "any", "all"]
 
 DEFAULT_LAYOUT = "NCHW"

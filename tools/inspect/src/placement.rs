@@ -1,7 +1,7 @@
 //! Placements as the user types them and as the tool shows them.
 //!
 //! A placement says what the ranks along one axis of a mesh hold of a tensor. It is written
-//! `replicate`, `shard:DIM[:FACTOR]` or `partial[:REDUCTION]`.
+//! `replicate`, `shard:DIM[:FACTOR]`, `blocks:DIM:SIZE` or `partial[:REDUCTION]`.
 
 use varwire::{Placement, Reduction, Sharding, SplitRule};
 
@@ -25,12 +25,13 @@ pub fn parse(text: &str) -> Result<Placement, &'static str> {
         ["replicate"] => Some(Placement::Replicate),
         ["shard", dim] => parse_shard(dim, "1"),
         ["shard", dim, split_factor] => parse_shard(dim, split_factor),
+        ["blocks", dim, block_size] => parse_blocks(dim, block_size),
         ["partial"] => Some(Placement::Partial(Reduction::Sum)),
         ["partial", reduction] => parse_reduction(reduction).map(Placement::Partial),
         _ => None,
     };
     placement.ok_or(
-        "write replicate, shard:DIM, shard:DIM:FACTOR, or partial:sum \
+        "write replicate, shard:DIM, shard:DIM:FACTOR, blocks:DIM:SIZE, or partial:sum \
          (or avg, max, min, prod, any or all); dims count from 0",
     )
 }
@@ -42,6 +43,13 @@ fn parse_shard(dim: &str, split_factor: &str) -> Option<Placement> {
         order: 0,
         split_factor: split_factor.parse().ok()?,
     })
+}
+
+fn parse_blocks(dim: &str, block_size: &str) -> Option<Placement> {
+    Some(Placement::blocks(
+        dim.parse().ok()?,
+        block_size.parse().ok()?,
+    ))
 }
 
 fn parse_reduction(name: &str) -> Option<Reduction> {
@@ -81,18 +89,26 @@ fn placement_text(placement: Placement) -> String {
         Placement::Shard {
             dim,
             order,
+            split_factor: 1,
+        } => format!("shard:{dim}{}", turn_text(order)),
+        Placement::Shard {
+            dim,
+            order,
             split_factor,
-        } => {
-            let mut text = format!("shard:{dim}");
-            if split_factor != 1 {
-                text += &format!(":{split_factor}");
-            }
-            if order != 0 {
-                text += &format!(" in turn {order}");
-            }
-            text
-        }
+        } => format!("shard:{dim}:{split_factor}{}", turn_text(order)),
+        Placement::Blocks {
+            dim,
+            order,
+            block_size,
+        } => format!("blocks:{dim}:{block_size}{}", turn_text(order)),
         Placement::Partial(reduction) => format!("partial:{reduction}"),
         _ => "replicate".into(),
+    }
+}
+
+fn turn_text(order: u32) -> String {
+    match order {
+        0 => String::new(),
+        _ => format!(" in turn {order}"),
     }
 }

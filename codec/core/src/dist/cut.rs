@@ -8,6 +8,8 @@
 //! coordinate    0       1       0     1
 //! ```
 //!
+//! An axis that keeps blocks whole deals out the blocks in that way, in a single round.
+//!
 //! If a second axis shards the same dim, it cuts the list that the first left to each rank. Nothing
 //! here takes time in proportion to a dim or a mesh, since a peer chooses their sizes.
 
@@ -15,7 +17,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::{Placement, Sharding, SplitRule};
+use super::{PlacementFields, Sharding, SplitRule};
 
 /// How one dim is sharded: the axes that cut it, in turn.
 #[derive(Clone, Debug)]
@@ -29,12 +31,14 @@ pub struct Split {
 #[derive(Clone, Copy, Debug)]
 struct Axis {
     /// Its turn among those axes.
-    order: u32,
+    order: u64,
     /// The number of ranks along it.
     size: u64,
     /// What a step along it adds to a position in the mesh.
     stride: u64,
     split_factor: u64,
+    /// It cuts only between blocks of this many indices. If this is above 1, the split factor is 1.
+    block_size: u64,
 }
 
 /// The indices of one dim that a rank holds.
@@ -80,19 +84,18 @@ impl Split {
         // The mesh is row-major, so strides grow from its last axis to its first.
         for (&size, &placement) in sizes.iter().zip(sharding.placements()).rev() {
             // An axis of one rank cuts nothing. Leaving it out means that runs are never adjacent.
-            if let Placement::Shard {
-                dim: sharded_dim,
-                order,
-                split_factor,
-            } = placement
-                && sharded_dim as usize == dim
-                && size > 1
+            if size > 1
+                && placement
+                    .dim()
+                    .is_some_and(|cut_dim| cut_dim as usize == dim)
             {
+                let fields = PlacementFields::of(placement);
                 axes.push(Axis {
-                    order,
+                    order: fields.order,
                     size,
                     stride,
-                    split_factor,
+                    split_factor: fields.split_factor,
+                    block_size: fields.block_size,
                 });
             }
             stride *= size;
@@ -151,22 +154,41 @@ impl Split {
 
     /// The coordinate along `axis` that gets `index`, of a list of `index_count`.
     fn coordinate_of(&self, axis: &Axis, index_count: u64, index: u64) -> u64 {
+        let block = index / axis.block_size;
+        let block_count = index_count.div_ceil(axis.block_size);
         if !self.is_balanced(axis) {
-            return index / axis.ceil_run(index_count) % axis.size;
+            return block / axis.ceil_run(block_count) % axis.size;
         }
-        let short_run = index_count / axis.size;
+        let short_run = block_count / axis.size;
         let long_run = short_run + 1;
-        let long_run_count = index_count % axis.size;
+        let long_run_count = block_count % axis.size;
         let long_runs_end = long_run_count * long_run;
-        if index < long_runs_end {
-            index / long_run
+        if block < long_runs_end {
+            block / long_run
         } else {
-            long_run_count + (index - long_runs_end) / short_run
+            long_run_count + (block - long_runs_end) / short_run
         }
     }
 
     /// What `coordinate` along `axis` gets of a list of `index_count`.
     fn cut(&self, axis: &Axis, index_count: u64, coordinate: u64) -> Cut {
+        if axis.block_size == 1 {
+            return self.deal(axis, index_count, coordinate);
+        }
+        let blocks = self.deal(axis, index_count.div_ceil(axis.block_size), coordinate);
+        let index_of = |block: u64| block.saturating_mul(axis.block_size).min(index_count);
+        let start = index_of(blocks.start);
+        let run = index_of(blocks.start + blocks.index_count) - start;
+        Cut {
+            start,
+            run,
+            period: index_count,
+            index_count: run,
+        }
+    }
+
+    /// Like [`cut`](Self::cut), for a list that can be cut anywhere.
+    fn deal(&self, axis: &Axis, index_count: u64, coordinate: u64) -> Cut {
         if self.is_balanced(axis) {
             // Each rank gets one run. The first few are one index longer, to use up the remainder.
             let short_run = index_count / axis.size;

@@ -25,12 +25,14 @@ pub struct PlacementFields {
     pub order: u64,
     pub split_factor: u64,
     pub reduction: u64,
+    pub block_size: u64,
 }
 
 // The kinds of placement.
 const REPLICATE: u64 = 0;
 const SHARD: u64 = 1;
 const PARTIAL: u64 = 2;
+const BLOCKS: u64 = 3;
 
 impl Default for PlacementFields {
     fn default() -> Self {
@@ -40,6 +42,7 @@ impl Default for PlacementFields {
             order: 0,
             split_factor: 1,
             reduction: 0,
+            block_size: 1,
         }
     }
 }
@@ -58,6 +61,17 @@ impl PlacementFields {
                 dim: dim.into(),
                 order: order.into(),
                 split_factor,
+                ..Self::default()
+            },
+            Placement::Blocks {
+                dim,
+                order,
+                block_size,
+            } => Self {
+                kind: BLOCKS,
+                dim: dim.into(),
+                order: order.into(),
+                block_size,
                 ..Self::default()
             },
             Placement::Partial(reduction) => Self {
@@ -81,6 +95,11 @@ impl PlacementFields {
                 split_factor: self.split_factor,
             }),
             PARTIAL => Ok(Placement::Partial(Reduction::from_code(self.reduction)?)),
+            BLOCKS => Ok(Placement::Blocks {
+                dim: dim_or_order(self.dim)?,
+                order: dim_or_order(self.order)?,
+                block_size: self.block_size,
+            }),
             kind => Err(ErrorKind::UnknownCode {
                 what: "placement kind",
                 code: kind as i64,

@@ -40,6 +40,16 @@ pub enum Placement {
     },
     /// Terms that have yet to be reduced, such as the gradients that each rank found.
     Partial(Reduction),
+    /// Different indices of one dim, which is cut only between blocks. That keeps attention heads
+    /// or the groups of quantised weights whole. The split rule shares out the blocks.
+    Blocks {
+        /// The tensor's dim.
+        dim: u32,
+        /// Its turn among the axes that cut this dim, the outermost being 0.
+        order: u32,
+        /// The number of indices in a block. The last block can have fewer.
+        block_size: u64,
+    },
 }
 
 /// How the terms of a partial placement make up the tensor.
@@ -82,6 +92,23 @@ impl Placement {
             split_factor: 1,
         }
     }
+
+    /// One run of whole blocks of `dim` for each rank.
+    pub fn blocks(dim: u32, block_size: u64) -> Self {
+        Self::Blocks {
+            dim,
+            order: 0,
+            block_size,
+        }
+    }
+
+    /// The dim that this cuts, if it cuts one.
+    pub fn dim(self) -> Option<u32> {
+        match self {
+            Self::Shard { dim, .. } | Self::Blocks { dim, .. } => Some(dim),
+            Self::Replicate | Self::Partial(_) => None,
+        }
+    }
 }
 
 impl Sharding {
@@ -91,7 +118,7 @@ impl Sharding {
     /// orders are renumbered from 0.
     ///
     /// # Errors
-    /// Fails if there are too few or too many placements, or if a split factor is 0.
+    /// Fails if there are too few or too many placements, or if a split factor or a block size is 0.
     pub fn new(mesh: Mesh, placements: &[Placement]) -> Result<Self> {
         let axis_count = mesh.shape().len();
         let placement_count = placements.len();
@@ -101,10 +128,14 @@ impl Sharding {
             )));
         }
         for placement in placements {
-            if let Placement::Shard { split_factor, .. } = *placement
-                && split_factor == 0
+            if let Placement::Shard {
+                split_factor: 0, ..
+            } = placement
             {
                 return Err(Error::invalid_dist("a split factor is 0"));
+            }
+            if let Placement::Blocks { block_size: 0, .. } = placement {
+                return Err(Error::invalid_dist("a block size is 0"));
             }
         }
         let mut placements = placements.to_vec();
@@ -143,7 +174,7 @@ impl Sharding {
     #[doc(hidden)]
     pub fn check_dims(&self, dim_count: usize) -> Result<()> {
         for placement in self.placements() {
-            if let Placement::Shard { dim, .. } = *placement
+            if let Some(dim) = placement.dim()
                 && dim as usize >= dim_count
             {
                 return Err(Error::invalid_dist(format_args!(
@@ -165,7 +196,9 @@ fn renumber_orders(placements: &mut [Placement]) {
 
     let mut turns = Vec::new();
     for placement in placements {
-        if let Placement::Shard { dim, order, .. } = placement {
+        if let Placement::Shard { dim, order, .. } | Placement::Blocks { dim, order, .. } =
+            placement
+        {
             turns.push(Turn { dim: *dim, order });
         }
     }

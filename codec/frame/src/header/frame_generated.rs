@@ -530,13 +530,14 @@ impl ::flatbuffers::SimpleToVerifyInSlice for SplitRule {}
 #[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
 pub const ENUM_MIN_PLACEMENT_KIND: u8 = 0;
 #[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
-pub const ENUM_MAX_PLACEMENT_KIND: u8 = 2;
+pub const ENUM_MAX_PLACEMENT_KIND: u8 = 3;
 #[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
 #[allow(non_camel_case_types)]
-pub const ENUM_VALUES_PLACEMENT_KIND: [PlacementKind; 3] = [
+pub const ENUM_VALUES_PLACEMENT_KIND: [PlacementKind; 4] = [
   PlacementKind::Replicate,
   PlacementKind::Shard,
   PlacementKind::Partial,
+  PlacementKind::Blocks,
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Default)]
@@ -547,13 +548,15 @@ impl PlacementKind {
   pub const Replicate: Self = Self(0);
   pub const Shard: Self = Self(1);
   pub const Partial: Self = Self(2);
+  pub const Blocks: Self = Self(3);
 
   pub const ENUM_MIN: u8 = 0;
-  pub const ENUM_MAX: u8 = 2;
+  pub const ENUM_MAX: u8 = 3;
   pub const ENUM_VALUES: &'static [Self] = &[
     Self::Replicate,
     Self::Shard,
     Self::Partial,
+    Self::Blocks,
   ];
   /// Returns the variant's name or "" if unknown.
   pub fn variant_name(self) -> Option<&'static str> {
@@ -561,6 +564,7 @@ impl PlacementKind {
       Self::Replicate => Some("Replicate"),
       Self::Shard => Some("Shard"),
       Self::Partial => Some("Partial"),
+      Self::Blocks => Some("Blocks"),
       _ => None,
     }
   }
@@ -870,6 +874,7 @@ impl<'a> Placement<'a> {
   pub const VT_ORDER: ::flatbuffers::VOffsetT = 8;
   pub const VT_SPLIT_FACTOR: ::flatbuffers::VOffsetT = 10;
   pub const VT_REDUCTION: ::flatbuffers::VOffsetT = 12;
+  pub const VT_BLOCK_SIZE: ::flatbuffers::VOffsetT = 14;
 
   #[inline]
   pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
@@ -881,6 +886,7 @@ impl<'a> Placement<'a> {
     args: &'args PlacementArgs
   ) -> ::flatbuffers::WIPOffset<Placement<'bldr>> {
     let mut builder = PlacementBuilder::new(_fbb);
+    builder.add_block_size(args.block_size);
     builder.add_split_factor(args.split_factor);
     builder.add_order(args.order);
     builder.add_dim(args.dim);
@@ -925,6 +931,13 @@ impl<'a> Placement<'a> {
     // which contains a valid value in this slot
     unsafe { self._tab.get::<Reduction>(Placement::VT_REDUCTION, Some(Reduction::Sum)).unwrap()}
   }
+  #[inline]
+  pub fn block_size(&self) -> u64 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<u64>(Placement::VT_BLOCK_SIZE, Some(1)).unwrap()}
+  }
 }
 
 impl ::flatbuffers::Verifiable for Placement<'_> {
@@ -938,6 +951,7 @@ impl ::flatbuffers::Verifiable for Placement<'_> {
      .visit_field::<u32>("order", Self::VT_ORDER, false)?
      .visit_field::<u64>("split_factor", Self::VT_SPLIT_FACTOR, false)?
      .visit_field::<Reduction>("reduction", Self::VT_REDUCTION, false)?
+     .visit_field::<u64>("block_size", Self::VT_BLOCK_SIZE, false)?
      .finish();
     Ok(())
   }
@@ -948,6 +962,7 @@ pub struct PlacementArgs {
     pub order: u32,
     pub split_factor: u64,
     pub reduction: Reduction,
+    pub block_size: u64,
 }
 impl<'a> Default for PlacementArgs {
   #[inline]
@@ -958,6 +973,7 @@ impl<'a> Default for PlacementArgs {
       order: 0,
       split_factor: 1,
       reduction: Reduction::Sum,
+      block_size: 1,
     }
   }
 }
@@ -988,6 +1004,10 @@ impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> PlacementBuilder<'a, 'b, A> {
     self.fbb_.push_slot::<Reduction>(Placement::VT_REDUCTION, reduction, Reduction::Sum);
   }
   #[inline]
+  pub fn add_block_size(&mut self, block_size: u64) {
+    self.fbb_.push_slot::<u64>(Placement::VT_BLOCK_SIZE, block_size, 1);
+  }
+  #[inline]
   pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> PlacementBuilder<'a, 'b, A> {
     let start = _fbb.start_table();
     PlacementBuilder {
@@ -1010,6 +1030,7 @@ impl ::core::fmt::Debug for Placement<'_> {
       ds.field("order", &self.order());
       ds.field("split_factor", &self.split_factor());
       ds.field("reduction", &self.reduction());
+      ds.field("block_size", &self.block_size());
       ds.finish()
   }
 }

@@ -57,6 +57,7 @@ fn read_placement(table: Table<'_>) -> Result<Placement> {
         order: table.u32_or(schema::Placement::VT_ORDER, 0)?.into(),
         split_factor: table.u64_or(schema::Placement::VT_SPLIT_FACTOR, 1)?,
         reduction: table.u8_or(schema::Placement::VT_REDUCTION, 0)?.into(),
+        block_size: table.u64_or(schema::Placement::VT_BLOCK_SIZE, 1)?,
     };
     fields.to_placement()
 }

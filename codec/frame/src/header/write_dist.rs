@@ -56,6 +56,7 @@ fn write_placement<'a>(
         order: codes.order as u32,
         split_factor: codes.split_factor,
         reduction: schema::Reduction(codes.reduction as u8),
+        block_size: codes.block_size,
     };
     schema::Placement::create(builder, &fields)
 }

@@ -8,7 +8,9 @@ use varwire_core::{ErrorKind, Result, Stored};
 use super::context::Context;
 use super::{Step, pass_over};
 use crate::chunk::{ChunkHeader, IncomingChunk};
+use crate::crc::{add_seed, crc};
 use crate::padding::{check_padding, padding_len};
+use crate::seal::{Digest, add_stored_len};
 use crate::{StoredChunk, threads};
 
 /// The most chunks that are shared out among threads at once, which bounds the list of them.
@@ -33,6 +35,8 @@ pub(super) struct ChunkReader {
     /// Decoded bytes that the caller has not taken yet.
     decoded: Bytes,
     is_skipping: bool,
+    /// What a seal will be checked against.
+    digest: Digest,
 }
 
 /// What the next input bytes are.
@@ -53,8 +57,9 @@ struct Job<'a> {
 
 impl ChunkReader {
     /// A reader of the section that begins at the offset `start` and decodes to `len` bytes.
-    pub(super) fn new(len: u64, start: u64) -> Self {
+    pub(super) fn new(len: u64, start: u64, context: &Context) -> Self {
         debug_assert!(len > 0);
+        let needs_crc = context.is_sealed && !context.options.skip_checksums;
         Self {
             state: State::Header,
             start,
@@ -64,7 +69,15 @@ impl ChunkReader {
             codec_bits: 0,
             decoded: Bytes::new(),
             is_skipping: false,
+            digest: Digest {
+                values_crc: needs_crc.then_some(0),
+                stored_lens_crc: 0,
+            },
         }
+    }
+
+    pub(super) fn digest(&self) -> Digest {
+        self.digest
     }
 
     /// How many decoded bytes are still to be delivered.
@@ -99,6 +112,7 @@ impl ChunkReader {
     /// From here on, reads only the headers of chunks, and drops their payloads unchecked.
     pub(super) fn skip(&mut self, context: &mut Context) {
         self.is_skipping = true;
+        self.digest.values_crc = None;
         self.decoded = Bytes::new();
         if let State::Payload(chunk) = self.state {
             self.move_past(&chunk.header, context);
@@ -142,6 +156,7 @@ impl ChunkReader {
             return Ok(None);
         };
         self.move_past(&chunk.header, context);
+        self.digest.values_crc = None;
         Ok(Some(chunk.into_stored(payload)?))
     }
 
@@ -226,10 +241,18 @@ impl ChunkReader {
         }
         let listed_len = input.len() - unlisted.len();
 
-        let streamed = is_streamed(self.len);
-        let decode = |job: Job| job.chunk.decode(job.payload, job.out, streamed);
+        let streamed = self.is_streamed();
+        let needs_crc = self.digest.values_crc.is_some();
+        let decode = |job: Job| -> Result<(u32, usize)> {
+            job.chunk.decode(job.payload, job.out, streamed)?;
+            let decoded_crc = if needs_crc { crc(0, job.out) } else { 0 };
+            Ok((decoded_crc, job.out.len()))
+        };
         for outcome in threads::map(parallel, jobs, decode) {
-            outcome?;
+            let (decoded_crc, decoded_len) = outcome?;
+            if let Some(values_crc) = &mut self.digest.values_crc {
+                *values_crc = add_seed(*values_crc, decoded_crc, decoded_len);
+            }
         }
         input.advance(listed_len);
         Ok(listed_len > 0)
@@ -269,7 +292,7 @@ impl ChunkReader {
         out: &mut [u8],
         context: &mut Context,
     ) -> Result<bool> {
-        let decode = |payload: &[u8]| chunk.decode(payload, out, is_streamed(self.len));
+        let decode = |payload: &[u8]| chunk.decode(payload, out, self.is_streamed());
         let Some(outcome) = context
             .gather
             .with(input, chunk.header.stored_len, decode)?
@@ -277,6 +300,7 @@ impl ChunkReader {
             return Ok(false);
         };
         outcome?;
+        self.digest.add_values(out);
         self.move_past(&chunk.header, context);
         Ok(true)
     }
@@ -308,6 +332,7 @@ impl ChunkReader {
             };
             self.decoded = decoded?;
         }
+        self.digest.add_values(&self.decoded);
         self.move_past(&chunk.header, context);
         Ok(true)
     }
@@ -340,7 +365,14 @@ impl ChunkReader {
         self.unread_len -= header.decoded_len as u64;
         self.stored_len += header.encoded_len();
         self.codec_bits |= codec_bit(header.codec_id);
+        self.digest.stored_lens_crc =
+            add_stored_len(self.digest.stored_lens_crc, header.stored_len as u32);
         self.state = self.state_after_payload();
+    }
+
+    /// Whether to decode around the cache. Bytes that are about to be checksummed should stay in it.
+    fn is_streamed(&self) -> bool {
+        is_streamed(self.len) && self.digest.values_crc.is_none()
     }
 
     fn state_after_payload(&self) -> State {

@@ -4,9 +4,10 @@ use varwire_compress::{Codec, Compression};
 use varwire_core::memory::{ITEM_LEN, check_headroom, try_reserve};
 use varwire_core::{Buffer, DType, Pieces, Result};
 
+use super::Checksums;
 use super::slabs::Slabs;
 use crate::chunk::ChunkHeader;
-use crate::crc::Seeds;
+use crate::crc::crc;
 use crate::padding::{ALIGNMENT, padding_len};
 use crate::{EncodeOptions, StoredChunk, threads};
 
@@ -91,7 +92,7 @@ impl ChunkWriter {
     pub(super) fn write(
         &mut self,
         values: &Buffer,
-        seeds: &mut Seeds,
+        checksums: &mut Checksums,
         out: &mut Pieces,
     ) -> Result<()> {
         debug_assert!((1..=self.missing_len).contains(&(values.len() as u64)));
@@ -117,7 +118,7 @@ impl ChunkWriter {
             if self.pending.is_empty() && ready_len > 0 {
                 // These values are compressed where they lie.
                 let batch = values.slice(taken_len..taken_len + ready_len.min(batch_len));
-                self.write_batch(&batch, Some(&batch), seeds, out)?;
+                self.write_batch(&batch, Some(&batch), checksums, out)?;
                 taken_len += batch.len();
             } else {
                 let room_len = awaited_len.saturating_sub(self.pending.len());
@@ -129,13 +130,13 @@ impl ChunkWriter {
                     // The pool of threads can differ from call to call, and with it `awaited_len`,
                     // so the pending values need not be whole chunks.
                     let whole_len = self.pending.len() - self.pending.len() % self.chunk_len;
-                    self.write_pending(whole_len, seeds, out)?;
+                    self.write_pending(whole_len, checksums, out)?;
                 }
             }
         }
 
         if is_last {
-            self.write_pending(self.pending.len(), seeds, out)?;
+            self.write_pending(self.pending.len(), checksums, out)?;
             self.write_padding(out);
         }
         Ok(())
@@ -145,14 +146,19 @@ impl ChunkWriter {
     pub(super) fn write_stored(
         &mut self,
         chunk: &StoredChunk,
-        seeds: &mut Seeds,
+        checksums: &mut Checksums,
         out: &mut Pieces,
     ) -> Result<()> {
         debug_assert_eq!(self.due_chunk_len(), Some(chunk.decoded_len()));
-        self.write_pending(self.pending.len(), seeds, out)?;
+        self.write_pending(self.pending.len(), checksums, out)?;
         Pieces::check_headroom(ITEM_LEN + Pieces::merged_len(chunk.payload().len() as u64))?;
 
-        let header = ChunkHeader::of_stored(chunk, seeds.take());
+        let header = ChunkHeader::of_stored(chunk, checksums.seeds.take());
+        if let Some(seal) = &mut checksums.seal
+            && let Some(decoded_crc) = chunk.decoded_crc()
+        {
+            seal.add_chunk(&header, decoded_crc);
+        }
         out.push_copy(&header.encode());
         out.push(&chunk.payload().clone().into());
         self.stored_len += header.encoded_len();
@@ -170,13 +176,18 @@ impl ChunkWriter {
     }
 
     /// Compresses and writes the first `len` bytes of the pending values.
-    fn write_pending(&mut self, len: usize, seeds: &mut Seeds, out: &mut Pieces) -> Result<()> {
+    fn write_pending(
+        &mut self,
+        len: usize,
+        checksums: &mut Checksums,
+        out: &mut Pieces,
+    ) -> Result<()> {
         if len == 0 {
             return Ok(());
         }
         // They are moved out of `self` for the call, and back so that their memory is used again.
         let mut pending = std::mem::take(&mut self.pending);
-        self.write_batch(&pending[..len], None, seeds, out)?;
+        self.write_batch(&pending[..len], None, checksums, out)?;
         pending.drain(..len);
         self.pending = pending;
         Ok(())
@@ -188,7 +199,7 @@ impl ChunkWriter {
         &mut self,
         values: &[u8],
         shared: Option<&Buffer>,
-        seeds: &mut Seeds,
+        checksums: &mut Checksums,
         out: &mut Pieces,
     ) -> Result<()> {
         varwire_compress::check_workspace(values.len().min(self.chunk_len))?;
@@ -197,14 +208,23 @@ impl ChunkWriter {
         let slots = slab.make_mut()?.chunks_mut(self.chunk_len);
         let mut jobs = Vec::with_capacity(slots.len());
         for (values, slot) in values.chunks(self.chunk_len).zip(slots) {
-            let seed = seeds.take();
+            let seed = checksums.seeds.take();
             jobs.push(Job { values, seed, slot });
         }
-        let headers = threads::map(self.parallel, jobs, |job| {
-            job.compress(self.compression, self.dtype)
+        let is_sealed = checksums.seal.is_some();
+        let compressed = threads::map(self.parallel, jobs, |job| {
+            let values = job.values;
+            let header = job.compress(self.compression, self.dtype);
+            // The codec has just brought the values into the cache.
+            let decoded_crc = if is_sealed { crc(0, values) } else { 0 };
+            (header, decoded_crc)
         });
 
-        for (index, header) in headers.iter().enumerate() {
+        for (index, (header, decoded_crc)) in compressed.into_iter().enumerate() {
+            if let Some(seal) = &mut checksums.seal {
+                seal.add_chunk(&header, decoded_crc);
+            }
+
             // A chunk has the same place in the slab as in the values.
             let start = index * self.chunk_len;
             let payload = start..start + header.stored_len;

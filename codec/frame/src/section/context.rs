@@ -16,6 +16,8 @@ pub(crate) struct Context {
     pub(crate) seeds: Seeds,
     /// The decoded size of the current frame's chunks.
     pub(crate) chunk_len: u32,
+    /// Whether the checksum of each section's decoded bytes is wanted, for a seal.
+    pub(crate) is_sealed: bool,
     /// Holds a trailer, a chunk header or a payload that has arrived only in part.
     pub(super) gather: Gather,
     /// Memory for the chunks that are not decoded straight into the caller's.

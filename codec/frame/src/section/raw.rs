@@ -6,7 +6,7 @@ use varwire_core::{Buffer, Pieces, Result};
 
 use super::Step;
 use super::context::Context;
-use crate::crc::{self, CRC_LEN, add_seed, copy_and_crc, crc_of_values};
+use crate::crc::{self, CRC_LEN, add_seed, copy_and_crc, crc_of_values, remove_seed};
 use crate::padding::{ALIGNMENT, check_padding, padding_len};
 
 /// The size of the trailer that follows `len` bytes of data. An empty section has none.
@@ -16,6 +16,17 @@ pub(crate) fn trailer_len(len: u64) -> usize {
         return 0;
     }
     CRC_LEN + padding_len(len + CRC_LEN as u64)
+}
+
+/// Checks the trailer that lies at `offset`. `computed` is the seeded checksum of the data, or
+/// `None` if that is not to be checked.
+#[inline(always)]
+pub(crate) fn check_trailer(mut trailer: &[u8], computed: Option<u32>, offset: u64) -> Result<()> {
+    let stored_crc = trailer.get_u32_le();
+    if let Some(computed) = computed {
+        crc::check(computed, stored_crc, "the section", offset)?;
+    }
+    check_padding(trailer, offset + CRC_LEN as u64)
 }
 
 /// Writes one raw section, which must not be empty.
@@ -70,6 +81,7 @@ pub(super) struct RawReader {
     missing_len: u64,
     /// Where the trailer lies in the stream.
     trailer_offset: u64,
+    seed: u32,
     /// The checksum of the data so far, or `None` if it is not to be checked.
     crc: Option<u32>,
 }
@@ -85,6 +97,7 @@ impl RawReader {
             len,
             missing_len: len,
             trailer_offset: start + len,
+            seed,
             crc: is_checked.then_some(seed),
         }
     }
@@ -157,13 +170,15 @@ impl RawReader {
 
     /// Checks the trailer, once all of the data have been accepted.
     #[inline(always)]
-    pub(super) fn check_trailer(&self, mut trailer: &[u8]) -> Result<()> {
+    pub(super) fn check_trailer(&self, trailer: &[u8]) -> Result<()> {
         debug_assert_eq!(self.missing_len, 0);
-        let stored_crc = trailer.get_u32_le();
-        if let Some(computed) = self.crc {
-            crc::check(computed, stored_crc, "the section", self.trailer_offset)?;
-        }
-        check_padding(trailer, self.trailer_offset + CRC_LEN as u64)
+        check_trailer(trailer, self.crc, self.trailer_offset)
+    }
+
+    /// The unseeded checksum of all the data, if they were checked.
+    pub(super) fn values_crc(&self) -> Option<u32> {
+        debug_assert_eq!(self.missing_len, 0);
+        Some(remove_seed(self.seed, self.crc?, self.len as usize))
     }
 
     #[inline]

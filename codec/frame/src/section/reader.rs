@@ -9,6 +9,7 @@ use super::chunk_reader::ChunkReader;
 use super::context::Context;
 use super::raw::{RawReader, trailer_len};
 use super::{Encoding, Step, pass_over};
+use crate::seal::{Digest, SealReader};
 use crate::{DecodeOptions, StoredChunk};
 
 /// Reads sections from input that may be cut anywhere. Call [`begin`](Self::begin) for each, and
@@ -19,6 +20,8 @@ pub(crate) struct SectionReader {
     /// The decoded size of the current section.
     len: u64,
     body: Body,
+    /// If the frame is sealed and is read from start to end, this hears of each section.
+    pub(crate) seal: Option<Box<SealReader>>,
     /// What [`collect`](Self::collect) has of the current section so far.
     collected: Option<Buffer>,
 }
@@ -32,6 +35,19 @@ enum Body {
     Ignored {
         missing_len: u64,
     },
+}
+
+impl Body {
+    fn digest(&self) -> Digest {
+        match self {
+            Self::Raw(raw) => Digest {
+                values_crc: raw.values_crc(),
+                ..Digest::default()
+            },
+            Self::Chunks(chunks) => chunks.digest(),
+            Self::Ignored { .. } => Digest::default(),
+        }
+    }
 }
 
 impl Default for Body {
@@ -58,7 +74,7 @@ impl SectionReader {
         }
         self.body = match encoding {
             Encoding::Raw => Body::Raw(RawReader::new(len, start, &mut self.context)),
-            Encoding::Chunks => Body::Chunks(ChunkReader::new(len, start)),
+            Encoding::Chunks => Body::Chunks(ChunkReader::new(len, start, &self.context)),
         };
     }
 
@@ -99,6 +115,22 @@ impl SectionReader {
     /// The next decoded bytes, or the end of the section.
     #[inline]
     pub(crate) fn next(&mut self, input: &mut Bytes) -> Result<Step> {
+        let step = self.step(input)?;
+        if let Step::End = step
+            && let Some(seal) = &mut self.seal
+        {
+            seal.add_section(self.body.digest());
+        }
+        Ok(step)
+    }
+
+    /// What has been seen of the section that has just ended.
+    pub(crate) fn digest(&self) -> Digest {
+        self.body.digest()
+    }
+
+    #[inline]
+    fn step(&mut self, input: &mut Bytes) -> Result<Step> {
         match &mut self.body {
             Body::Raw(raw) => raw.next(input, &mut self.context),
             Body::Chunks(chunks) => chunks.next(input, &mut self.context),

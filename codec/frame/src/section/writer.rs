@@ -2,10 +2,9 @@
 
 use varwire_core::{Buffer, DType, Pieces, Result};
 
-use super::Encoding;
 use super::chunk_writer::ChunkWriter;
 use super::raw::RawWriter;
-use crate::crc::Seeds;
+use super::{Checksums, Encoding};
 use crate::{EncodeOptions, StoredChunk};
 
 /// Writes sections from values that may be cut anywhere. Call [`begin`](Self::begin) for each. A
@@ -13,8 +12,7 @@ use crate::{EncodeOptions, StoredChunk};
 #[derive(Debug)]
 pub(crate) struct SectionWriter {
     parallel: bool,
-    /// The seeds of the current frame's checksums.
-    pub(crate) seeds: Seeds,
+    pub(crate) checksums: Checksums,
     body: Body,
     /// It outlasts a section, so that its memory is used again.
     chunks: ChunkWriter,
@@ -34,7 +32,7 @@ impl SectionWriter {
     pub(crate) fn new(options: &EncodeOptions) -> Self {
         Self {
             parallel: options.parallel,
-            seeds: Seeds::default(),
+            checksums: Checksums::default(),
             body: Body::Empty,
             chunks: ChunkWriter::new(options),
         }
@@ -47,8 +45,11 @@ impl SectionWriter {
             self.body = Body::Empty;
             return;
         }
+        if let Some(seal) = &mut self.checksums.seal {
+            seal.begin_section(len, encoding);
+        }
         self.body = match encoding {
-            Encoding::Raw => Body::Raw(RawWriter::new(len, self.seeds.take())),
+            Encoding::Raw => Body::Raw(RawWriter::new(len, self.checksums.seeds.take())),
             Encoding::Chunks => {
                 self.chunks.begin(len, dtype);
                 Body::Chunks
@@ -70,8 +71,11 @@ impl SectionWriter {
         }
         match &mut self.body {
             Body::Empty => debug_assert!(false, "an empty section was given values"),
-            Body::Raw(raw) => raw.write(values, self.parallel, out),
-            Body::Chunks => self.chunks.write(values, &mut self.seeds, out)?,
+            Body::Raw(raw) => match &mut self.checksums.seal {
+                None => raw.write(values, self.parallel, out),
+                Some(seal) => raw.write_with_crc(values, seal.add_raw(values, self.parallel), out),
+            },
+            Body::Chunks => self.chunks.write(values, &mut self.checksums, out)?,
         }
         Ok(())
     }
@@ -83,13 +87,29 @@ impl SectionWriter {
         values_crc: u32,
         out: &mut Pieces,
     ) -> Result<()> {
-        if let Body::Raw(raw) = &mut self.body
-            && !values.is_empty()
-        {
-            raw.write_with_crc(values, values_crc, out);
+        let Body::Raw(raw) = &mut self.body else {
+            return self.write(values, out);
+        };
+        if values.is_empty() {
             return Ok(());
         }
-        self.write(values, out)
+        if let Some(seal) = &mut self.checksums.seal {
+            // One checksum cannot be split into those of several blocks.
+            if values.len() > seal.room_in_block() {
+                return self.write(values, out);
+            }
+            seal.add_within_block(values.len(), values_crc);
+        }
+        raw.write_with_crc(values, values_crc, out);
+        Ok(())
+    }
+
+    /// Ends the frame, after its last section.
+    #[inline]
+    pub(crate) fn finish(&mut self, out: &mut Pieces) {
+        if let Some(seal) = self.checksums.seal.take() {
+            seal.finish(out);
+        }
     }
 
     /// The decoded size that the next chunk must have, if a chunk can come next.
@@ -100,9 +120,10 @@ impl SectionWriter {
         }
     }
 
-    /// Takes the next chunk, which must have the [due length](Self::due_chunk_len).
+    /// Takes the next chunk, which must have the [due length](Self::due_chunk_len). For a seal, it
+    /// must have the checksum of its decoded bytes too.
     pub(crate) fn write_stored(&mut self, chunk: &StoredChunk, out: &mut Pieces) -> Result<()> {
-        self.chunks.write_stored(chunk, &mut self.seeds, out)
+        self.chunks.write_stored(chunk, &mut self.checksums, out)
     }
 
     /// As [`Encoder::step_len`](varwire_core::Encoder::step_len).

@@ -111,6 +111,9 @@ fn dims_mapping_of(placements: &[Placement], dim_count: usize) -> Result<Vec<Vec
                 let dim = dim as usize;
                 cuts.push(Cut { axis, dim, order });
             }
+            Placement::Blocks { .. } => {
+                return Err(Error::unrepresentable("TensorDistAttr has no blocks"));
+            }
             _ => {
                 let reason = "TensorDistAttr has no partial placement";
                 return Err(Error::unrepresentable(reason));

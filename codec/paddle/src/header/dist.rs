@@ -116,6 +116,7 @@ fn read_placement(mut message: Fields<'_>) -> Result<Placement> {
             schema::placement::ORDER => placement.order = field.uint64()?,
             schema::placement::SPLIT_FACTOR => placement.split_factor = field.uint64()?,
             schema::placement::REDUCTION => placement.reduction = field.uint64()?,
+            schema::placement::BLOCK_SIZE => placement.block_size = field.uint64()?,
             _ => {}
         }
     }
@@ -124,7 +125,7 @@ fn read_placement(mut message: Fields<'_>) -> Result<Placement> {
 
 /// Writes the fields of a `Placement` message that do not have their default value.
 fn write_placement(placement: Placement, sink: &mut impl Sink) {
-    use schema::placement::{DIM, KIND, ORDER, REDUCTION, SPLIT_FACTOR};
+    use schema::placement::{BLOCK_SIZE, DIM, KIND, ORDER, REDUCTION, SPLIT_FACTOR};
 
     let mut write_unless_default = |number: u32, value: u64, default: u64| {
         if value != default {
@@ -138,6 +139,7 @@ fn write_placement(placement: Placement, sink: &mut impl Sink) {
     write_unless_default(ORDER, fields.order, default.order);
     write_unless_default(SPLIT_FACTOR, fields.split_factor, default.split_factor);
     write_unless_default(REDUCTION, fields.reduction, default.reduction);
+    write_unless_default(BLOCK_SIZE, fields.block_size, default.block_size);
 }
 
 /// Appends the dims in one occurrence of a repeated field.

@@ -62,6 +62,7 @@ pub(super) mod placement {
     pub(crate) const ORDER: u32 = 3;
     pub(crate) const SPLIT_FACTOR: u32 = 4;
     pub(crate) const REDUCTION: u32 = 5;
+    pub(crate) const BLOCK_SIZE: u32 = 6;
 }
 
 /// `Dist`, which says what part of a global tensor a variable is.

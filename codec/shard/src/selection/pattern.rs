@@ -9,7 +9,7 @@
 use std::ops::Range;
 
 use varwire_core::memory::try_with_capacity;
-use varwire_core::{DType, Description, ErrorKind, Result};
+use varwire_core::{DType, Description, Result};
 
 /// Where the bytes of a part lie in the whole. The default is a part without bytes.
 #[derive(Clone, Debug, Default)]
@@ -90,7 +90,7 @@ impl Pattern {
 
         levels.reverse();
         Ok(Self {
-            origin: len_of(first_element, dtype)?,
+            origin: dtype.len_of(first_element)?,
             byte_len: levels[0].byte_len(),
             levels,
         })
@@ -203,15 +203,6 @@ impl Indices<'_> {
 
     /// The size of this many indices in the whole.
     fn len_of(&self, index_count: u64) -> Result<u64> {
-        len_of(index_count * self.element_stride, self.dtype)
+        self.dtype.len_of(index_count * self.element_stride)
     }
-}
-
-/// The size of this many elements. Fails unless that is a whole number of bytes.
-fn len_of(element_count: u64, dtype: DType) -> Result<u64> {
-    let bit_count = u128::from(element_count) * u128::from(dtype.bits());
-    if !bit_count.is_multiple_of(8) {
-        return Err(ErrorKind::SplitsByte { dtype }.into());
-    }
-    Ok((bit_count / 8) as u64)
 }

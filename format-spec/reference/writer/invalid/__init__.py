@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from . import codecs, dists, small_floats, structure
+from . import codecs, dists, seals, small_floats, structure
 from .case import Cases
 
 
@@ -12,3 +12,4 @@ def cases() -> Cases:
     yield from codecs.cases()
     yield from dists.cases()
     yield from small_floats.cases()
+    yield from seals.cases()

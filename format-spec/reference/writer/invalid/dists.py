@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from ..dist import REPLICATE, describe, new_mesh, shard
+from ..dist import REPLICATE, describe, in_blocks, new_mesh, shard
 from ..variable import KINDS, PLACEMENTS, Fields, Variable, tensor
 from .case import UNKNOWN, Case, Cases, frame, malformed, unknown, with_fields
 
@@ -31,6 +31,7 @@ def cases() -> Cases:
         ("placement_count", "A mesh of two axes has one placement.", held([8], GRID, [REPLICATE])),
         ("rank", "The rank is not in the mesh.", held([8], LINE, [REPLICATE], rank=2)),
         ("shard_dim", "The sharded dim does not exist.", held([8], LINE, [shard(1)])),
+        ("block_size", "block_size is 0.", held([4], LINE, [in_blocks(0, 0)])),
         ("split_factor", "split_factor is 0.", held([4], LINE, [shard(0, split_factor=0)])),
         ("order_gap", "A dim's only order is 1.", held([4], LINE, [shard(0, order=1)])),
         ("order_repeated", "A dim has the order 0 twice.", held([2], GRID, [shard(0), shard(0)])),

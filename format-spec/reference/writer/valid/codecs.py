@@ -23,7 +23,7 @@ from ..encoders import (
 )
 from ..packing import pack, unpack
 from ..streams import MODE_CONSTANT
-from ..variable import ELEMENT_LENS, Variable, noise, tensor, vector
+from ..variable import ELEMENT_BITS, Variable, noise, tensor, vector
 from .case import I64_MAX, Case, Cases, one_frame
 
 # Each is long enough for a variable to be a single chunk, in the files that use it.
@@ -262,7 +262,7 @@ def skewed(label: str, symbol_count: int, variety: int) -> bytes:
 
 def few_values(dtype: str, element_count: int) -> bytes:
     """Each element is one of 12 random ones, so every bit varies and yet the fields shrink."""
-    width = ELEMENT_LENS[dtype]
+    width = ELEMENT_BITS[dtype] // 8
     choices = unpack(noise(dtype, 12 * width), width)
     return pack([choices[byte % len(choices)] for byte in noise("few", element_count)], width)
 

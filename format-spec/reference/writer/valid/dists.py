@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ..dist import REPLICATE, describe, dist_tensor, new_mesh, partial, shard
+from ..dist import REPLICATE, describe, dist_tensor, in_blocks, new_mesh, partial, shard
 from ..encoders import none
 from ..frame import Message
 from ..variable import PLACEMENTS, REDUCTIONS, SPLIT_RULES, Fields, tensor
@@ -19,6 +19,7 @@ def cases() -> Cases:
     yield two_axes()
     yield placements()
     yield edges()
+    yield blocks()
 
 
 def split_rules() -> Case:
@@ -87,3 +88,20 @@ def edges() -> Case:
     # The first mesh has an unknown field, and nothing uses the last.
     meshes = [{**GRID, "later": 1}, LINE, new_mesh([1, 2], unused=2)]
     return Case("dist_edges", [Message(variables, override={"meshes": meshes})])
+
+
+def blocks() -> Case:
+    """A last block that is short, fewer blocks than ranks, and blocks before and after a shard."""
+    variables = []
+    for rule in SPLIT_RULES:
+        for block_size in (2, 4, 2**63):
+            for rank in LINE["process_ids"]:
+                dist = describe([9], LINE, [in_blocks(0, block_size)], rank, rule)
+                variables.append(dist_tensor(f"{rule}_{block_size}_rank{rank}", dist))
+    for order in (0, 1):
+        for rank in GRID["process_ids"]:
+            placements = [in_blocks(0, 4, order=order), shard(0, order=1 - order)]
+            variables.append(
+                dist_tensor(f"{order}_rank{rank}", describe([21], GRID, placements, rank))
+            )
+    return one_frame("dist_blocks", variables)

@@ -156,6 +156,16 @@ fn placement_object(placement: &Placement) -> Value {
             "order": order,
             "split_factor": split_factor,
         }),
+        Placement::Blocks {
+            dim,
+            order,
+            block_size,
+        } => json!({
+            "kind": "blocks",
+            "dim": dim,
+            "order": order,
+            "block_size": block_size,
+        }),
         Placement::Partial(reduction) => json!({
             "kind": "partial",
             "reduction": reduction.to_string(),

@@ -172,7 +172,9 @@ mod tests {
     fn takes_fp6_that_is_cut_inside_a_group() {
         // The elements are 1, -7.5, 0.125 and 2, and then 0, 0, 0 and 6.
         let groups: [u32; 2] = [0b010000_000001_111111_001000, 0b011100_000000_000000_000000];
-        let bytes = groups.map(|group| group.to_le_bytes()[..3].to_vec()).concat();
+        let bytes = groups
+            .map(|group| group.to_le_bytes()[..3].to_vec())
+            .concat();
 
         for piece_len in 1..=bytes.len() {
             let mut tally = Tally::new(DType::F6E2M3);
