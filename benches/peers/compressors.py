@@ -167,6 +167,11 @@ def round_trip(compressor: Compressor, data: bytes) -> Run:
     return Run(len(compressed), encode_ns=middle - start, decode_ns=end - middle)
 
 
+def download(args: argparse.Namespace) -> object:
+    """Download a model's safetensors file, and print where it is."""
+    return str(huggingface_hub.hf_hub_download(args.model, "model.safetensors"))
+
+
 def weights(args: argparse.Namespace) -> object:
     """Download a model, keep the first 64 MiB of its weight matrices, and print where."""
     file_name = f"{args.model.replace('/', '--')}.{args.dtype}"
@@ -174,7 +179,7 @@ def weights(args: argparse.Namespace) -> object:
     if path.exists():
         return str(path)
 
-    downloaded = Path(huggingface_hub.hf_hub_download(args.model, "model.safetensors"))
+    downloaded = Path(str(download(args)))
     data = weight_matrices(downloaded.read_bytes(), args.dtype)
     if len(data) < WEIGHTS_LEN:
         raise SystemExit(f"{args.model} has under 64 MiB of {args.dtype} weights")
@@ -206,6 +211,10 @@ def weight_matrices(file: bytes, dtype: str) -> bytes:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(required=True)
+
+    command = commands.add_parser("download", help=download.__doc__)
+    command.add_argument("model")
+    command.set_defaults(run=download)
 
     command = commands.add_parser("weights", help=weights.__doc__)
     command.add_argument("model")

@@ -60,7 +60,7 @@ fn the_size_of_each_of_all_dtypes_is_an_eighth_of_its_bits() {
     for &dtype in DType::ALL {
         let values = vec![0u8; 3 * (dtype.bits() / 8) as usize];
         let description = Description::new(dtype, &[3]).unwrap();
-        Variable::new(description, values.into()).unwrap();
+        Variable::new(description, varwire::Buffer::from(values)).unwrap();
     }
 
     let mut others = DType::ALL_WITH_SUB_BYTE.to_vec();

@@ -60,7 +60,7 @@ fn decode_without_checksums(bytes: Bytes) -> Result<Message> {
 }
 
 /// Every message in `bytes`, each read through a `View`.
-fn view_all(mut bytes: Bytes) -> Result<Vec<Message>> {
+pub fn view_all(mut bytes: Bytes) -> Result<Vec<Message>> {
     let mut messages = Vec::new();
     while !bytes.is_empty() {
         let view = View::new(bytes.clone())?;

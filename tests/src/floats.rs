@@ -7,15 +7,19 @@ use crate::vector_json;
 
 /// What `ml_dtypes` says of one dtype.
 pub struct Table {
+    /// The float.
     pub dtype: DType,
     /// The value of each bit pattern.
     pub values: Vec<f32>,
+    /// Numbers that it does not hold exactly.
     pub roundings: Vec<Rounding>,
 }
 
 /// A number, and what it becomes in the dtype.
 pub struct Rounding {
+    /// The number.
     pub number: f32,
+    /// What the float makes of it.
     pub rounded: f32,
 }
 

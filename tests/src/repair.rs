@@ -71,6 +71,31 @@ pub fn whole_frame(frame: &mut [u8], options: DecodeOptions) {
     }
 }
 
+/// Repairs the checksums of the seal that `file` ends with, if it is long enough to have one. Nothing
+/// in a seal says where it starts, so this takes it to be the shortest, of up to five entries, unless
+/// its table is right as a longer one.
+pub fn seal(file: &mut [u8]) {
+    const LOCATOR_LEN: usize = 24;
+    const TABLE_CRC_AT: usize = 12;
+    const LOCATOR_CRC_AT: usize = 20;
+    const MAX_SEAL_LEN: usize = 1024;
+    if file.len() < SECTION_ALIGNMENT {
+        return;
+    }
+
+    let locator_at = file.len() - LOCATOR_LEN;
+    let table_crc = |seal_len: usize| crc(0, &file[file.len() - seal_len..locator_at]);
+    let mut seal_lens =
+        (SECTION_ALIGNMENT..=MAX_SEAL_LEN.min(file.len())).step_by(SECTION_ALIGNMENT);
+    if !seal_lens.any(|len| table_crc(len) == read_u32(file, locator_at + TABLE_CRC_AT)) {
+        let repaired = table_crc(SECTION_ALIGNMENT);
+        write_u32(file, locator_at + TABLE_CRC_AT, repaired);
+    }
+
+    let locator_crc = crc(0, &file[locator_at..locator_at + LOCATOR_CRC_AT]);
+    write_u32(file, locator_at + LOCATOR_CRC_AT, locator_crc);
+}
+
 /// Repairs the raw section that follows `previous_end`, and returns where it ends.
 fn raw_section(frame: &mut [u8], seed: u32, previous_end: usize, crc_at: usize) -> usize {
     let start = previous_end.next_multiple_of(SECTION_ALIGNMENT);

@@ -15,6 +15,8 @@ pub enum Wire {
     Brpc,
     /// The frame. Its compressed chunks hold 1 KiB, so that even small tensors have several.
     Frame(Compression),
+    /// The same with a seal.
+    Sealed(Compression),
 }
 
 impl Wire {
@@ -24,6 +26,8 @@ impl Wire {
         Self::Frame(Compression::None),
         Self::Frame(Compression::Lz4),
         Self::Frame(Compression::Auto),
+        Self::Sealed(Compression::None),
+        Self::Sealed(Compression::Auto),
     ];
 
     /// Its encoder.
@@ -40,11 +44,12 @@ impl Wire {
                 options.any_dtype = true;
                 Box::new(brpc::Encoder::with_options(options))
             }
-            Self::Frame(compression) => {
+            Self::Frame(compression) | Self::Sealed(compression) => {
                 let mut options = frame::EncodeOptions::default();
                 options.limits = limits;
                 options.compression = compression;
                 options.chunk_len = 1024;
+                options.sealed = matches!(self, Self::Sealed(_));
                 Box::new(frame::Encoder::with_options(options))
             }
         }
@@ -63,7 +68,7 @@ impl Wire {
                 options.limits = limits;
                 Box::new(brpc::Decoder::with_options(options))
             }
-            Self::Frame(_) => {
+            Self::Frame(_) | Self::Sealed(_) => {
                 let mut options = frame::DecodeOptions::default();
                 options.limits = limits;
                 Box::new(frame::Decoder::with_options(options))
@@ -75,7 +80,7 @@ impl Wire {
     pub fn dtypes(self) -> Vec<DType> {
         match self {
             Self::Brpc => schema::dtypes(),
-            Self::Frame(_) => DType::ALL_WITH_SUB_BYTE.to_vec(),
+            Self::Frame(_) | Self::Sealed(_) => DType::ALL_WITH_SUB_BYTE.to_vec(),
         }
     }
 

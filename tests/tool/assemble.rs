@@ -190,6 +190,21 @@ fn shards_of_different_runs_are_not_mixed() {
     assert!(refusal.stdout.is_empty());
 }
 
+#[test]
+fn one_of_each_set_of_replicas_is_enough() {
+    let model = message("m", [("w", ramp(&[4, 2]))]);
+    let shards = shards_of(&model, "--mesh 2,2 --place shard:0,replicate");
+
+    let assembled = shards
+        .run("assemble - --to frame rank1.vwf rank2.vwf")
+        .succeeds();
+    assert_eq!(assembled.stdout, frame_bytes(&model));
+
+    shards
+        .run("assemble - --to frame rank0.vwf rank1.vwf")
+        .fails("ranks [2]");
+}
+
 /// A folder with the shards `rank0.brpc` and `rank1.brpc`. That format has no checksum of its own,
 /// so only the checksums that `shard` recorded in the metadata can reveal a change.
 fn folder_with_brpc_shards() -> Folder {

@@ -7,14 +7,21 @@ mod assemble;
 mod convert;
 mod diff;
 mod inspect;
+mod ls;
+mod reshard;
 mod send;
 mod serve;
 mod shard;
+mod verify;
 
 // What the commands read and write.
 mod bad_input;
 mod dtypes;
 mod every_format;
+mod filters;
+mod folders_in;
+mod folders_out;
+mod npy;
 mod outputs;
 mod programs;
 mod safetensors_files;

@@ -56,7 +56,7 @@ fn dangling_links_stay_and_lead_to_the_new_file() {
     folder.link("out.vwf", "links/second");
     folder.link("links/second", "../new.vwf");
 
-    folder.run("convert in.vwf out.vwf").succeeds();
+    folder.run("convert in.vwf out.vwf --unsealed").succeeds();
 
     assert_eq!(folder.read("new.vwf"), folder.read("in.vwf"));
     assert!(folder.path("out.vwf").is_symlink());
@@ -93,7 +93,7 @@ fn a_replaced_file_keeps_its_owner_and_permissions() {
         return skipped("only root can give a file away");
     }
 
-    let mut convert = folder.tool("convert in.vwf");
+    let mut convert = folder.tool("convert in.vwf --unsealed");
     convert.arg(&output).run().succeeds();
 
     let metadata = fs::metadata(&output).unwrap();
@@ -127,6 +127,8 @@ fn a_full_disk_leaves_no_partial_file_and_the_old_one_intact() {
     let mut lines = vec![
         "assemble out in.vwf --to frame".to_owned(),
         "shard in.vwf . --mesh 2 --place shard:0".to_owned(),
+        "convert in.vwf model/ --max-file-size 1KB".to_owned(),
+        "shard in.vwf shards --mesh 2 --place shard:0".to_owned(),
         format!("send {} in.vwf --ask w --output out", server.endpoint()),
     ];
     for format in ALL_FORMATS {

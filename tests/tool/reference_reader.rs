@@ -59,7 +59,7 @@ fn it_reads_what_the_tool_writes_with_each_compression() {
     }
     let our_report = inspect_bytes(&frames, "--json").json();
 
-    for compression in ["none", "lz4", "auto"] {
+    for compression in ["none", "lz4", "auto", "none --sealed", "auto --sealed"] {
         let flags = format!("--to frame --compress {compression}");
         let converted = convert_bytes(&frames, &flags).succeeds();
 

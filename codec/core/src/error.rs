@@ -19,6 +19,8 @@ struct Details {
     variable: Option<Box<str>>,
     call_id: Option<u64>,
     is_recoverable: bool,
+    /// What the message starts with, such as the name of a file.
+    context: Option<Box<str>>,
 }
 
 /// The cause of an [`Error`].
@@ -219,6 +221,14 @@ impl Error {
         self
     }
 
+    /// Puts `context`, such as the name of a file, before the error's message.
+    #[cold]
+    pub fn in_context(mut self, context: impl fmt::Display) -> Self {
+        let inner = self.0.context.take().unwrap_or_default();
+        self.0.context = Some(format!("{context}: {inner}").into());
+        self
+    }
+
     /// Sets the call id, unless one is there already.
     #[cold]
     pub fn in_call(mut self, call_id: Option<u64>) -> Self {
@@ -283,6 +293,9 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(context) = &self.0.context {
+            f.write_str(context)?;
+        }
         // Names come from a peer: `{:?}` escapes their control characters.
         match (self.offset(), self.variable()) {
             (Some(offset), Some(name)) => write!(f, "byte {offset}, variable {name:?}: ")?,
@@ -305,6 +318,7 @@ impl From<ErrorKind> for Error {
             variable: None,
             call_id: None,
             is_recoverable: false,
+            context: None,
         }))
     }
 }

@@ -4,6 +4,7 @@ use bytes::Bytes;
 use varwire_compress::{Codec, Compression, MAX_CHUNK_LEN};
 use varwire_core::{Buffer, DType, Error, ErrorKind, Result};
 
+use crate::chunk::ChunkHeader;
 use crate::crc::crc;
 
 /// One chunk of a variable in the form that a frame stores it: a compressed payload and its
@@ -112,6 +113,11 @@ impl StoredChunk {
     /// The size of the values that the payload stands for.
     pub fn decoded_len(&self) -> usize {
         self.decoded_len
+    }
+
+    /// The size of the chunk in a frame: its header and its payload.
+    pub fn encoded_len(&self) -> usize {
+        ChunkHeader::LEN + self.payload.len()
     }
 
     /// The CRC-32 that the payload should have.

@@ -21,17 +21,21 @@
 //! | talk to Paddle | [`paddle::brpc`] |
 //! | talk to varwire, or store tensors | [`frame`] |
 //! | serve both on one port | [`either`] |
-//! | use a file or a socket | [`io::Reader`], [`io::Writer`] |
+//! | load, slice or save a checkpoint | `files` |
+//! | use a stream or a socket | [`io::Reader`], [`io::Writer`] |
 //! | write a transport | [`Encoder`], [`Decoder`], [`Collector`], [`io::Splitter`] |
 //! | write a format | [`format`](mod@format) |
 //! | spread tensors over ranks | [`Sharding`], [`shard`] |
 //! | send from a GPU, or receive to one | [`staging`] |
 //!
-//! The features `tokio`, `cuda`, `rayon` and `program` are all off by default.
+//! The features `files`, `tokio`, `cuda`, `rayon` and `program` are all off by default.
 
 pub mod either;
 
 pub use varwire_core::*;
+#[cfg(feature = "files")]
+#[doc(inline)]
+pub use varwire_files as files;
 #[doc(inline)]
 pub use {
     varwire_frame as frame, varwire_io as io, varwire_paddle as paddle, varwire_shard as shard,

@@ -10,6 +10,8 @@ pub struct Outcome {
     pub messages: Vec<Message>,
     /// The first error that the decoder cannot recover from.
     error: Option<Error>,
+    /// Whether there was one that it did recover from.
+    has_recovered: bool,
 }
 
 /// Which variables a reader of events skips the values of.
@@ -79,15 +81,19 @@ pub fn cut(input: &Bytes) -> Vec<Bytes> {
 
 /// Decodes `pieces` as whole messages, and checks the memory that each step holds.
 pub fn decode(decoder: impl Decoder, pieces: Vec<Bytes>) -> Outcome {
-    let mut messages = Vec::new();
-    let error = collect_messages(decoder, pieces, &mut messages).err();
-    Outcome { messages, error }
+    let mut outcome = Outcome {
+        messages: Vec::new(),
+        error: None,
+        has_recovered: false,
+    };
+    outcome.error = collect_messages(decoder, pieces, &mut outcome).err();
+    outcome
 }
 
 fn collect_messages(
     decoder: impl Decoder,
     mut pieces: Vec<Bytes>,
-    messages: &mut Vec<Message>,
+    outcome: &mut Outcome,
 ) -> Result<()> {
     let input_len = pieces.iter().map(Bytes::len).sum();
     // With this, the decoder is called at least once even if there is no input.
@@ -97,9 +103,9 @@ fn collect_messages(
     for mut piece in pieces {
         loop {
             match bounded(input_len, || collector.next_message(&mut piece)) {
-                Ok(Some(message)) => messages.push(message),
+                Ok(Some(message)) => outcome.messages.push(message),
                 Ok(None) => break,
-                Err(error) if error.is_recoverable() => {}
+                Err(error) if error.is_recoverable() => outcome.has_recovered = true,
                 Err(error) => return Err(error),
             }
         }
@@ -109,7 +115,7 @@ fn collect_messages(
         );
     }
     if let Some(last) = collector.finish()? {
-        messages.push(last);
+        outcome.messages.push(last);
     }
     Ok(())
 }
@@ -141,6 +147,11 @@ fn values_by_events(
 }
 
 impl Outcome {
+    /// Whether there was no error at all.
+    pub fn is_clean(&self) -> bool {
+        self.error.is_none() && !self.has_recovered
+    }
+
     /// As much of the error as must not depend on how the input was cut.
     fn error_text(&self) -> Option<String> {
         let error = self.error.as_ref()?;

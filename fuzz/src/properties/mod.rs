@@ -6,6 +6,7 @@
 mod bounds;
 mod codecs;
 mod decoding;
+mod files;
 mod frame;
 mod meter;
 mod paddle;
@@ -53,6 +54,26 @@ const TARGETS: &[Target] = &[
         name: "frame",
         check: frame::check,
         seeds: seeds::frames,
+    },
+    Target {
+        name: "seal",
+        check: files::check_seal,
+        seeds: seeds::sealed_frames,
+    },
+    Target {
+        name: "index",
+        check: files::check_index,
+        seeds: seeds::indexes,
+    },
+    Target {
+        name: "npy",
+        check: files::check_file,
+        seeds: seeds::arrays,
+    },
+    Target {
+        name: "safetensors",
+        check: files::check_file,
+        seeds: seeds::safetensors,
     },
     Target {
         name: "codec_lz4",

@@ -77,6 +77,54 @@ pub fn frames() -> Vec<Vec<u8>> {
     seeds
 }
 
+pub fn sealed_frames() -> Vec<Vec<u8>> {
+    const REQUIRED_FLAGS_AT: usize = 6;
+    let mut seeds = frames();
+    seeds.retain(|file| file.get(REQUIRED_FLAGS_AT) == Some(&1));
+
+    let options = frame::EncodeOptions::default()
+        .with_compression(Compression::Auto)
+        .with_chunk_len(256)
+        .with_sealed(true);
+    for message in small_messages() {
+        let pieces = frame::Encoder::with_options(options)
+            .encode(&message)
+            .unwrap();
+        seeds.push(pieces.flatten().collect());
+    }
+    seeds
+}
+
+pub fn indexes() -> Vec<Vec<u8>> {
+    vec![
+        std::fs::read(repo(
+            "tests/faults/safetensors-index/model.safetensors.index.json",
+        ))
+        .unwrap(),
+        br#"{"weight_map": {"a": "./sub/x.vwf", "\u00e9": "y"}}"#.to_vec(),
+        br#"{"weight_map": {"a": "../x", "b": "/x"}}"#.to_vec(),
+    ]
+}
+
+pub fn arrays() -> Vec<Vec<u8>> {
+    let mut seeds = files_in("tests/faults/npy");
+    seeds.retain(|file| file.starts_with(b"\x93NUMPY"));
+    seeds
+}
+
+pub fn safetensors() -> Vec<Vec<u8>> {
+    let cases = [
+        "safetensors-index",
+        "header-leading-space",
+        "bad-tensor-unnamed",
+        "trailing-bytes",
+    ];
+    cases
+        .iter()
+        .flat_map(|case| files_in(&format!("tests/faults/{case}")))
+        .collect()
+}
+
 /// Compresses chunks of the golden tensors, and keeps those that one of `wanted_codecs` is chosen
 /// for.
 pub fn payloads(wanted_codecs: &[Codec]) -> Vec<Vec<u8>> {

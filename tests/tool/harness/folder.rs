@@ -6,9 +6,12 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use tempfile::TempDir;
+use varwire::Message;
+use varwire::files::Checkpoint;
 use varwire_tests::repo;
 
 use super::command::{Run, tool};
+use super::data::frame_bytes;
 use super::outcome::Outcome;
 
 /// A temporary folder, which is removed when this is dropped.
@@ -19,14 +22,36 @@ impl Folder {
         Self(tempfile::tempdir().unwrap())
     }
 
+    /// A folder whose `in.vwf` is `message` as an unsealed frame.
+    pub fn with_input(message: &Message) -> Self {
+        let folder = Self::new();
+        folder.write("in.vwf", &frame_bytes(message));
+        folder
+    }
+
+    /// The one message that a file or a model folder in here holds.
+    pub fn load(&self, name: &str) -> Message {
+        Checkpoint::open(self.path(name)).unwrap().load().unwrap()
+    }
+
     /// A copy of the folder `tests/faults/{case}`. Each of those holds one kind of awkward input.
     pub fn of_fault(case: &str) -> Self {
         let folder = Self::new();
-        for entry in fs::read_dir(repo("tests/faults").join(case)).unwrap() {
-            let entry = entry.unwrap();
-            fs::copy(entry.path(), folder.path(entry.file_name())).unwrap();
-        }
+        folder.copy_tree(&repo("tests/faults").join(case), Path::new(""));
         folder
+    }
+
+    fn copy_tree(&self, from: &Path, to: &Path) {
+        fs::create_dir_all(self.path(to)).unwrap();
+        for entry in fs::read_dir(from).unwrap() {
+            let entry = entry.unwrap();
+            let target = to.join(entry.file_name());
+            if entry.path().is_dir() {
+                self.copy_tree(&entry.path(), &target);
+            } else {
+                fs::copy(entry.path(), self.path(target)).unwrap();
+            }
+        }
     }
 
     /// The tool with the arguments in `line`, and this as its working folder.
@@ -54,7 +79,9 @@ impl Folder {
         fs::read(self.path(name)).unwrap()
     }
 
+    /// Writes a file, and creates the folders on its way.
     pub fn write(&self, name: &str, bytes: &[u8]) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         fs::write(self.path(name), bytes).unwrap();
     }
 
@@ -74,8 +101,12 @@ impl Folder {
 
     /// The names of all entries, sorted.
     pub fn names(&self) -> Vec<String> {
+        self.names_in("")
+    }
+
+    pub fn names_in(&self, subfolder: &str) -> Vec<String> {
         let mut names = Vec::new();
-        for entry in fs::read_dir(self).unwrap() {
+        for entry in fs::read_dir(self.path(subfolder)).unwrap() {
             names.push(entry.unwrap().file_name().into_string().unwrap());
         }
         names.sort();

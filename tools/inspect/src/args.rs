@@ -3,18 +3,26 @@
 //! The doc comment of each flag, and of each of its values, is its text in `--help`.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
+use std::thread;
 
-use varwire::Limits;
+use varwire::files::internal::{format_for, is_folder_path};
+use varwire::files::{Format, OnLoss, ProgramChoice, ReadOptions, Sealing, WriteOptions};
 use varwire::frame::Compression;
+use varwire::{Envelope, Limits};
 
-use crate::files::{Format, OnLoss, ProgramChoice, ReadOptions, WriteOptions};
+use crate::filter::Filter;
 use crate::terminal::Terminal;
 use crate::usage::Usage;
+
+/// More threads than this would only wait for the one that reads and writes.
+const MAX_COMPRESSING_THREAD_COUNT: usize = 8;
 
 /// The flags of every command that reads files.
 #[derive(clap::Args)]
 pub struct ReadArgs {
+    #[command(flatten)]
+    pub filter: Filter,
     /// Take the names of saved tensors from this Paddle program, instead of the one beside them
     #[arg(long, value_name = "FILE")]
     program: Option<PathBuf>,
@@ -22,7 +30,7 @@ pub struct ReadArgs {
     #[arg(long, conflicts_with = "program")]
     no_program: bool,
     #[command(flatten)]
-    decode: DecodeArgs,
+    pub decode: DecodeArgs,
 }
 
 impl ReadArgs {
@@ -71,14 +79,17 @@ pub struct DecodeArgs {
 
 impl DecodeArgs {
     pub fn read_options(&self) -> ReadOptions {
-        let mut options = ReadOptions::new(self.limits(), Arc::new(Terminal));
+        let mut options = ReadOptions::default().with_observer(Arc::new(Terminal));
+        options.limits = self.limits_from(options.limits);
         options.drop_invalid_lod = self.drop_invalid_lod;
         options
     }
 
     /// Writers obey the same limits as readers.
     pub fn write_options(&self) -> WriteOptions {
-        WriteOptions::new(self.limits(), Arc::new(Terminal))
+        let mut options = WriteOptions::default().with_observer(Arc::new(Terminal));
+        options.limits = self.limits_from(options.limits);
+        options
     }
 
     /// `limits`, as `--limit` changes them.
@@ -88,10 +99,6 @@ impl DecodeArgs {
             *field = change.value;
         }
         limits
-    }
-
-    fn limits(&self) -> Limits {
-        self.limits_from(Limits::default())
     }
 }
 
@@ -128,11 +135,11 @@ fn parse_limit(text: &str) -> Result<LimitChange, String> {
     }
 }
 
-/// The flags of a command that writes one file of any format.
+/// The flags of a command that writes one file or folder of any format.
 #[derive(clap::Args)]
 pub struct WriteArgs {
     /// The format to write; by default that of the extension: .brpc, .vwf, .pdiparams or
-    /// .safetensors
+    /// .safetensors. A folder holds safetensors, or frames if they are compressed or sealed
     #[arg(long, value_name = "FORMAT")]
     to: Option<FormatName>,
     /// How to compress a frame
@@ -145,20 +152,41 @@ pub struct WriteArgs {
     /// Write dtypes and shapes that Paddle cannot receive
     #[arg(long)]
     any_dtype: bool,
+    #[command(flatten)]
+    seal: SealArgs,
+    /// Set this entry of the metadata; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_metadata_entry)]
+    metadata: Vec<(String, String)>,
+    /// Keep each file of a folder within this size, such as 500MB or 2GiB; by default 5GB
+    #[arg(long, value_name = "SIZE", value_parser = parse_file_size)]
+    max_file_size: Option<u64>,
 }
 
 impl WriteArgs {
-    /// The format to write at `path`. Fails if there is no telling, or if it cannot be compressed
-    /// as the flags ask.
-    pub fn format(&self, path: &Path) -> Result<Format, Usage> {
-        let named_format = self.to.map(Format::from);
-        let Some(format) = named_format.or(Format::of_path(path)) else {
-            return Err(Usage::new(
-                "pass --to, or end OUT in .brpc, .vwf, .pdiparams or .safetensors",
-            ));
-        };
-        self.compress.check(format)?;
-        Ok(format)
+    /// The options for the output at `path`. Fails if the flags do not suit its format.
+    pub fn options(&self, read: &ReadArgs, path: &Path) -> Result<WriteOptions, Usage> {
+        let mut options = read.write_options();
+        options.format = self.to.map(Format::from);
+        options.any_dtype = self.any_dtype;
+        options.on_loss = self.on_loss();
+        self.compress.apply_to(&mut options);
+        let format = self.seal.apply_to(&mut options, path)?;
+
+        if format == Format::Pdiparams && !self.metadata.is_empty() {
+            return Err(Usage::new("saved tensors have no place for --metadata"));
+        }
+        if let Some(max_file_len) = self.max_file_size {
+            if !is_folder_path(path) {
+                return Err(Usage::new("--max-file-size is for a folder; end OUT in /"));
+            }
+            options.max_file_len = max_file_len;
+        }
+        Ok(options)
+    }
+
+    /// Carries out `--metadata`.
+    pub fn set_metadata(&self, envelope: &mut Envelope) {
+        envelope.metadata.extend(self.metadata.iter().cloned());
     }
 
     pub fn on_loss(&self) -> OnLoss {
@@ -168,15 +196,50 @@ impl WriteArgs {
             OnLoss::Refuse
         }
     }
+}
 
-    /// `has_saved_input` says whether the command reads saved tensors.
-    pub fn options(&self, read: &ReadArgs, has_saved_input: bool) -> WriteOptions {
-        let mut options = read.write_options();
-        options.any_dtype = self.any_dtype;
-        options.compression = self.compress.into();
-        options.on_loss = self.on_loss();
-        options.program = read.output_program(has_saved_input);
-        options
+fn parse_metadata_entry(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("write KEY=VALUE")?;
+    Ok((key.into(), value.into()))
+}
+
+fn parse_file_size(text: &str) -> Result<u64, &'static str> {
+    match parse_size::parse_size(text.trim()) {
+        Ok(len) if len > 0 => Ok(len),
+        _ => Err("write a size above 0, such as 500MB or 2GiB"),
+    }
+}
+
+/// The flags of every command that can write frames to a file.
+#[derive(clap::Args)]
+pub struct SealArgs {
+    /// Seal frames even in a pipe; in a regular file they are sealed by default
+    #[arg(long, overrides_with = "unsealed")]
+    sealed: bool,
+    /// Do not seal frames, so that varwire 0.1.0 reads them
+    #[arg(long, overrides_with = "sealed")]
+    unsealed: bool,
+}
+
+impl SealArgs {
+    pub fn sealing(&self) -> Sealing {
+        if self.sealed {
+            Sealing::Always
+        } else if self.unsealed {
+            Sealing::Never
+        } else {
+            Sealing::RegularFiles
+        }
+    }
+
+    /// Completes the options for the output at `path`, and returns its format.
+    pub fn apply_to(&self, options: &mut WriteOptions, path: &Path) -> Result<Format, Usage> {
+        options.sealing = self.sealing();
+        let format = format_for(path, options).map_err(Usage::new)?;
+        if self.sealed && format != Format::Frame {
+            return Err(Usage::new("only a frame can be sealed"));
+        }
+        Ok(format)
     }
 }
 
@@ -224,7 +287,24 @@ impl Compress {
         }
         Ok(())
     }
+
+    /// Compresses so, on several threads if there can be any.
+    pub fn apply_to(self, options: &mut WriteOptions) {
+        options.compression = self.into();
+        options.parallel = self != Self::None && *HAS_THREAD_POOL;
+    }
 }
+
+/// Starts rayon's pool of threads, and says whether it runs. Under a tight limit on processes or
+/// memory it cannot start, and rayon would panic at its first use.
+static HAS_THREAD_POOL: LazyLock<bool> = LazyLock::new(|| {
+    let core_count = thread::available_parallelism().map_or(1, usize::from);
+    let thread_count = core_count.min(MAX_COMPRESSING_THREAD_COUNT);
+    rayon::ThreadPoolBuilder::new()
+        .num_threads(thread_count)
+        .build_global()
+        .is_ok()
+});
 
 impl From<Compress> for Compression {
     fn from(flag: Compress) -> Self {

@@ -1,21 +1,22 @@
 //! The `varwire` tool: parses the command line, runs one command, and reports how it ended.
 //!
-//! Each command has a module in [`commands`]. They read and write through [`files`], which hides
-//! the differences between the formats.
+//! Each command has a module in [`commands`]. They read and write through [`varwire::files`], which
+//! hides the differences between the formats.
 
+mod advice;
 mod allocator;
 mod args;
 mod commands;
-mod files;
+mod filter;
 mod notice;
 mod origin;
+mod pairs;
+mod paths;
 mod placement;
-mod progress;
 mod report;
 mod roundtrip;
 mod scalar;
 mod terminal;
-mod text;
 mod timeout;
 mod usage;
 
@@ -25,26 +26,30 @@ use std::process::ExitCode;
 use clap::Parser;
 use varwire::ErrorKind;
 
-use commands::{assemble, convert, diff, inspect, send, serve, shard};
-use files::StdoutClosed;
-use notice::notice;
+use commands::{assemble, convert, diff, inspect, ls, reshard, send, serve, shard, verify};
+use notice::{Reported, notice_error};
+use terminal::StdoutClosed;
 use usage::Usage;
 
 /// The exit status for bad usage. It is also what clap exits with.
 const USAGE_STATUS: u8 = 2;
 
 // Here and in every type that derives from clap, doc comments are the text of `--help`.
-/// Inspect, convert, compare, shard, serve and send tensors.
+/// List, verify, convert, compare, shard, serve and send tensors.
 ///
-/// A file's format is told from its content, and `-` is standard input or output. The exit status
-/// is 0 for success, 1 for bad input or a difference, and 2 for bad usage.
+/// An input is a file, a model folder or its index, and its format is told from its content. `-` is
+/// standard input or output. The exit status is 0 for success, 1 for bad input or a difference, and
+/// 2 for bad usage.
 #[derive(Parser)]
 #[command(name = "varwire", version)]
 enum Command {
+    Ls(ls::Args),
     Inspect(inspect::Args),
+    Verify(verify::Args),
     Convert(convert::Args),
     Diff(diff::Args),
     Shard(shard::Args),
+    Reshard(reshard::Args),
     Assemble(assemble::Args),
     Serve(serve::Args),
     Send(send::Args),
@@ -53,6 +58,9 @@ enum Command {
 fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Inspect(args) => inspect::run(&args),
+        Command::Ls(args) => ls::run(&args),
+        Command::Verify(args) => verify::run(&args),
+        Command::Reshard(args) => reshard::run(&args),
         Command::Convert(args) => convert::run(&args),
         Command::Diff(args) => diff::run(&args),
         Command::Shard(args) => shard::run(&args),
@@ -68,15 +76,14 @@ fn main() -> ExitCode {
 
 /// Prints `error` if the user needs to see it, and gives the exit status for it.
 fn report_failure(error: &anyhow::Error) -> ExitCode {
-    if error.is::<diff::Different>() {
+    if error.is::<Reported>() {
         return ExitCode::FAILURE;
     }
     if is_closed_stdout(error) {
         return ExitCode::SUCCESS;
     }
 
-    let message = with_flag_advice(&format!("{error:#}"));
-    notice(format_args!("error: {message}"));
+    notice_error(error);
     if error.is::<Usage>() {
         ExitCode::from(USAGE_STATUS)
     } else {
@@ -99,18 +106,4 @@ fn io_error_in(error: &anyhow::Error) -> Option<&io::Error> {
         ErrorKind::Io(io_error) => Some(io_error),
         _ => None,
     }
-}
-
-/// Rewrites the library's advice about its options as advice about the tool's flags.
-fn with_flag_advice(message: &str) -> String {
-    let message = message.replace("set any_dtype", "pass --any-dtype");
-    if let Some((before, after)) = message.rsplit_once("raise Limits::")
-        && let Some((limit, rest)) = after.split_once(' ')
-    {
-        return format!("{before}pass --limit {limit}=N {rest}");
-    }
-    if message.contains(": invalid LoD: ") {
-        return format!("{message}; pass --drop-invalid-lod to keep the values without it");
-    }
-    message
 }

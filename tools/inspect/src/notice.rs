@@ -7,6 +7,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread;
 
+use crate::advice;
+
 // Together, these two bound the memory of the lines that wait in the queue.
 const MAX_QUEUED_LINE_COUNT: usize = 256;
 const MAX_QUEUED_LINE_CHARS: usize = 1000;
@@ -16,6 +18,11 @@ static QUEUE: OnceLock<SyncSender<String>> = OnceLock::new();
 
 /// How many lines have found the queue full since that was last reported.
 static DROPPED_LINE_COUNT: AtomicU64 = AtomicU64::new(0);
+
+/// The user has been told what is wrong, and only the exit status is left to give.
+#[derive(Debug, thiserror::Error)]
+#[error("the failure has been reported")]
+pub struct Reported;
 
 /// Prints one line to standard error, with spaces in place of control characters.
 pub fn notice(line: impl Display) {
@@ -29,6 +36,12 @@ pub fn notice(line: impl Display) {
     if queue.try_send(shortened).is_err() {
         DROPPED_LINE_COUNT.fetch_add(1, Ordering::Relaxed);
     }
+}
+
+/// Prints an error, with advice about the tool's flags.
+pub fn notice_error(error: &anyhow::Error) {
+    let message = advice::for_flags(&format!("{error:#}"));
+    notice(format_args!("error: {message}"));
 }
 
 /// From now on a thread of its own prints each notice, and those that it cannot keep up with are

@@ -6,14 +6,17 @@
 
 use anyhow::{Result, ensure};
 use crc32fast::Hasher;
-use varwire::{Envelope, Message};
+use varwire::Envelope;
+use varwire::files::Checkpoint;
+
+use crate::terminal::progress;
 
 /// A checksum of a whole message, and its place in the metadata.
 struct Checksum {
     key: &'static str,
     /// What it covers, in the words of an error message.
     subject: &'static str,
-    compute: fn(&Message) -> u32,
+    compute: fn(&Checkpoint) -> Result<u32>,
 }
 
 const VALUES: Checksum = Checksum {
@@ -32,22 +35,23 @@ const CHECKSUMS: [Checksum; 2] = [VALUES, OUTLINE];
 
 impl Checksum {
     /// The checksum of `message`, as the metadata holds it.
-    fn text(&self, message: &Message) -> String {
-        format!("{:08x}", (self.compute)(message))
+    fn text(&self, message: &Checkpoint) -> Result<String> {
+        Ok(format!("{:08x}", (self.compute)(message)?))
     }
 }
 
 /// Adds the checksums of `message` to its metadata, for each of its shards to carry.
-pub fn stamp(message: &mut Message) {
+pub fn stamp(message: &mut Checkpoint) -> Result<()> {
     for checksum in CHECKSUMS {
-        let text = checksum.text(message);
+        let text = checksum.text(message)?;
         let metadata = &mut message.envelope_mut().metadata;
         metadata.insert(checksum.key.into(), text);
     }
+    Ok(())
 }
 
 /// Takes the checksums out of the metadata again.
-pub fn remove_stamp(message: &mut Message) {
+pub fn remove_stamp(message: &mut Checkpoint) {
     for checksum in CHECKSUMS {
         message.envelope_mut().metadata.remove(checksum.key);
     }
@@ -64,14 +68,14 @@ pub fn is_checksum_key(key: &str) -> bool {
 }
 
 /// Fails unless `whole` matches the checksums in its metadata, where it has any.
-pub fn verify(whole: &Message) -> Result<()> {
+pub fn verify(whole: &Checkpoint) -> Result<()> {
     for checksum in CHECKSUMS {
         let Checksum { key, subject, .. } = checksum;
         let Some(stamped) = whole.envelope().metadata.get(key) else {
             continue;
         };
         ensure!(
-            *stamped == checksum.text(whole),
+            *stamped == checksum.text(whole)?,
             "the assembled {subject} do not match their checksum {key}, so a shard is damaged; \
              pass --ignore-checksum if it was changed on purpose"
         );
@@ -80,18 +84,23 @@ pub fn verify(whole: &Message) -> Result<()> {
 }
 
 /// The CRC-32 of the values of all variables, in order.
-fn values_crc(message: &Message) -> u32 {
+fn values_crc(message: &Checkpoint) -> Result<u32> {
+    let progress = progress(message.byte_len());
     let mut crc = Hasher::new();
-    for (_, variable) in message.variables() {
-        crc.update(variable.bytes());
+    for tensor in message.tensors() {
+        for window in tensor.windows() {
+            let values = window?.values;
+            crc.update(&values);
+            progress(values.len() as u64);
+        }
     }
-    crc.finalize()
+    Ok(crc.finalize())
 }
 
 /// The CRC-32 of all else about the variables, such as their names.
-fn outline_crc(message: &Message) -> u32 {
+fn outline_crc(message: &Checkpoint) -> Result<u32> {
     let mut crc = Hasher::new();
-    for (name, variable) in message.variables() {
+    for (name, variable) in &message.descriptions()? {
         add_text(&mut crc, name);
         add_text(&mut crc, variable.dtype().name());
         add_numbers(&mut crc, variable.shape());
@@ -103,7 +112,7 @@ fn outline_crc(message: &Message) -> u32 {
             crc.update(rows.id_bytes());
         }
     }
-    crc.finalize()
+    Ok(crc.finalize())
 }
 
 fn add_text(crc: &mut Hasher, text: &str) {

@@ -5,7 +5,7 @@
 
 use varwire::{Placement, Reduction, Sharding, SplitRule};
 
-use crate::text::{abridged, escape};
+use varwire::files::internal::{abridged, escape};
 
 const REDUCTIONS: [Reduction; 7] = [
     Reduction::Sum,

@@ -4,6 +4,7 @@
 //! `docs/performance.md` describes the rows and the method.
 
 mod compress;
+mod files;
 mod frame;
 mod paddle;
 mod peers;
@@ -60,6 +61,7 @@ fn main() -> Result<()> {
     paddle::run(&mut table)?;
     frame::run(&mut table)?;
     compress::run(&mut table, args.chart.as_deref())?;
+    files::run(&mut table)?;
     shard::run(&mut table)?;
     staging::run(&mut table)?;
     rpc::run(&mut table)?;

@@ -19,7 +19,6 @@ use varwire_core::{Buffer, Description, Envelope, Error, ErrorKind, Name, Result
 
 use crate::StoredChunk;
 use crate::contents::{Contents, Sections};
-use crate::section::Encoding;
 use lazy::Lazy;
 use places::Place;
 use reader::BlockReader;
@@ -61,11 +60,6 @@ impl Map {
     /// Whether the frame has a seal.
     pub fn is_sealed(&self) -> bool {
         self.contents.is_sealed
-    }
-
-    /// Whether the values of a variable are stored in chunks.
-    pub fn is_in_chunks(&self, variable: usize) -> bool {
-        self.contents.encodings[variable] == Encoding::Chunks
     }
 
     /// Reads that start and end at multiples of this fetch nothing that they do not deliver.

@@ -1,15 +1,15 @@
 //! The warning that both `send` and `serve` give for a large brpc message.
 
-use varwire::Message;
+use varwire::Outline;
+use varwire::files::WriteOptions;
 use varwire::paddle::brpc;
 
-use crate::files::WriteOptions;
 use crate::notice::notice;
 
 /// Warns of a message that a brpc peer would answer by closing the connection.
-pub fn warn_if_too_large(message: &Message, options: &WriteOptions) {
+pub fn warn_if_too_large(message: Outline<'_>, options: &WriteOptions) {
     let encoder = brpc::Encoder::with_options(options.paddle_options());
-    if let Ok(len) = encoder.encoded_len(message.outline())
+    if let Ok(len) = encoder.encoded_len(message)
         && len > brpc::DEFAULT_PEER_MAX_LEN
     {
         let name = &message.envelope().name;

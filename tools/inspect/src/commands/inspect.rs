@@ -3,17 +3,17 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use varwire::Decoder;
+use varwire::files::internal::Input;
 
 use crate::args::ReadArgs;
-use crate::files::Input;
+use crate::paths::open_input;
 use crate::report::{Report, ReportArgs};
 use crate::roundtrip::Original;
 
-/// List the messages and variables in a file
+/// Read the messages and variables in a file, and report on them
 #[derive(clap::Args)]
 pub struct Args {
-    /// The file, or - for standard input
+    /// A file, a model folder or its index, or - for standard input
     file: PathBuf,
     #[command(flatten)]
     report: ReportArgs,
@@ -25,24 +25,19 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let input = Input::open(&args.file, &args.read.options())?;
+    let input = open_input(&args.file, &args.read.options())?;
     let label = input.label.clone();
-    let mut report = read_report(input, args).context(label)?;
+    let mut report = Report::new(input.reading.format, &args.report);
+    if args.roundtrip || args.read.filter.is_given() || input.is_folder() {
+        read_chosen(input, args, &mut report)?;
+    } else {
+        stream(input, &mut report).context(label.clone())?;
+    }
+    report.check_values_found().context(label)?;
     report.print()
 }
 
-fn read_report(input: Input, args: &Args) -> Result<Report> {
-    let mut report = Report::new(input.reading.format, &args.report);
-    if args.roundtrip {
-        read_with_round_trips(input, &args.read, &mut report)?;
-    } else {
-        stream(input, &mut report)?;
-    }
-    report.check_values_found()?;
-    Ok(report)
-}
-
-/// Reads the input a piece at a time, so that its size does not matter.
+/// Reads the input from start to end, as even a pipe allows.
 fn stream(input: Input, report: &mut Report) -> Result<()> {
     let mut reader = input.into_reader()?;
     while let Some(event) = reader.read_event()? {
@@ -51,18 +46,21 @@ fn stream(input: Input, report: &mut Report) -> Result<()> {
     Ok(())
 }
 
-/// Reads the whole input into memory, since each round trip is compared with its bytes.
-fn read_with_round_trips(input: Input, args: &ReadArgs, report: &mut Report) -> Result<()> {
-    let reading = input.reading.clone();
-    let bytes = input.into_bytes()?;
-
-    let mut decoder = reading.decoder()?;
-    let mut unread = bytes.clone();
-    while let Some(event) = decoder.next_event(&mut unread)? {
-        report.add_event(event, &decoder)?;
+/// Reads just the chosen variables, and reads them again for each round trip.
+fn read_chosen(mut input: Input, args: &Args, report: &mut Report) -> Result<()> {
+    let messages = args.read.filter.read(&mut input)?;
+    args.read.filter.check_used()?;
+    for message in &messages {
+        report.add_checkpoint(message)?;
     }
 
-    let original = Original::new(bytes, reading, args);
-    report.set_trips(original.trips()?);
+    if args.roundtrip {
+        let original = Original {
+            input: &input,
+            messages: &messages,
+            args: &args.read,
+        };
+        report.set_trips(original.trips().context(input.label.clone())?);
+    }
     Ok(())
 }

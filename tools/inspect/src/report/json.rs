@@ -7,11 +7,11 @@ use std::io::{self, Write};
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::{Value, json};
+use varwire::files::Format;
 use varwire::{Description, Dist, Kind, Layout, Mesh, Name, Placement};
 
 use super::stats::Stats;
 use super::summary::{MessageSummary, VariableSummary, held_ranges, kind_name};
-use crate::files::Format;
 use crate::roundtrip::{Outcome, Trip};
 use crate::scalar::Element;
 
@@ -21,8 +21,13 @@ pub fn write_start(format: Format, out: &mut impl Write) -> io::Result<()> {
 }
 
 pub fn write_message(message: &MessageSummary, out: &mut impl Write) -> io::Result<()> {
+    write_document(message, out)
+}
+
+/// Writes any JSON value, in a form that is safe to show on a terminal.
+pub fn write_document(value: &impl Serialize, out: &mut impl Write) -> io::Result<()> {
     let mut serializer = serde_json::Serializer::with_formatter(out, TerminalSafe);
-    message.serialize(&mut serializer)?;
+    value.serialize(&mut serializer)?;
     Ok(())
 }
 

@@ -1,5 +1,6 @@
 //! The report that `inspect` and `send` print about messages, as a table or as JSON.
 
+mod columns;
 mod json;
 mod stats;
 mod summary;
@@ -9,14 +10,17 @@ use std::io::{self, BufWriter, Seek, Write};
 
 use anyhow::{Context, Result, bail};
 use tempfile::SpooledTempFile;
+use varwire::files::{Checkpoint, Format};
 use varwire::{Decoder, Description, Envelope, Event, Message, Name, Stored};
 
-use crate::files::Format;
 use crate::roundtrip::Trip;
-use crate::terminal::stdout;
+use crate::terminal::{progress, stdout};
+pub use columns::write_columns;
+pub use json::write_document;
 use stats::Tally;
 pub use summary::kind_name;
-use summary::{MessageSummary, VariableSummary};
+use summary::{ChunkTally, MessageSummary, VariableSummary};
+pub use table::{write_envelope, write_heading};
 
 /// The text of earlier messages goes to a temporary file beyond this size.
 const MAX_HELD_TEXT_LEN: usize = 1 << 20;
@@ -77,6 +81,25 @@ impl Report {
             Event::Data(piece) => self.add_values(&piece),
             Event::VariableEnd => self.end_variable(decoder.stored()),
             _ => {}
+        }
+        Ok(())
+    }
+
+    /// Takes in a message whose values have yet to be read.
+    pub fn add_checkpoint(&mut self, checkpoint: &Checkpoint) -> Result<()> {
+        let progress = progress(checkpoint.byte_len());
+        self.start_message(checkpoint.envelope().clone())?;
+        for tensor in checkpoint.tensors() {
+            self.start_variable(tensor.name().clone(), tensor.description()?);
+            let mut chunks = ChunkTally::default();
+            for window in tensor.windows() {
+                let window = window?;
+                self.add_values(&window.values);
+                chunks.add(&window.chunks);
+                progress(window.values.len() as u64);
+            }
+            let is_frame = self.format == Format::Frame;
+            self.end_variable(is_frame.then(|| chunks.into_stored(tensor.byte_len())));
         }
         Ok(())
     }

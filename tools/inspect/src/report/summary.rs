@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
+use varwire::files::Format;
+use varwire::frame::{Codec, StoredChunk};
 use varwire::{Description, Dist, Envelope, Kind, Name, Stored};
 
 use super::stats::Stats;
-use crate::files::Format;
 
 pub struct MessageSummary {
     /// Its place among the messages of the report, from 0.
@@ -53,6 +54,33 @@ impl VariableSummary {
     /// The CRC-32 of the values, in hex.
     pub fn crc32(&self) -> String {
         format!("{:08x}", self.crc.clone().finalize())
+    }
+}
+
+/// Works out how a frame stores a variable, from the chunks that it was read with.
+#[derive(Default)]
+pub struct ChunkTally {
+    len: u64,
+    codecs: Vec<Codec>,
+}
+
+impl ChunkTally {
+    pub fn add(&mut self, chunks: &[StoredChunk]) {
+        for chunk in chunks {
+            self.len += chunk.encoded_len() as u64;
+            if !self.codecs.contains(&chunk.codec()) {
+                self.codecs.push(chunk.codec());
+            }
+        }
+    }
+
+    /// Without any chunks, the `values_len` bytes were raw.
+    pub fn into_stored(mut self, values_len: u64) -> Stored {
+        if self.codecs.is_empty() {
+            return Stored::new(values_len, vec![Codec::None.name()]);
+        }
+        self.codecs.sort_by_key(|codec| codec.id());
+        Stored::new(self.len, self.codecs.into_iter().map(Codec::name).collect())
     }
 }
 

@@ -3,18 +3,16 @@
 use std::io::{self, Write};
 use std::ops::Range;
 
-use unicode_width::UnicodeWidthStr;
+use varwire::files::Format;
+use varwire::files::internal::{abridged, counted, escape};
 use varwire::{Description, Dist, Envelope, Kind, Layout};
 
+use super::columns::write_columns;
 use super::stats::Stats;
 use super::summary::{MessageSummary, VariableSummary, held_ranges, kind_name};
 use crate::placement;
 use crate::roundtrip::{Outcome, Trip};
 use crate::scalar::{Element, Scalar, unravel};
-use crate::text::{abridged, counted, escape};
-
-/// A longer cell runs over, instead of widening its column for every row.
-const MAX_COLUMN_WIDTH: usize = 80;
 
 /// How many values go on one line, when the last dim is longer.
 const MAX_LINE_VALUE_COUNT: u64 = 16;
@@ -23,9 +21,16 @@ const MAX_LINE_VALUE_COUNT: u64 = 16;
 const MAX_SHOWN_RANGE_COUNT: usize = 4;
 
 pub fn write_message(message: &MessageSummary, out: &mut impl Write) -> io::Result<()> {
-    write_heading(message, out)?;
+    write_heading(
+        message.format,
+        &message.envelope,
+        message.variables.len(),
+        out,
+    )?;
     write_envelope(&message.envelope, out)?;
-    write_table(&message.variables, out)?;
+    if let Some(first) = message.variables.first() {
+        write_columns(&titles(first), message.variables.iter().map(cells), out)?;
+    }
     for variable in &message.variables {
         if let Some(values) = &variable.values {
             write_values(variable, values, out)?;
@@ -47,9 +52,13 @@ pub fn write_trips(trips: &[Trip], out: &mut impl Write) -> io::Result<()> {
 }
 
 /// Writes a line such as `brpc reply "step", call 7: 2 variables`.
-fn write_heading(message: &MessageSummary, out: &mut impl Write) -> io::Result<()> {
-    let envelope = &message.envelope;
-    write!(out, "{}", message.format)?;
+pub fn write_heading(
+    format: Format,
+    envelope: &Envelope,
+    variable_count: usize,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    write!(out, "{format}")?;
     if envelope.is_reply {
         write!(out, " reply")?;
     }
@@ -59,11 +68,11 @@ fn write_heading(message: &MessageSummary, out: &mut impl Write) -> io::Result<(
     if let Some(call_id) = envelope.call_id {
         write!(out, ", call {call_id}")?;
     }
-    writeln!(out, ": {}", counted(message.variables.len(), "variable"))
+    writeln!(out, ": {}", counted(variable_count, "variable"))
 }
 
 /// Writes the parts of the envelope that the heading has no room for.
-fn write_envelope(envelope: &Envelope, out: &mut impl Write) -> io::Result<()> {
+pub fn write_envelope(envelope: &Envelope, out: &mut impl Write) -> io::Result<()> {
     if let Some(error) = &envelope.error {
         writeln!(out, "  {error}")?;
     }
@@ -77,43 +86,8 @@ fn write_envelope(envelope: &Envelope, out: &mut impl Write) -> io::Result<()> {
     Ok(())
 }
 
-fn write_table(variables: &[VariableSummary], out: &mut impl Write) -> io::Result<()> {
-    let Some(first) = variables.first() else {
-        return Ok(());
-    };
-    let titles = titles(first);
-
-    // Each row is made twice, to measure it and to write it, so that the table is never in memory.
-    let mut widths: Vec<usize> = titles.iter().map(|title| title.width()).collect();
-    for variable in variables {
-        for (width, cell) in widths.iter_mut().zip(cells(variable)) {
-            let cell_width = cell.width().min(MAX_COLUMN_WIDTH);
-            *width = cell_width.max(*width);
-        }
-    }
-
-    write_row(&titles, &widths, out)?;
-    for variable in variables {
-        write_row(&cells(variable), &widths, out)?;
-    }
-    Ok(())
-}
-
-fn write_row(cells: &[String], widths: &[usize], out: &mut impl Write) -> io::Result<()> {
-    debug_assert_eq!(cells.len(), widths.len());
-    let mut line = String::new();
-    for (cell, width) in cells.iter().zip(widths) {
-        // `format!` would pad by characters, but a terminal gives some of those two columns.
-        let padding = width.saturating_sub(cell.width());
-        line += "  ";
-        line += cell;
-        line += &" ".repeat(padding);
-    }
-    writeln!(out, "{}", line.trim_end())
-}
-
 /// The titles for the [`cells`] of `variable`. All variables of a message have the same columns.
-fn titles(variable: &VariableSummary) -> Vec<String> {
+fn titles(variable: &VariableSummary) -> Vec<&'static str> {
     let mut titles = vec!["NAME", "KIND", "DTYPE", "SHAPE", "BYTES", "CRC32"];
     if variable.stored.is_some() {
         titles.extend(["CODEC", "STORED"]);
@@ -123,7 +97,7 @@ fn titles(variable: &VariableSummary) -> Vec<String> {
     }
     // The last column holds the details, and has no title.
     titles.push("");
-    titles.into_iter().map(String::from).collect()
+    titles
 }
 
 fn cells(variable: &VariableSummary) -> Vec<String> {

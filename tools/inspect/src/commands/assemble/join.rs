@@ -1,19 +1,21 @@
 //! Joins one message of each rank into the whole message.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
-use varwire::{Envelope, Message, Name, Variable};
+use varwire::files::internal::{abridged, escape};
+use varwire::files::{Checkpoint, Tensor};
+use varwire::{Envelope, Name};
 
 use crate::notice::notice;
 use crate::origin;
-use crate::text::{abridged, escape};
+use crate::pairs::have_same_values;
 
 /// One rank's part of a message.
 pub struct Shard<'a> {
     /// What to call its file in errors.
     pub label: &'a str,
-    pub message: &'a Message,
+    pub message: &'a Checkpoint,
 }
 
 /// A value that a shard holds, with the label of that shard's file.
@@ -24,14 +26,13 @@ struct Held<'a, T> {
 }
 
 /// The whole message. It has each variable that any shard has, in the order of first appearance.
-pub fn join(shards: &[Shard<'_>]) -> Result<Message> {
+pub fn join(shards: &[Shard<'_>]) -> Result<Checkpoint> {
     debug_assert!(!shards.is_empty());
-    let mut whole = Message::from(join_envelopes(shards)?);
-    let mut seen_names = HashSet::new();
+    let mut whole = Checkpoint::new(join_envelopes(shards)?);
     for shard in shards {
-        for (name, _) in shard.message.variables() {
-            if seen_names.insert(name) {
-                whole.push(name, join_variable(name, shards)?)?;
+        for tensor in shard.message.tensors() {
+            if !whole.contains(tensor.name()) {
+                whole.push(join_variable(tensor.name(), shards)?)?;
             }
         }
     }
@@ -81,27 +82,30 @@ fn first_metadata<'a>(shards: &[Shard<'a>]) -> Result<BTreeMap<&'a String, Held<
 }
 
 /// The whole of the variable `name`, which at least one shard has.
-fn join_variable(name: &Name, shards: &[Shard<'_>]) -> Result<Variable> {
+fn join_variable(name: &Name, shards: &[Shard<'_>]) -> Result<Tensor> {
     let mut parts = Vec::new();
+    let mut is_sharded = false;
     for shard in shards {
-        if let Some(value) = shard.message.get(name) {
-            let label = shard.label;
-            parts.push(Held { label, value });
+        if let Ok(value) = shard.message.get(name) {
+            is_sharded |= value.description()?.dist().is_some();
+            parts.push(Held {
+                label: shard.label,
+                value,
+            });
         }
     }
 
-    let is_sharded = parts.iter().any(|part| part.value.dist().is_some());
     if is_sharded {
-        let variables = parts.iter().map(|part| part.value);
-        let whole = varwire::shard::assemble(variables).map_err(|error| error.in_variable(name))?;
-        return Ok(whole);
+        let tensors: Vec<Tensor> = parts.iter().map(|part| part.value.clone()).collect();
+        return Ok(Tensor::assemble(&tensors)?);
     }
 
     // Each rank that has it has all of it, so the copies must agree.
     let first = parts[0];
-    for other in parts {
+    for other in &parts[1..] {
+        let is_alike = other.value.description()? == first.value.description()?;
         ensure!(
-            other.value == first.value,
+            is_alike && have_same_values(other.value, first.value)?,
             "variable {name:?} is not sharded, and differs between {} and {}",
             first.label,
             other.label

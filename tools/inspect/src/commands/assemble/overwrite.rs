@@ -8,11 +8,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
-use varwire::Message;
+use varwire::files::internal::{are_of_one_set, glance};
+use varwire::files::{Checkpoint, ReadOptions};
 
-use super::numbered;
-use crate::files::{Input, ReadOptions, check_distinct, glance};
 use crate::origin;
+use crate::pairs::have_same_values;
 
 /// The paths of one run of `assemble`.
 pub struct OverwriteGuard<'a> {
@@ -33,14 +33,12 @@ impl<'a> OverwriteGuard<'a> {
         }
     }
 
-    /// Fails if the output is one of the shards, or if its name or its content shows it to be
-    /// another of their set.
+    /// Fails if the output's name or its content shows it to be another of the shards' set.
     pub fn check_is_no_shard(&self) -> Result<()> {
         let output = self.output;
         for shard in self.shards {
-            check_distinct(shard, output)?;
             let is_named_alike =
-                numbered::are_of_one_set(shard, output) || are_both_rank_files(shard, output);
+                are_of_one_set(shard, output) || are_both_rank_files(shard, output);
             if is_named_alike && (output.exists() || are_in_one_folder(output, shard)) {
                 let reason = format!("is named like the shard {}", shard.display());
                 return Err(self.refusal(&reason));
@@ -61,7 +59,11 @@ impl<'a> OverwriteGuard<'a> {
     /// it with `result` would lose something. An earlier result of the same shards loses nothing.
     ///
     /// `first_shard` is one of the messages that `result` was assembled from.
-    pub fn check_nothing_is_lost(&self, result: &Message, first_shard: &Message) -> Result<()> {
+    pub fn check_nothing_is_lost(
+        &self,
+        result: &Checkpoint,
+        first_shard: &Checkpoint,
+    ) -> Result<()> {
         if !self.could_share_a_wildcard() {
             return Ok(());
         }
@@ -70,7 +72,7 @@ impl<'a> OverwriteGuard<'a> {
         };
 
         for (name, _) in &header.variables {
-            if result.get(name).is_none() {
+            if !result.contains(name) {
                 let reason = format!("looks like one of the shards, and only it holds {name:?}");
                 return Err(self.refusal(&reason));
             }
@@ -78,8 +80,10 @@ impl<'a> OverwriteGuard<'a> {
 
         // The ranks of another framework hold plain tensors of the same names, so only the values
         // can tell one of them from an earlier result.
-        let mut variables = first_shard.variables().iter();
-        let has_dist_tensor = variables.any(|(_, variable)| variable.dist().is_some());
+        let variables = first_shard.descriptions()?;
+        let has_dist_tensor = variables
+            .iter()
+            .any(|(_, variable)| variable.dist().is_some());
         if !has_dist_tensor && self.numbered_pattern().is_some() {
             self.check_has_values_of(result)?;
         }
@@ -87,16 +91,17 @@ impl<'a> OverwriteGuard<'a> {
     }
 
     /// Fails unless each variable in the output's first message has the same values in `result`.
-    fn check_has_values_of(&self, result: &Message) -> Result<()> {
-        let old_messages = Input::open(self.output, &self.options)?.into_messages()?;
-        let Some(old_message) = old_messages.first() else {
+    fn check_has_values_of(&self, result: &Checkpoint) -> Result<()> {
+        let Some(old_message) = Checkpoint::open_each(self.output, &self.options)?.next() else {
             return Ok(());
         };
 
-        for (name, old) in old_message.variables() {
-            let is_kept = result
-                .get(name)
-                .is_some_and(|new| new.bytes() == old.bytes());
+        for old in old_message?.tensors() {
+            let name = old.name();
+            let is_kept = match result.get(name) {
+                Ok(new) => have_same_values(old, new)?,
+                Err(_) => false,
+            };
             if !is_kept {
                 let reason = format!("looks like one of the shards, and has its own {name:?}");
                 return Err(self.refusal(&reason));

@@ -2,30 +2,50 @@
 
 use std::fmt::Debug;
 
-use varwire::{Dist, Envelope, Lod, Message, Name, Variable};
+use varwire::files::internal::escape;
+use varwire::files::{Checkpoint, Progress, Tensor};
+use varwire::{Description, Dist, Envelope, Lod, Result};
 
+use super::values::{Comparison, Tolerance};
+use crate::pairs;
 use crate::report::kind_name;
-use crate::scalar::{Element, unravel};
-use crate::text::{counted, escape};
 
-/// The differences found so far, as lines such as `w: shape: [2, 3] vs [3, 2]`.
+/// Collects the differences.
 ///
 /// In each method, `a` is from the first file and `b` from the second.
-#[derive(Default)]
 pub struct Differences {
+    tolerance: Option<Tolerance>,
+    progress: Progress,
     /// What each new line starts with.
     prefix: String,
-    lines: Vec<String>,
+    findings: Findings,
+}
+
+#[derive(Default)]
+pub struct Findings {
+    /// Lines such as `w: shape: [2, 3] vs [3, 2]`.
+    pub lines: Vec<String>,
+    /// There can be lines without this, about values that are within the tolerance.
+    pub are_different: bool,
 }
 
 impl Differences {
+    pub fn new(tolerance: Option<Tolerance>, progress: Progress) -> Self {
+        Self {
+            tolerance,
+            progress,
+            prefix: String::new(),
+            findings: Findings::default(),
+        }
+    }
+
     /// Makes the lines from here on say that they are about the message at `index`.
     pub fn start_message(&mut self, index: usize) {
         self.prefix = format!("message {index}: ");
     }
 
-    pub fn into_lines(self) -> Vec<String> {
-        self.lines
+    pub fn into_findings(self) -> Findings {
+        self.findings
     }
 
     /// Adds a line about `subject` if the two differ.
@@ -45,37 +65,57 @@ impl Differences {
     }
 
     /// Compares the variables that have the same name.
-    pub fn compare_by_name(&mut self, a: &Message, b: &Message) {
-        for (name, a_variable) in a.variables() {
-            match b.get(name) {
-                Some(b_variable) => self.compare_variables(name, a_variable, b_variable),
-                None => self.add(&escape(name), "only in the first file"),
+    pub fn compare_by_name(&mut self, a: &Checkpoint, b: &Checkpoint) -> Result<()> {
+        for a_tensor in a.tensors() {
+            match b.get(a_tensor.name()) {
+                Ok(b_tensor) => self.compare_tensors(a_tensor, b_tensor)?,
+                Err(_) => self.add(&escape(a_tensor.name()), "only in the first file"),
             }
         }
-        for (name, _) in b.variables() {
-            if a.get(name).is_none() {
-                self.add(&escape(name), "only in the second file");
+        for b_tensor in b.tensors() {
+            if !a.contains(b_tensor.name()) {
+                self.add(&escape(b_tensor.name()), "only in the second file");
             }
         }
+        Ok(())
     }
 
     /// Compares the variables that have the same place. The lines use the names in `a`.
-    pub fn compare_by_position(&mut self, a: &[&(Name, Variable)], b: &[&(Name, Variable)]) {
+    pub fn compare_by_position(&mut self, a: &[&Tensor], b: &[&Tensor]) -> Result<()> {
         self.compare("number of variables", a.len(), b.len());
-        for ((name, a_variable), (_, b_variable)) in a.iter().zip(b) {
-            self.compare_variables(name, a_variable, b_variable);
+        for (a_tensor, b_tensor) in a.iter().zip(b) {
+            self.compare_tensors(a_tensor, b_tensor)?;
         }
+        Ok(())
     }
 
-    fn compare_variables(&mut self, name: &str, a: &Variable, b: &Variable) {
-        // Most variables are equal, and this is far quicker than going part by part.
+    fn compare_tensors(&mut self, a: &Tensor, b: &Tensor) -> Result<()> {
+        let name = escape(a.name());
+        self.compare_descriptions(&name, &a.description()?, &b.description()?);
+        if a.dtype() != b.dtype() || a.shape() != b.shape() {
+            return Ok(());
+        }
+
+        let mut comparison = Comparison::new(a.dtype(), self.tolerance);
+        pairs::for_each_window(a, b, |start, a_bytes, b_bytes| {
+            comparison.add(start, a_bytes, b_bytes);
+            (self.progress)(a_bytes.len() as u64);
+        })?;
+        if let Some(text) = comparison.describe(a.shape()) {
+            self.add_line(&name, &text);
+            self.findings.are_different |= comparison.has_failed();
+        }
+        Ok(())
+    }
+
+    fn compare_descriptions(&mut self, name: &str, a: &Description, b: &Description) {
+        // Most are equal, and this is far quicker than going part by part.
         if a == b {
             return;
         }
-        let name = escape(name);
 
         if kind_name(a) == kind_name(b) {
-            self.compare_same_kind(&name, a, b);
+            self.compare_same_kind(name, a, b);
         } else {
             self.compare(&format!("{name}: kind"), kind_name(a), kind_name(b));
         }
@@ -89,14 +129,10 @@ impl Differences {
             b.dtype().name(),
         );
         self.compare(&format!("{name}: shape"), a.shape(), b.shape());
-
-        if a.dtype() == b.dtype() && a.shape() == b.shape() {
-            self.compare_values(&name, a, b);
-        }
     }
 
     /// Compares the parts that only one kind of variable has.
-    fn compare_same_kind(&mut self, name: &str, a: &Variable, b: &Variable) {
+    fn compare_same_kind(&mut self, name: &str, a: &Description, b: &Description) {
         self.compare_lods(name, a.lod(), b.lod());
         if let (Some(a_rows), Some(b_rows)) = (a.rows(), b.rows()) {
             self.compare(&format!("{name}: height"), a_rows.height(), b_rows.height());
@@ -155,32 +191,13 @@ impl Differences {
         }
     }
 
-    /// Counts the elements whose bits differ, and shows the first of them.
-    fn compare_values(&mut self, name: &str, a: &Variable, b: &Variable) {
-        debug_assert_eq!(a.bytes().len(), b.bytes().len());
-        let dtype = a.dtype();
-        let a_elements = a.bytes().chunks(dtype.element_len());
-        let b_elements = b.bytes().chunks(dtype.element_len());
-        let element_count = a_elements.len();
-
-        let pairs = a_elements.zip(b_elements).enumerate();
-        let mut unequal_pairs = pairs.filter(|(_, (a_bytes, b_bytes))| a_bytes != b_bytes);
-        let Some((position, (a_bytes, b_bytes))) = unequal_pairs.next() else {
-            return;
-        };
-        let unequal_count = 1 + unequal_pairs.count();
-
-        let text = format!(
-            "{unequal_count} of {} differ, first at {:?}: {} vs {}",
-            counted(element_count, "value"),
-            unravel(position as u64, a.shape()),
-            Element::new(dtype, a_bytes),
-            Element::new(dtype, b_bytes),
-        );
-        self.add(name, &text);
+    fn add(&mut self, subject: &str, text: &str) {
+        self.add_line(subject, text);
+        self.findings.are_different = true;
     }
 
-    fn add(&mut self, subject: &str, text: &str) {
-        self.lines.push(format!("{}{subject}: {text}", self.prefix));
+    fn add_line(&mut self, subject: &str, text: &str) {
+        let line = format!("{}{subject}: {text}", self.prefix);
+        self.findings.lines.push(line);
     }
 }

@@ -5,10 +5,10 @@ use std::net::TcpStream;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use varwire::files::{Checkpoint, Format, Tensor};
 use varwire::io::{Reader, Writer, resolve};
-use varwire::{Decoder, Encoder, ErrorKind, Message};
+use varwire::{Decoder, Encoder, ErrorKind, Message, Outline};
 
-use crate::files::Format;
 use crate::timeout::{Timed, is_timeout};
 
 /// What a stock Paddle stage dies of, where another server would send an error reply.
@@ -45,7 +45,7 @@ impl<'a> Client<'a> {
     }
 
     /// Sends `request` and waits for its reply, which may be an error reply.
-    pub fn call(&mut self, request: &Message) -> Result<Message> {
+    pub fn call(&mut self, request: &Checkpoint) -> Result<Message> {
         let reply = match self.exchange(request) {
             Ok(Some(reply)) => reply,
             Ok(None) => return Err(self.closed_early(None)),
@@ -59,10 +59,17 @@ impl<'a> Client<'a> {
     }
 
     /// Writes one message and reads one. Returns `None` if the server closes the connection.
-    fn exchange(&mut self, request: &Message) -> varwire::Result<Option<Message>> {
+    fn exchange(&mut self, request: &Checkpoint) -> varwire::Result<Option<Message>> {
         self.writer.get_mut().restart();
         self.reader.get_mut().restart();
-        self.writer.write_message(request)?;
+
+        let variables = request.descriptions()?;
+        self.writer
+            .start(Outline::new(request.envelope(), &variables)?)?;
+        for window in request.tensors().iter().flat_map(Tensor::windows) {
+            self.writer.write_values(&window?.values)?;
+        }
+        self.writer.finish()?;
         self.reader.read_message()
     }
 
@@ -104,7 +111,7 @@ pub fn connect(endpoint: &str, timeout: Duration) -> Result<TcpStream> {
     Err(last_error).with_context(|| format!("cannot connect to {endpoint}"))
 }
 
-fn is_reply_to(request: &Message, reply: &Message) -> bool {
+fn is_reply_to(request: &Checkpoint, reply: &Message) -> bool {
     let envelope = reply.envelope();
     let has_same_id = envelope.call_id == request.envelope().call_id;
     // A server that could not read the request has no call id to repeat.

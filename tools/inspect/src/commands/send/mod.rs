@@ -6,15 +6,17 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use varwire::files::internal::counted;
+use varwire::files::internal::{Reading, Sink};
+use varwire::files::{Checkpoint, Format, ProgramChoice};
 use varwire::paddle::pipeline;
-use varwire::{Encoder, Envelope, Message, Name, Pieces};
+use varwire::{Encoder, Envelope, Limits, Name, Outline, Pieces};
 
 use super::brpc_size;
-use crate::args::{Compress, ReadArgs};
-use crate::files::{Format, Input, Output, ProgramChoice, Reading, Sink, check_distinct};
+use crate::args::{Compress, ReadArgs, SealArgs};
 use crate::notice::notice;
+use crate::paths::{check_distinct, check_folder_is_kept, create_sink, open_input};
 use crate::report::{Report, ReportArgs};
-use crate::text::counted;
 use crate::timeout::parse_seconds;
 use client::Client;
 
@@ -59,6 +61,8 @@ pub struct Args {
     #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = parse_seconds)]
     timeout: Duration,
     #[command(flatten)]
+    seal: SealArgs,
+    #[command(flatten)]
     report: ReportArgs,
     #[command(flatten)]
     read: ReadArgs,
@@ -91,27 +95,33 @@ pub fn run(args: &Args) -> Result<()> {
     let format = args.wire.format();
     args.compress.check(format)?;
 
-    let read_options = args.read.options();
-    let mut messages = vec![Message::new("get")];
+    let mut messages = vec![Checkpoint::new(Envelope::new("get"))];
     let mut has_saved_input = false;
     if let Some(path) = &args.file {
-        let input = Input::open(path, &read_options)?;
+        let mut input = open_input(path, &args.read.options())?;
         has_saved_input = input.is_saved();
-        messages = input.into_messages()?;
+        messages = args.read.filter.read(&mut input)?;
+    }
+    args.read.filter.check_used()?;
+    if let Some(output) = &args.output {
+        check_folder_is_kept(&messages[0], output)?;
     }
     let requests = into_requests(messages, args)?;
     let encoder = encoder_for(&requests, args)?;
+    // The values are read again as they are sent, and damage must not be found halfway through a call.
+    requests.iter().try_for_each(Checkpoint::verify)?;
 
     // The output is opened before connecting, so that a bad path leaves the server as it was.
     let mut replies = match &args.output {
         Some(path) => {
             let program = args.read.output_program(has_saved_input);
-            Replies::Saved(Box::new(create_sink(path, program, args)?))
+            Replies::Saved(Box::new(sink_for_replies(path, program, args)?))
         }
         None => Replies::Printed(Box::new(Report::new(format, &args.report))),
     };
 
     let socket = client::connect(&args.endpoint, args.timeout)?;
+    let read_options = args.read.options().with_limits(wire_limits(args));
     let decoder = Reading::new(format, &read_options).decoder()?;
     let mut client = Client::new(&socket, args.timeout, format, encoder, decoder);
     let calls_result = call_each(&mut client, &requests, &mut replies, &args.endpoint);
@@ -123,8 +133,13 @@ pub fn run(args: &Args) -> Result<()> {
     }
 }
 
+/// A peer holds a message in memory, and so do we its reply. Files have wider limits.
+fn wire_limits(args: &Args) -> Limits {
+    args.read.decode.limits_from(Limits::default())
+}
+
 /// Makes each message a request, with the call ids 1, 2 and so on.
-fn into_requests(mut messages: Vec<Message>, args: &Args) -> Result<Vec<Message>> {
+fn into_requests(mut messages: Vec<Checkpoint>, args: &Args) -> Result<Vec<Checkpoint>> {
     for (call_id, message) in (1..).zip(&mut messages) {
         address(message.envelope_mut(), call_id, args)?;
     }
@@ -134,7 +149,8 @@ fn into_requests(mut messages: Vec<Message>, args: &Args) -> Result<Vec<Message>
     };
     let mut requests = Vec::new();
     for message in messages {
-        requests.push(pipeline::request(message, microbatch_id)?);
+        let request = pipeline::request(message.load()?, microbatch_id)?;
+        requests.push(Checkpoint::of_message(&request)?);
     }
     Ok(requests)
 }
@@ -160,28 +176,28 @@ fn address(envelope: &mut Envelope, call_id: u64, args: &Args) -> Result<()> {
 }
 
 /// An encoder that accepts all of `requests`. If it would refuse one, this fails, so none is sent.
-fn encoder_for(requests: &[Message], args: &Args) -> Result<Box<dyn Encoder>> {
+fn encoder_for(requests: &[Checkpoint], args: &Args) -> Result<Box<dyn Encoder>> {
     let format = args.wire.format();
     let mut options = args.read.write_options();
     options.any_dtype = args.any_dtype;
-    options.compression = args.compress.into();
+    options.limits = wire_limits(args);
+    args.compress.apply_to(&mut options);
 
     // An encoder makes its checks when it starts a message, so no values need to be encoded.
-    let mut encoder = options.encoder(format);
+    let mut encoder = options.encoder(format)?;
     for request in requests {
-        encoder.start(request.outline(), &mut Pieces::new())?;
-    }
-
-    if format == Format::Brpc {
-        for request in requests {
-            brpc_size::warn_if_too_large(request, &options);
+        let variables = request.descriptions()?;
+        let outline = Outline::new(request.envelope(), &variables)?;
+        encoder.start(outline, &mut Pieces::new())?;
+        if format == Format::Brpc {
+            brpc_size::warn_if_too_large(outline, &options);
         }
     }
     Ok(encoder)
 }
 
 /// The sink for `--output`. If its extension gives no format, it has that of the connection.
-fn create_sink(path: &Path, program: ProgramChoice, args: &Args) -> Result<Sink> {
+fn sink_for_replies(path: &Path, program: ProgramChoice, args: &Args) -> Result<Sink> {
     if let Some(file) = &args.file {
         check_distinct(file, path)?;
     }
@@ -191,14 +207,15 @@ fn create_sink(path: &Path, program: ProgramChoice, args: &Args) -> Result<Sink>
     // Whatever the server has sent is kept.
     options.any_dtype = true;
 
-    let format = Format::of_path(path).unwrap_or(args.wire.format());
-    Ok(Sink::new(Output::create(path)?, format, options))
+    options.format = Some(Format::of_path(path).unwrap_or(args.wire.format()));
+    args.seal.apply_to(&mut options, path)?;
+    create_sink(path, &options)
 }
 
 /// Makes one call at a time, and stops at the first failure or error reply.
 fn call_each(
     client: &mut Client<'_>,
-    requests: &[Message],
+    requests: &[Checkpoint],
     replies: &mut Replies,
     endpoint: &str,
 ) -> Result<()> {
@@ -209,7 +226,10 @@ fn call_each(
         // An error reply is printed, but not saved.
         match replies {
             Replies::Printed(report) => report.add_message(&reply)?,
-            Replies::Saved(sink) if error.is_none() => sink.write_message(&reply)?,
+            Replies::Saved(sink) if error.is_none() => {
+                // A format of one message refuses a second, so none is dropped.
+                let _ = sink.write_checkpoint(&Checkpoint::of_message(&reply)?)?;
+            }
             Replies::Saved(_) => {}
         }
         if let Some(error) = error {
@@ -235,16 +255,17 @@ fn print_replies(mut report: Report, calls_result: Result<()>) -> Result<()> {
 /// Commits the replies, unless the calls failed before the first reply or inside one.
 fn save_replies(sink: Sink, calls_result: Result<()>) -> Result<()> {
     if calls_result.is_ok() {
-        return sink.into_output().commit();
+        sink.commit()?;
+        return Ok(());
     }
 
     if let Some(reply_count) = sink.whole_message_count()
         && reply_count > 0
     {
         let calls = counted(reply_count, "call");
-        match sink.into_output().commit() {
-            Ok(()) => notice(format_args!("kept the replies to the first {calls}")),
-            Err(error) => notice(format_args!("the earlier replies are lost: {error:#}")),
+        match sink.commit() {
+            Ok(_) => notice(format_args!("kept the replies to the first {calls}")),
+            Err(error) => notice(format_args!("the earlier replies are lost: {error}")),
         }
     }
     calls_result

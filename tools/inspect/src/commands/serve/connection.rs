@@ -97,7 +97,7 @@ impl<'a> Connection<'a> {
         let reply = answer.reply();
         if self.wire() == Some(Wire::Brpc) {
             // Such a client drops the connection without a word, so the log should say why.
-            brpc_size::warn_if_too_large(reply, &self.server.write_options);
+            brpc_size::warn_if_too_large(reply.outline(), &self.server.write_options);
         }
         send(self.server, self.socket, self.new_encoder(), reply)?;
         self.restart_pace();

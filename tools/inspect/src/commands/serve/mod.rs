@@ -95,6 +95,7 @@ fn new_server(args: &Args) -> Result<Server> {
     read_options.limits = limits;
 
     let mut write_options = args.decode.write_options();
+    write_options.limits = args.decode.limits_from(Limits::default());
     write_options.any_dtype = args.any_dtype;
 
     // By then, every reply that was being sent when a call began to wait has ended.

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use varwire::files::{ReadOptions, WriteOptions};
+
 use super::memory::Memory;
 use super::store::Store;
-use crate::files::{ReadOptions, WriteOptions};
 
 pub struct Server {
     /// How long a client may stall inside a message.

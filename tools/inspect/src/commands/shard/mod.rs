@@ -1,108 +1,136 @@
-//! `varwire shard`: cuts each message of a file into a shard for each rank of a mesh.
+//! `varwire shard`: cuts each message of an input into a shard for each rank of a mesh.
 
 mod cut;
-mod ranks;
+pub mod ranks;
+mod rules;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
-use varwire::{Limits, Mesh, Placement, Sharding, SplitRule, check_limit};
+use anyhow::Result;
+use varwire::files::internal::Sink;
+use varwire::files::{Checkpoint, Format};
 
-use crate::args::{Compress, ReadArgs};
-use crate::files::{Format, Input, Sink};
-use crate::placement;
-use crate::usage::Usage;
+use crate::args::{Compress, ReadArgs, SealArgs};
+use crate::origin;
+use crate::paths::open_input;
+use crate::terminal::{Terminal, progress};
 use cut::Cut;
 use ranks::RankFiles;
+use rules::RuleArgs;
+pub use rules::Rules;
 
-/// Cut a file into a frame for each rank of a mesh: DIR/rank<id>.vwf
+/// The input is read once for this many ranks. Each has an open file and an encoder meanwhile.
+const MAX_RANKS_PER_PASS: usize = 32;
+
+/// Cut a file or a model folder into a frame for each rank of a mesh: DIR/rank<id>.vwf
 ///
 /// A variable that lacks a sharded dim is replicated along that axis. One with LoD or row ids goes
 /// whole to every rank. The files replace those of an earlier run as one set.
 #[derive(clap::Args)]
 pub struct Args {
-    /// The file to read, or - for standard input
+    /// A file, a model folder or its index, or - for standard input
     #[arg(value_name = "IN")]
     input: PathBuf,
     /// The folder to write to, which is created if need be
     #[arg(value_name = "DIR")]
     folder: PathBuf,
-    /// The size of each axis, such as 2,3
-    #[arg(long, value_name = "SIZES", value_delimiter = ',', required = true)]
-    #[arg(value_parser = parse_number)]
-    mesh: Vec<u64>,
-    /// For each axis: replicate, shard:DIM, shard:DIM:FACTOR or partial:REDUCTION
-    #[arg(
-        long,
-        value_name = "PLACEMENTS",
-        value_delimiter = ',',
-        required = true
-    )]
-    #[arg(value_parser = placement::parse)]
-    place: Vec<Placement>,
-    /// The process ids, row-major; by default 0, 1, 2 and so on
-    #[arg(long, value_name = "IDS", value_delimiter = ',', value_parser = parse_number)]
-    ranks: Vec<u64>,
-    /// How to cut 10 over 4: ceil gives 3,3,3,1 as Paddle 3 does, and balanced 3,3,2,2 as
-    /// Paddle 2.6 does
-    #[arg(long, value_name = "RULE", default_value = "ceil")]
-    #[arg(value_parser = placement::parse_split_rule)]
-    split: SplitRule,
+    #[command(flatten)]
+    shard: ShardArgs,
+}
+
+/// The flags that `shard` and `reshard` share.
+#[derive(clap::Args)]
+pub struct ShardArgs {
+    #[command(flatten)]
+    rules: RuleArgs,
     /// How to compress the frames
     #[arg(long, value_name = "CODECS", value_enum, default_value_t)]
     compress: Compress,
     #[command(flatten)]
-    read: ReadArgs,
+    seal: SealArgs,
+    #[command(flatten)]
+    pub read: ReadArgs,
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let read_options = args.read.options();
-    check_mesh_size(&args.mesh, &read_options.limits)?;
-    let sharding = sharding(args).map_err(Usage::new)?;
+    let rules = args.shard.rules()?;
+    let read = &args.shard.read;
+    let mut messages = read
+        .filter
+        .read(&mut open_input(&args.input, &read.options())?)?;
+    read.filter.check_used()?;
 
-    let input = Input::open(&args.input, &read_options)?;
-    let mut cuts = Vec::new();
-    for message in input.into_messages()? {
-        cuts.push(Cut::new(message, &sharding)?);
+    // A stamp that the input has cannot be trusted to describe it.
+    messages.iter_mut().for_each(origin::remove_stamp);
+    args.shard
+        .write(messages, &rules, &args.input, &args.folder)
+}
+
+impl ShardArgs {
+    pub fn rules(&self) -> Result<Rules> {
+        Rules::new(&self.rules, &self.read.options().limits)
     }
 
-    let mut write_options = args.read.write_options();
-    write_options.compression = args.compress.into();
-
-    let ranks = sharding.mesh().process_ids();
-    let mut files = RankFiles::open(&args.folder, ranks, &args.input, &read_options)?;
-    for &rank in ranks {
-        let output = files.create(rank)?;
-        let mut sink = Sink::new(output, Format::Frame, write_options.clone());
-        for cut in &cuts {
-            sink.write_message(&cut.shard(rank)?)?;
+    /// Writes the shards of `messages`, which were read from `input`, to `folder`.
+    pub fn write(
+        &self,
+        messages: Vec<Checkpoint>,
+        rules: &Rules,
+        input: &Path,
+        folder: &Path,
+    ) -> Result<()> {
+        let companions = messages
+            .first()
+            .and_then(|message| message.companions.clone());
+        let mut cuts = Vec::new();
+        for message in messages {
+            cuts.push(Cut::new(message, rules)?);
         }
-        files.add(sink.into_output())?;
-    }
-    files.commit()
-}
+        rules.check_used()?;
 
-/// This comes before the mesh is made, since a mesh lists all of its ranks.
-fn check_mesh_size(axis_sizes: &[u64], limits: &Limits) -> Result<()> {
-    let mut rank_count = 1u64;
-    for &size in axis_sizes {
-        rank_count = rank_count.saturating_mul(size);
-    }
-    check_limit!(limits, max_mesh_ranks, rank_count).context("the size of the mesh")
-}
+        let ranks = rules.mesh().process_ids();
+        let mut files = RankFiles::open(folder, ranks, input, &self.read.options())?;
+        for cut in &mut cuts {
+            cut.stamp()?;
+        }
 
-/// The sharding that the flags describe.
-fn sharding(args: &Args) -> varwire::Result<Sharding> {
-    let mut mesh = Mesh::of_shape(&args.mesh)?;
-    if !args.ranks.is_empty() {
-        mesh = Mesh::new(&args.mesh, args.ranks.clone(), mesh.axis_names())?;
-    }
-    let sharding = Sharding::new(mesh, &args.place)?;
-    Ok(sharding.with_split_rule(args.split))
-}
+        let mut unwritten_ranks = ranks;
+        while !unwritten_ranks.is_empty() {
+            let mut sinks = self.create_sinks(&mut files, unwritten_ranks)?;
+            let pass_ranks;
+            (pass_ranks, unwritten_ranks) = unwritten_ranks.split_at(sinks.len());
+            for cut in &cuts {
+                cut.write(pass_ranks, &mut sinks, &progress(cut.byte_len()))?;
+            }
+            for sink in sinks {
+                files.folder.add(sink.into_output())?;
+            }
+        }
 
-fn parse_number(text: &str) -> Result<u64, &'static str> {
-    text.trim()
-        .parse()
-        .map_err(|_| "write whole numbers with commas between them, such as 2,3")
+        if let Some(companions) = companions {
+            companions.copy_to(&mut files.folder, &Terminal)?;
+        }
+        files.commit()
+    }
+
+    /// A sink for each of the first few `ranks`, and for at least one.
+    fn create_sinks(&self, files: &mut RankFiles, ranks: &[u64]) -> Result<Vec<Sink>> {
+        // Compressing on several threads would take a batch of memory for each sink.
+        let options = self
+            .read
+            .write_options()
+            .with_compression(self.compress.into())
+            .with_sealing(self.seal.sealing());
+
+        let mut sinks = Vec::new();
+        for &rank in ranks.iter().take(MAX_RANKS_PER_PASS) {
+            match files.create(rank) {
+                Ok(output) => sinks.push(Sink::new(output, Format::Frame, &options)?),
+                Err(error) if sinks.is_empty() => return Err(error.into()),
+                // The descriptors may have run out. Any other fault recurs in the next pass.
+                Err(_) => break,
+            }
+        }
+        Ok(sinks)
+    }
 }

@@ -1,103 +1,77 @@
 //! A folder's rank files, which are replaced as one set.
 
 use std::collections::HashSet;
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use varwire::files::ReadOptions;
+use varwire::files::internal::{Output, StagedFolder, abridged, glance};
 
-use crate::files::{Complete, Output, ReadOptions, check_distinct, glance, replace_set};
 use crate::notice::notice;
 use crate::origin;
-use crate::text::abridged;
+use crate::paths::check_distinct;
 
 /// The files of one run of `shard`. None of them appears before [`commit`](Self::commit).
-pub struct RankFiles<'a> {
-    folder: &'a Path,
-    /// The files of an earlier run, for ranks that this run does not have.
+pub struct RankFiles {
+    pub folder: StagedFolder,
+    /// The names of an earlier run's files, for ranks that this run does not have.
     stale: Vec<PathBuf>,
-    written: Vec<Complete>,
-    /// The folder, locked, which keeps two runs from replacing the set at once.
-    _lock: Option<File>,
 }
 
-impl<'a> RankFiles<'a> {
-    /// Creates and locks `folder`. Fails if the new set would take the place of `input`, or of a
-    /// file that is no shard.
-    pub fn open(
-        folder: &'a Path,
-        ranks: &[u64],
-        input: &Path,
-        options: &ReadOptions,
-    ) -> Result<Self> {
-        let cannot_create = || format!("cannot create {}", folder.display());
-        fs::create_dir_all(folder).with_context(cannot_create)?;
-        let lock = lock_folder(folder);
+impl RankFiles {
+    /// Fails if the new set would take the place of `input`, or of a file that is no shard.
+    pub fn open(path: &Path, ranks: &[u64], input: &Path, options: &ReadOptions) -> Result<Self> {
+        let sync = true;
+        let folder = StagedFolder::open(path, sync)?;
+        let old_ranks = if folder.exists() {
+            ranks_in(path)?
+        } else {
+            Vec::new()
+        };
 
         let new_ranks: HashSet<&u64> = ranks.iter().collect();
         let mut stale = Vec::new();
-        for entry in fs::read_dir(folder).with_context(cannot_create)? {
-            let path = entry?.path();
-            let Some(rank) = rank_of(&path) else {
-                continue;
-            };
-            check_distinct(input, &path)?;
+        for rank in old_ranks {
+            let old_path = path.join(file_name(rank));
+            check_distinct(input, &old_path)?;
             if !new_ranks.contains(&rank) {
-                check_is_earlier_shard(&path, options)?;
-                stale.push(std::path::absolute(path)?);
+                check_is_earlier_shard(&old_path, options)?;
+                stale.push(file_name(rank).into());
             }
         }
-        stale.sort();
-
-        Ok(Self {
-            folder,
-            stale,
-            written: Vec::new(),
-            _lock: lock,
-        })
+        Ok(Self { folder, stale })
     }
 
-    /// Begins the file of `rank`. Once it is written, give it to [`add`](Self::add).
-    pub fn create(&mut self, rank: u64) -> Result<Output> {
-        let path = self.folder.join(file_name(rank));
-        if let Ok(output) = Output::create(&path) {
-            return Ok(output);
-        }
-
-        // The earlier files were kept open, since an open file needs no name, and so a kill leaves
-        // nothing of it. But that may have used up the descriptors.
-        for file in &mut self.written {
-            file.close()?;
-        }
-        Output::create(&path)
-    }
-
-    pub fn add(&mut self, output: Output) -> Result<()> {
-        if let Some(file) = output.complete()? {
-            self.written.push(file);
-        }
-        Ok(())
+    /// Begins the file of `rank`. Once it is written, add it to the folder.
+    pub fn create(&mut self, rank: u64) -> varwire::Result<Output> {
+        self.folder.create(file_name(rank).as_ref())
     }
 
     /// Puts the new set in the place of the old one.
     pub fn commit(self) -> Result<()> {
-        replace_set(self.written, &self.stale)
-            .with_context(|| format!("cannot write {}", self.folder.display()))?;
-
+        self.folder.commit(&self.stale)?;
         if !self.stale.is_empty() {
-            let paths = self.stale.iter();
-            let names = abridged(paths.map(|path| path.file_name().unwrap_or_default().display()));
+            let names = abridged(self.stale.iter().map(|name| name.display()));
             notice(format_args!("removed {names} of an earlier run"));
         }
         Ok(())
     }
 }
 
-/// Waits for the lock on `folder`. Returns `None` if its file system has no locks.
-fn lock_folder(folder: &Path) -> Option<File> {
-    let folder = File::open(folder).ok()?;
-    folder.lock().ok()?;
-    Some(folder)
+/// The rank files in `folder`, in the order of their ranks.
+pub fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    let ranks = ranks_in(folder)?.into_iter();
+    Ok(ranks.map(|rank| folder.join(file_name(rank))).collect())
+}
+
+fn ranks_in(folder: &Path) -> Result<Vec<u64>> {
+    let mut ranks = Vec::new();
+    for entry in fs::read_dir(folder).with_context(|| folder.display().to_string())? {
+        ranks.extend(rank_of(&entry?.path()));
+    }
+    ranks.sort_unstable();
+    Ok(ranks)
 }
 
 /// Fails unless `shard` wrote the file at `path`. No other file may be removed.

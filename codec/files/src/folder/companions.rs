@@ -1,0 +1,115 @@
+//! The files of a model's folder that hold no weights, such as its configuration and its tokenizer.
+
+use std::collections::{BTreeSet, HashSet};
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use varwire_core::Result;
+
+use super::layout::has_extension;
+use super::paths::{file_name, walk};
+use crate::context::Context;
+use crate::text::{abridged, escape};
+use crate::write::staged::StagedFolder;
+use crate::{Format, Observer};
+
+/// A hub's folder often has the same weights for several frameworks. A copy of those would be large,
+/// and would no longer agree with tensors that were filtered or sliced.
+const OTHER_WEIGHTS_EXTENSIONS: &[&str] = &[
+    "bin",
+    "ckpt",
+    "gguf",
+    "h5",
+    "mlmodel",
+    "msgpack",
+    "npz",
+    "onnx",
+    "onnx_data",
+    "ot",
+    "pdopt",
+    "pdparams",
+    "pt",
+    "pth",
+    "tflite",
+];
+
+/// Knows a model's folder, and which of its files the tensors come from.
+#[derive(Clone, Debug)]
+#[doc(hidden)]
+pub struct Companions {
+    folder: PathBuf,
+    model_paths: HashSet<PathBuf>,
+}
+
+#[doc(hidden)]
+impl Companions {
+    /// `model_paths` start with `folder`.
+    pub fn new(folder: &Path, model_paths: Vec<PathBuf>) -> Self {
+        Self {
+            folder: folder.into(),
+            model_paths: model_paths.into_iter().collect(),
+        }
+    }
+
+    /// The folder, and the files that the tensors come from.
+    pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        [&self.folder].into_iter().chain(&self.model_paths)
+    }
+
+    /// Copies them to `target`, except where that has a new file of the same name.
+    pub fn copy_to(&self, target: &mut StagedFolder, observer: &dyn Observer) -> Result<()> {
+        let mut names = walk(&self.folder, usize::MAX).context(self.folder.display())?;
+        let real_target = fs::canonicalize(target.path()).ok();
+        names.retain(|name| {
+            let path = self.folder.join(name);
+            !self.model_paths.contains(&path) && !self.is_within(name, real_target.as_deref())
+        });
+
+        // A subfolder with weights is another model or an earlier checkpoint, and is left out whole.
+        let weights = names.iter().filter(|name| is_named_as_weights(name));
+        let left_out: BTreeSet<&Path> = weights.map(|name| top_of(name)).collect();
+        for name in &names {
+            if !left_out.contains(top_of(name)) && !target.has(name) {
+                let path = self.folder.join(name);
+                let mut file = File::open(&path).context(path.display())?;
+                let mut output = target.create(name)?;
+                io::copy(&mut file, &mut output).in_writing(output.label())?;
+                target.add(output)?;
+            }
+        }
+
+        if !left_out.is_empty() {
+            let names = abridged(
+                left_out
+                    .iter()
+                    .map(|name| escape(&name.to_string_lossy()).into_owned()),
+            );
+            observer.notice(format_args!("did not copy the other weights in {names}"));
+        }
+        Ok(())
+    }
+
+    /// Whether `name` lies in the output, which can be a subfolder of the input.
+    fn is_within(&self, name: &Path, real_target: Option<&Path>) -> bool {
+        let mut subfolders = name.ancestors().skip(1);
+        real_target.is_some()
+            && subfolders.any(|subfolder| {
+                fs::canonicalize(self.folder.join(subfolder))
+                    .ok()
+                    .as_deref()
+                    == real_target
+            })
+    }
+}
+
+fn is_named_as_weights(path: &Path) -> bool {
+    Format::of_path(path).is_some()
+        || has_extension(path, OTHER_WEIGHTS_EXTENSIONS)
+        || file_name(path).ends_with(".index.json")
+}
+
+/// The first part of a relative path.
+fn top_of(name: &Path) -> &Path {
+    Path::new(name.iter().next().unwrap_or_default())
+}

@@ -1,0 +1,99 @@
+//! The options that the formats share for reading.
+
+use std::sync::{Arc, LazyLock};
+use std::thread;
+
+use varwire_core::Limits;
+use varwire_frame as frame;
+use varwire_paddle as paddle;
+
+use crate::observer::Silent;
+use crate::{Observer, OnLoss, ProgramChoice};
+
+/// More threads than this mostly wait for memory.
+const MAX_DEFAULT_THREAD_COUNT: usize = 8;
+
+/// How to read a file, whatever its format turns out to be.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ReadOptions {
+    /// The bounds on each file. They are the default [`Limits`], except that values need not fit in
+    /// memory, and so may take 16 TiB.
+    pub limits: Limits,
+    /// How many threads load or verify a checkpoint. By default there is one for each core, up to 8.
+    pub thread_count: usize,
+    /// Whether a tensor of Paddle's whose LoD is invalid keeps its values, instead of being an error.
+    pub drop_invalid_lod: bool,
+    /// For Paddle's saved tensors: the program that names them.
+    pub program: ProgramChoice,
+    /// For safetensors: what to do with bytes after the last tensor. By default they are refused.
+    pub on_trailing_bytes: OnLoss,
+    /// Hears of notices and progress. By default nobody does.
+    pub observer: Arc<dyn Observer>,
+}
+
+impl ReadOptions {
+    /// These options with other [`limits`](Self::limits).
+    pub fn with_limits(mut self, limits: Limits) -> Self {
+        self.limits = limits;
+        self
+    }
+
+    /// These options with another [`thread_count`](Self::thread_count).
+    pub fn with_thread_count(mut self, thread_count: usize) -> Self {
+        self.thread_count = thread_count;
+        self
+    }
+
+    /// These options with another [`program`](Self::program).
+    pub fn with_program(mut self, program: ProgramChoice) -> Self {
+        self.program = program;
+        self
+    }
+
+    /// These options with another [`observer`](Self::observer).
+    pub fn with_observer(mut self, observer: Arc<dyn Observer>) -> Self {
+        self.observer = observer;
+        self
+    }
+
+    #[doc(hidden)]
+    pub fn paddle_options(&self) -> paddle::DecodeOptions {
+        paddle::DecodeOptions::default()
+            .with_limits(self.limits)
+            .with_drop_invalid_lod(self.drop_invalid_lod)
+    }
+
+    #[doc(hidden)]
+    pub fn frame_options(&self) -> frame::DecodeOptions {
+        frame::DecodeOptions::default().with_limits(self.limits)
+    }
+}
+
+impl Default for ReadOptions {
+    fn default() -> Self {
+        Self {
+            limits: default_limits(),
+            thread_count: default_thread_count(),
+            drop_invalid_lod: false,
+            program: ProgramChoice::Beside,
+            on_trailing_bytes: OnLoss::Refuse,
+            observer: Arc::new(Silent),
+        }
+    }
+}
+
+/// LoD offsets and row ids are held whole, so they keep the bound that values have on a wire.
+pub(crate) fn default_limits() -> Limits {
+    let on_a_wire = Limits::default();
+    on_a_wire
+        .with_max_index_len(on_a_wire.max_values_len)
+        .with_max_values_len(16 << 40)
+}
+
+pub(crate) fn default_thread_count() -> usize {
+    // Counting the cores reads several files of the kernel's.
+    static COUNT: LazyLock<usize> =
+        LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
+    MAX_DEFAULT_THREAD_COUNT.min(*COUNT)
+}

@@ -1,0 +1,157 @@
+//! Encodes messages into one output.
+
+use std::io::{self, IoSlice, Write};
+
+use bytes::Buf;
+use varwire_core::{Buffer, Encoder, Outline, Pieces, Result};
+use varwire_frame::{self as frame, Codec, Compression, StoredChunk};
+
+use super::output::Output;
+use crate::context::Context;
+use crate::{Format, Sealing, WriteOptions};
+
+/// Less than this is not worth a call to the kernel yet.
+const MIN_WRITE_LEN: u64 = 128 << 10;
+
+/// How many pieces go into one vectored write.
+const MAX_PIECE_COUNT: usize = 64;
+
+/// Takes the values of each message in the order of its outline.
+pub struct FileWriter {
+    output: Output,
+    encoder: AnyEncoder,
+    compression: Compression,
+    /// Encoded bytes that have not been written yet.
+    pieces: Pieces,
+}
+
+/// Only the frame's encoder takes stored chunks.
+enum AnyEncoder {
+    Frame(Box<frame::Encoder>),
+    Other(Box<dyn Encoder>),
+}
+
+impl FileWriter {
+    pub fn new(output: Output, format: Format, options: &WriteOptions) -> Result<Self> {
+        let encoder = if format == Format::Frame {
+            let mut frame_options = options.frame_options();
+            frame_options.sealed |=
+                options.sealing == Sealing::RegularFiles && output.file_path().is_some();
+            AnyEncoder::Frame(Box::new(frame::Encoder::with_options(frame_options)))
+        } else {
+            AnyEncoder::Other(options.encoder(format)?)
+        };
+        Ok(Self {
+            output,
+            encoder,
+            compression: options.compression,
+            pieces: Pieces::new(),
+        })
+    }
+
+    pub fn output(&self) -> &Output {
+        &self.output
+    }
+
+    pub fn into_output(self) -> Output {
+        self.output
+    }
+
+    pub fn start(&mut self, outline: Outline<'_>) -> Result<()> {
+        let outcome = self.encoder.as_dyn().start(outline, &mut self.pieces);
+        outcome.in_writing(self.output.label())
+    }
+
+    /// Takes the next values. `chunks` are either none, or these values as a frame stored them.
+    pub fn write(&mut self, values: &Buffer, chunks: &[StoredChunk]) -> Result<()> {
+        let outcome = match chunks {
+            [] => self.encode(values),
+            _ => self.copy_chunks(values, chunks),
+        };
+        outcome.in_writing(self.output.label())?;
+
+        // Pieces share long values instead of copying them, and would keep their whole window alive.
+        let are_shared = Pieces::merged_len(values.len() as u64) < values.len() as u64;
+        if are_shared {
+            self.write_pieces().in_writing(self.output.label())?;
+        }
+        Ok(())
+    }
+
+    pub fn finish(&mut self) -> Result<()> {
+        let outcome = self.encoder.as_dyn().finish(&mut self.pieces);
+        outcome.in_writing(self.output.label())?;
+        self.write_pieces().in_writing(self.output.label())?;
+        self.output.flush().in_writing(self.output.label())
+    }
+
+    /// Encodes in steps that stay in the cache until the kernel has copied them.
+    fn encode(&mut self, values: &Buffer) -> Result<()> {
+        let step_len = self.encoder.as_dyn().step_len();
+        for start in (0..values.len()).step_by(step_len) {
+            let step = values.slice(start..values.len().min(start + step_len));
+            self.encoder.as_dyn().write(&step, &mut self.pieces)?;
+            self.write_if_worthwhile()?;
+        }
+        Ok(())
+    }
+
+    /// Keeps each chunk that is as the encoder would make it, and encodes the values of the others.
+    fn copy_chunks(&mut self, values: &Buffer, chunks: &[StoredChunk]) -> Result<()> {
+        let mut start = 0;
+        for chunk in chunks {
+            let end = start + chunk.decoded_len();
+            if let AnyEncoder::Frame(encoder) = &mut self.encoder
+                && encoder.due_chunk_len() == Some(chunk.decoded_len())
+                && is_made_by(chunk.codec(), self.compression)
+            {
+                encoder.write_stored(chunk, &mut self.pieces)?;
+            } else {
+                self.encode(&values.slice(start..end))?;
+            }
+            start = end;
+        }
+        debug_assert_eq!(start, values.len());
+        self.write_if_worthwhile()
+    }
+
+    fn write_if_worthwhile(&mut self) -> Result<()> {
+        if self.pieces.byte_len() >= MIN_WRITE_LEN {
+            self.write_pieces()?;
+        }
+        Ok(())
+    }
+
+    fn write_pieces(&mut self) -> io::Result<()> {
+        while self.pieces.has_remaining() {
+            let mut slices = [IoSlice::new(&[]); MAX_PIECE_COUNT];
+            let count = self.pieces.chunks_vectored(&mut slices);
+            match self.output.write_vectored(&slices[..count]) {
+                Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
+                Ok(len) => self.pieces.advance(len),
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+}
+
+impl AnyEncoder {
+    fn as_dyn(&mut self) -> &mut dyn Encoder {
+        match self {
+            Self::Frame(encoder) => encoder,
+            Self::Other(encoder) => encoder,
+        }
+    }
+}
+
+/// Whether a chunk of this codec is one that `compression` asks for. `Auto` seldom picks LZ4, so
+/// such a chunk would likely shrink further.
+fn is_made_by(codec: Codec, compression: Compression) -> bool {
+    match codec {
+        Codec::None => false,
+        Codec::Lz4 | Codec::Lz4Planes => compression == Compression::Lz4,
+        _ => compression == Compression::Auto,
+    }
+}
