@@ -256,7 +256,7 @@ fn every_cut_is_a_truncation_at_that_byte() {
             let error =
                 assert_fails!(result, Truncated { missing } if (1..=lost_len).contains(missing));
             assert_eq!(error.offset(), Some(len as u64), "{format:?}");
-            if lost_len == 1 {
+            if lost_len == format.trailer_len() as u64 + 1 {
                 assert_eq!(error.variable(), Some("b"), "{format:?}");
             }
         }
@@ -299,14 +299,11 @@ fn variables_are_yielded_before_their_message_ends() {
     for format in Format::all() {
         let sent = two_variables();
         let mut front = encode(format.encoder(), &sent);
-        let mut last_byte = front.split_off(front.len() - 1);
+        let mut rest = front.split_off(front.len() - format.trailer_len() - 1);
         let mut collector = Collector::new(format.decoder());
 
         let early: Vec<_> = collector.items(&mut front).map(Result::unwrap).collect();
-        let late: Vec<_> = collector
-            .items(&mut last_byte)
-            .map(Result::unwrap)
-            .collect();
+        let late: Vec<_> = collector.items(&mut rest).map(Result::unwrap).collect();
 
         let start = Item::MessageStart(sent.envelope().clone());
         let a = Item::Variable("a".into(), ramp(&[30]));

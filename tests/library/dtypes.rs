@@ -211,7 +211,8 @@ fn auto_shrinks_quantised_weights_and_scales_nearly_to_their_entropy() {
         (F8E8M0, block_scales(&weights)),
         (F8E4M3FNUZ, quantise(&weights, F8E4M3FNUZ, 240.0)),
         (F8E5M2FNUZ, quantise(&weights, F8E5M2FNUZ, 57344.0)),
-        (F4E2M1, quantise(&weights, F4E2M1, 6.0)),
+        // Weights that use all of its range leave nothing to gain. These leave room for outliers.
+        (F4E2M1, quantise(&weights, F4E2M1, 2.0)),
     ];
     for (dtype, patterns) in cases {
         let description = Description::new(dtype, &[patterns.len() as u64]).unwrap();

@@ -309,10 +309,7 @@ proptest! {
 
     #[test]
     fn shards_in_files_assemble_to_their_tensor((whole, [sharding]) in tensor_and_shardings()) {
-        let Ok(shards) = shard::shard_all(&whole, &sharding) else {
-            // The dtype lacks one of the reductions.
-            return Ok(());
-        };
+        let shards = shard::shard_all(&whole, &sharding).unwrap();
         let mut tensors = Vec::new();
         for shard in shards {
             let bytes = encode(frame::Encoder::new(), &message("", [("w", shard)]));

@@ -53,6 +53,14 @@ impl Format {
         }
     }
 
+    /// As [`Wire::trailer_len`].
+    pub fn trailer_len(self) -> usize {
+        match self {
+            Self::BuiltIn(wire) => wire.trailer_len(),
+            Self::Toy => 0,
+        }
+    }
+
     /// The dtypes that the format can carry.
     pub fn dtypes(self) -> Vec<DType> {
         match self {

@@ -142,7 +142,8 @@ fn cuts(sharding: &Sharding, position: u64) -> Vec<Cut> {
 pub fn tensor_and_shardings<const N: usize>() -> impl Strategy<Value = (Variable, [Sharding; N])> {
     let dim_size = prop_oneof![1 => Just(0), 12 => 1..14u64];
     let shape = vec(dim_size, 0..4);
-    (dtype(), shape, any::<u64>()).prop_flat_map(|(dtype, shape, seed)| {
+    let reducible = dtype().prop_filter("it has no zero", |&dtype| dtype != DType::F8E8M0);
+    (reducible, shape, any::<u64>()).prop_flat_map(|(dtype, shape, seed)| {
         let tensor = filled(Description::new(dtype, &shape).unwrap(), seed);
         let shardings = std::array::from_fn(|_| sharding(shape.len()));
         (Just(tensor), shardings)

@@ -132,6 +132,7 @@ pub fn assert_over_limit<T>(result: Result<T>, limit_name: &str) {
 /// The Rust in the manual, as doctests.
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../docs/files.md")]
 #[doc = include_str!("../../docs/staging.md")]
 #[doc = include_str!("../../docs/transports.md")]
 struct Manual;

@@ -76,6 +76,14 @@ impl Wire {
         }
     }
 
+    /// How many bytes follow the last variable of a message that has only a few small ones.
+    pub fn trailer_len(self) -> usize {
+        match self {
+            Self::Sealed(_) => 64,
+            Self::Brpc | Self::Frame(_) => 0,
+        }
+    }
+
     /// The dtypes that it has a code for.
     pub fn dtypes(self) -> Vec<DType> {
         match self {

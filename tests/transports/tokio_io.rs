@@ -71,7 +71,8 @@ async fn is_waiting(work: impl Future) -> bool {
 #[tokio::test]
 async fn variables_arrive_before_a_stall_which_the_decoder_tells_from_idleness() {
     let sent = large_message();
-    for wire in Wire::ALL {
+    // In these, the last byte is one of the last variable.
+    for wire in Wire::ALL.iter().filter(|wire| wire.trailer_len() == 0) {
         let (mut sink, source) = duplex(4 << 20);
         let mut reader = Reader::new(source, wire.decoder());
 

@@ -55,6 +55,7 @@
 //! Terms are reduced in the order of their ranks in the mesh, by these rules:
 //!
 //! - Floats of 16 bits or fewer are accumulated in `f32`.
+//! - `f8e8m0`, which has no zero, and the sub-byte dtypes cannot be reduced.
 //! - If a term is NaN, so is the result of `max` and `min`.
 //! - Integers wrap, and their mean is rounded toward zero.
 //! - Complex numbers are ordered by their real part first, as in NumPy.

@@ -165,10 +165,13 @@ mod tests {
     }
 
     #[test]
-    fn every_dtype_has_an_encoding_of_its_size() {
+    fn every_dtype_with_a_zero_has_an_encoding_of_its_size() {
         for &dtype in DType::ALL {
             let mut len = 0;
-            run_job(dtype, MeasureLen(&mut len)).unwrap();
+            if run_job(dtype, MeasureLen(&mut len)).is_err() {
+                assert_eq!(dtype.component(), Component::PowerOfTwo);
+                continue;
+            }
             assert_eq!(len, dtype.element_len(), "{dtype}");
             assert!(len <= MAX_ELEMENT_LEN, "{dtype}");
         }

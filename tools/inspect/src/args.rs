@@ -30,7 +30,7 @@ pub struct ReadArgs {
     #[arg(long, conflicts_with = "program")]
     no_program: bool,
     #[command(flatten)]
-    pub decode: DecodeArgs,
+    decode: DecodeArgs,
 }
 
 impl ReadArgs {

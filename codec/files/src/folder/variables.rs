@@ -154,7 +154,7 @@ fn open_record(name: &str, path: &Path, options: &ReadOptions) -> Result<Tensor>
     // This names what a file is that is no record.
     detect(source.head()).context(&label)?;
 
-    let mut reading = Reading::new(Format::Pdiparams, options);
+    let mut reading = Reading::new(Format::Pdiparams, &options.for_file(source.len()));
     reading.saved = Saved::of_head(source.head(), options.paddle_options());
     reading.saved.name_only_record(name);
     let file = Checkpoints::of_file(source, &reading, &label)?.into_only()?;

@@ -89,7 +89,8 @@ impl Input {
 
     fn of_file(source: Arc<Source>, path: Option<&Path>, options: &ReadOptions) -> Result<Self> {
         let body = Body::File(source.clone());
-        Self::new(body, source.head(), source.label(), path, options).context(source.label())
+        let options = options.for_file(source.len());
+        Self::new(body, source.head(), source.label(), path, &options).context(source.label())
     }
 
     fn new(

@@ -13,12 +13,15 @@ use crate::{Observer, OnLoss, ProgramChoice};
 /// More threads than this mostly wait for memory.
 const MAX_DEFAULT_THREAD_COUNT: usize = 8;
 
+/// Real weights never compress this well.
+const MAX_EXPANSION: u64 = 16;
+
 /// How to read a file, whatever its format turns out to be.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct ReadOptions {
-    /// The bounds on each file. They are the default [`Limits`], except that values need not fit in
-    /// memory, and so may take 16 TiB.
+    /// The bounds on each file. While `max_values_len` has its default, a file may also hold 16 times
+    /// its own size. So a file of any size opens, but a small one cannot claim to be huge.
     pub limits: Limits,
     /// How many threads load or verify a checkpoint. By default there is one for each core, up to 8.
     pub thread_count: usize,
@@ -57,6 +60,16 @@ impl ReadOptions {
         self
     }
 
+    /// These options, with the limits for a file of `file_len` bytes.
+    pub(crate) fn for_file(&self, file_len: u64) -> Self {
+        let mut options = self.clone();
+        let max_len = &mut options.limits.max_values_len;
+        if *max_len == Limits::default().max_values_len {
+            *max_len = file_len.saturating_mul(MAX_EXPANSION).max(*max_len);
+        }
+        options
+    }
+
     #[doc(hidden)]
     pub fn paddle_options(&self) -> paddle::DecodeOptions {
         paddle::DecodeOptions::default()
@@ -73,7 +86,7 @@ impl ReadOptions {
 impl Default for ReadOptions {
     fn default() -> Self {
         Self {
-            limits: default_limits(),
+            limits: Limits::default(),
             thread_count: default_thread_count(),
             drop_invalid_lod: false,
             program: ProgramChoice::Beside,
@@ -81,14 +94,6 @@ impl Default for ReadOptions {
             observer: Arc::new(Silent),
         }
     }
-}
-
-/// LoD offsets and row ids are held whole, so they keep the bound that values have on a wire.
-pub(crate) fn default_limits() -> Limits {
-    let on_a_wire = Limits::default();
-    on_a_wire
-        .with_max_index_len(on_a_wire.max_values_len)
-        .with_max_values_len(16 << 40)
 }
 
 pub(crate) fn default_thread_count() -> usize {

@@ -8,7 +8,6 @@ use varwire_paddle::{self as paddle, brpc, saved};
 
 use crate::formats::safetensors;
 use crate::observer::Silent;
-use crate::read::options::default_limits;
 use crate::{Format, Observer, OnLoss, ProgramChoice};
 
 /// How to write a file or a model folder.
@@ -45,8 +44,7 @@ pub struct WriteOptions {
     pub any_dtype: bool,
     /// For Paddle's saved tensors: the program whose order they must have.
     pub program: ProgramChoice,
-    /// The bounds that the reader is expected to have. The default is that of
-    /// [`ReadOptions`](crate::ReadOptions).
+    /// The bounds that the reader is expected to have. By default values may have any size.
     pub limits: Limits,
     /// Hears of notices and progress. By default nobody does.
     pub observer: Arc<dyn Observer>,
@@ -165,7 +163,7 @@ impl Default for WriteOptions {
             on_loss: OnLoss::Refuse,
             any_dtype: false,
             program: ProgramChoice::Beside,
-            limits: default_limits(),
+            limits: Limits::default().with_max_values_len(u64::MAX),
             observer: Arc::new(Silent),
         }
     }

@@ -79,7 +79,9 @@ impl Original<'_> {
                 // Another format may refuse the messages, as it does if it has no code for a dtype.
                 Err(_) => return Ok(None),
             };
-            let reading = Reading::of_encoded(format, &fitted.fit.variables, &self.args.options());
+            // The input was within the limits, and so is whatever is made of it.
+            let options = self.args.options().with_limits(self.write_options().limits);
+            let reading = Reading::of_encoded(format, &fitted.fit.variables, &options);
             let mut echo = Echo::new(&fitted.fit, &reading)?;
             fitted.encode_values(&mut encoder, start, |values, encoded| {
                 echo.take(values, encoded)

@@ -10,7 +10,7 @@ use varwire::files::internal::counted;
 use varwire::files::internal::{Reading, Sink};
 use varwire::files::{Checkpoint, Format, ProgramChoice};
 use varwire::paddle::pipeline;
-use varwire::{Encoder, Envelope, Limits, Name, Outline, Pieces};
+use varwire::{Encoder, Envelope, Name, Outline, Pieces};
 
 use super::brpc_size;
 use crate::args::{Compress, ReadArgs, SealArgs};
@@ -121,8 +121,7 @@ pub fn run(args: &Args) -> Result<()> {
     };
 
     let socket = client::connect(&args.endpoint, args.timeout)?;
-    let read_options = args.read.options().with_limits(wire_limits(args));
-    let decoder = Reading::new(format, &read_options).decoder()?;
+    let decoder = Reading::new(format, &args.read.options()).decoder()?;
     let mut client = Client::new(&socket, args.timeout, format, encoder, decoder);
     let calls_result = call_each(&mut client, &requests, &mut replies, &args.endpoint);
 
@@ -131,11 +130,6 @@ pub fn run(args: &Args) -> Result<()> {
         Replies::Printed(report) => print_replies(*report, calls_result),
         Replies::Saved(sink) => save_replies(*sink, calls_result),
     }
-}
-
-/// A peer holds a message in memory, and so do we its reply. Files have wider limits.
-fn wire_limits(args: &Args) -> Limits {
-    args.read.decode.limits_from(Limits::default())
 }
 
 /// Makes each message a request, with the call ids 1, 2 and so on.
@@ -180,7 +174,8 @@ fn encoder_for(requests: &[Checkpoint], args: &Args) -> Result<Box<dyn Encoder>>
     let format = args.wire.format();
     let mut options = args.read.write_options();
     options.any_dtype = args.any_dtype;
-    options.limits = wire_limits(args);
+    // A peer has the limits of a reader, which are narrower than those for writing a file.
+    options.limits = args.read.options().limits;
     args.compress.apply_to(&mut options);
 
     // An encoder makes its checks when it starts a message, so no values need to be encoded.
