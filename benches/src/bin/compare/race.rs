@@ -21,21 +21,23 @@ pub fn race<const N: usize>(mut jobs: [Job<'_>; N]) -> [f64; N] {
     best
 }
 
-/// The outcome of [`race_against_best`], in seconds.
+/// The outcome of [`race_settings`], in seconds.
 pub struct Times {
     pub ours: f64,
     pub theirs: f64,
 }
 
-/// Races varwire against a peer that has a job for each of its settings. The peer's time is that
-/// of its fastest setting.
-pub fn race_against_best(mut ours: Job<'_>, mut peer_settings: Vec<Job<'_>>) -> Times {
+/// Races two sides that have a job for each of their settings. A side's time is that of its fastest
+/// setting.
+pub fn race_settings(mut our_settings: Vec<Job<'_>>, mut peer_settings: Vec<Job<'_>>) -> Times {
     let mut best = Times {
         ours: f64::INFINITY,
         theirs: f64::INFINITY,
     };
     for _ in 0..ROUND_COUNT {
-        best.ours = best.ours.min(time(&mut ours));
+        for ours in &mut our_settings {
+            best.ours = best.ours.min(time(ours));
+        }
         for theirs in &mut peer_settings {
             best.theirs = best.theirs.min(time(theirs));
         }

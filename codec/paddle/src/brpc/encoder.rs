@@ -158,6 +158,12 @@ impl varwire_core::Encoder for Encoder {
         self.attachment.finish()
     }
 
+    /// This encoder never reads the values, so a step need not fit the cache. Long writes wake the
+    /// peer less often. It is as long as an async writer may work without yielding.
+    fn step_len(&self) -> usize {
+        2 << 20
+    }
+
     fn encode_into(&mut self, message: &Message, out: &mut Pieces) -> Result<()> {
         self.attachment.reset();
         self.write_front(message.outline(), Delivery::AtOnce, out)?;

@@ -11,48 +11,24 @@ use std::net::{TcpListener, TcpStream};
 use std::thread;
 
 use anyhow::{Result, ensure};
-use socket2::SockRef;
 use varwire::{Buffer, Bytes};
 use varwire_benches::timing::{Job, job};
 
-/// How both ends of a connection use their socket.
-#[derive(Clone, Copy)]
-struct Setting {
-    /// The most bytes that one read or write is given.
-    step_len: usize,
-    /// The length to ask for the kernel's send and receive buffers. With `None`, it tunes them.
-    socket_buffer_len: Option<usize>,
-}
+use super::socket::{self, read_number, write_number};
 
+/// The most bytes that one read or write is given.
 const STEP_LENS: [usize; 4] = [64 << 10, 256 << 10, 1 << 20, usize::MAX];
-const SOCKET_BUFFER_LENS: [Option<usize>; 3] = [None, Some(256 << 10), Some(4 << 20)];
-
-/// Every pairing of the two. A client names its setting to the server by its index here.
-fn settings() -> Vec<Setting> {
-    let mut settings = Vec::new();
-    for step_len in STEP_LENS {
-        for socket_buffer_len in SOCKET_BUFFER_LENS {
-            settings.push(Setting {
-                step_len,
-                socket_buffer_len,
-            });
-        }
-    }
-    settings
-}
 
 /// For each setting, a job that sends `request` and reads it back.
 pub fn echo_calls(address: &str, request: &Bytes) -> Result<Vec<Job<'static>>> {
     let mut calls = Vec::new();
-    for (index, setting) in settings().into_iter().enumerate() {
-        // A connection opens with the index of its setting and the length of its requests.
-        let mut socket = TcpStream::connect(address)?;
-        write_number(&mut socket, index)?;
-        write_number(&mut socket, request.len())?;
-        calls.push(echo_call(
-            Connection::new(socket, setting)?,
-            request.clone(),
-        )?);
+    for step_len in STEP_LENS {
+        for buffer_len in socket::BUFFER_LENS {
+            let mut socket = socket::connect(address, buffer_len)?;
+            write_number(&mut socket, step_len)?;
+            write_number(&mut socket, request.len())?;
+            calls.push(echo_call(Connection { socket, step_len }, request.clone())?);
+        }
     }
     Ok(calls)
 }
@@ -73,18 +49,17 @@ fn echo_call(mut connection: Connection, request: Bytes) -> Result<Job<'static>>
 
 /// Serves each connection on a thread of its own. Only one of them is ever busy.
 pub fn serve(listener: TcpListener) -> Result<()> {
-    listener.set_nonblocking(false)?;
     loop {
-        let (socket, _address) = listener.accept()?;
+        let socket = socket::accept(&listener)?;
         thread::spawn(move || echo(socket).expect("the bare server failed"));
     }
 }
 
 /// Sends each request back, until the client hangs up.
 fn echo(mut socket: TcpStream) -> Result<()> {
-    let setting = settings()[read_number(&mut socket)?];
+    let step_len = read_number(&mut socket)?;
     let request_len = read_number(&mut socket)?;
-    let mut connection = Connection::new(socket, setting)?;
+    let mut connection = Connection { socket, step_len };
     let mut buffer = Buffer::zeroed(request_len as u64)?;
     let request = buffer.make_mut()?;
 
@@ -97,26 +72,13 @@ fn echo(mut socket: TcpStream) -> Result<()> {
     }
 }
 
-/// A socket with a setting applied to it.
+/// A socket that is read and written in steps.
 struct Connection {
     socket: TcpStream,
     step_len: usize,
 }
 
 impl Connection {
-    fn new(socket: TcpStream, setting: Setting) -> Result<Self> {
-        socket.set_nodelay(true)?;
-        if let Some(buffer_len) = setting.socket_buffer_len {
-            let options = SockRef::from(&socket);
-            options.set_send_buffer_size(buffer_len)?;
-            options.set_recv_buffer_size(buffer_len)?;
-        }
-        Ok(Self {
-            socket,
-            step_len: setting.step_len,
-        })
-    }
-
     fn send(&mut self, bytes: &[u8]) -> std::io::Result<()> {
         for step in bytes.chunks(self.step_len) {
             self.socket.write_all(step)?;
@@ -131,15 +93,4 @@ impl Connection {
         }
         Ok(())
     }
-}
-
-/// Both ends are the same program on the same machine, so a number travels as it lies in memory.
-fn write_number(socket: &mut TcpStream, number: usize) -> Result<()> {
-    Ok(socket.write_all(&number.to_ne_bytes())?)
-}
-
-fn read_number(socket: &mut TcpStream) -> Result<usize> {
-    let mut bytes = [0; size_of::<usize>()];
-    socket.read_exact(&mut bytes)?;
-    Ok(usize::from_ne_bytes(bytes))
 }

@@ -3,15 +3,17 @@
 //! As in Paddle, the server keeps the variables that it is sent, and both ends receive into memory
 //! that they have used before.
 
+use std::net::TcpListener;
+
 use anyhow::{Context, Result, ensure};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpStream;
 use varwire::io::tokio::{Reader, Writer};
 use varwire::paddle::brpc;
 use varwire::{Bytes, Encoder, Message, Scope};
 use varwire_benches::timing::{Job, job};
 use varwire_benches::workloads::Workload;
 
-use super::{Purpose, into_values, new_runtime};
+use super::{Purpose, into_values, new_runtime, socket};
 
 /// The server alternates between two buffers, so the third call is the first in which every buffer
 /// is a reused one, as in the timed calls.
@@ -31,10 +33,14 @@ pub fn encode(request: &Message) -> Result<Bytes> {
 }
 
 /// A job that sends `request`, a message of one variable, and reads the reply.
-pub fn echo_call(address: &str, request: Message) -> Result<Job<'static>> {
+pub fn echo_call(
+    address: &str,
+    request: Message,
+    socket_buffer_len: usize,
+) -> Result<Job<'static>> {
     let runtime = new_runtime()?;
-    let socket = runtime.block_on(TcpStream::connect(address))?;
-    socket.set_nodelay(true)?;
+    let socket = socket::connect(address, socket_buffer_len)?;
+    let socket = runtime.block_on(async { into_async(socket) })?;
     let (source, sink) = socket.into_split();
     let mut reader = Reader::new(source, brpc::Decoder::new());
     let mut writer = Writer::new(sink, brpc::Encoder::new());
@@ -60,8 +66,7 @@ pub fn echo_call(address: &str, request: Message) -> Result<Job<'static>> {
 
 /// Serves one client: stores the variables that it sends, and replies with those that it asks for.
 pub async fn serve(listener: TcpListener) -> Result<()> {
-    let (mut socket, _address) = listener.accept().await?;
-    socket.set_nodelay(true)?;
+    let mut socket = into_async(socket::accept(&listener)?)?;
     let (source, sink) = socket.split();
     let mut reader = Reader::new(source, brpc::Decoder::new());
     let mut writer = Writer::new(sink, brpc::Encoder::new());
@@ -78,4 +83,9 @@ pub async fn serve(listener: TcpListener) -> Result<()> {
         writer.write_message(&scope.reply(&envelope)?).await?;
     }
     Ok(())
+}
+
+fn into_async(socket: std::net::TcpStream) -> Result<TcpStream> {
+    socket.set_nonblocking(true)?;
+    Ok(TcpStream::from_std(socket)?)
 }

@@ -11,9 +11,9 @@ use varwire_benches::timing::time;
 use varwire_benches::workloads::Workload;
 
 use super::server::{ANY_LOCAL_PORT, Server, ServerKind};
-use super::{bare, brpc};
+use super::{bare, brpc, socket};
 use crate::peers::{oracle, run_for_json, seconds};
-use crate::race::{ROUND_COUNT, race_against_best};
+use crate::race::{ROUND_COUNT, race_settings};
 use crate::table::Table;
 
 pub fn run(table: &mut Table) -> Result<()> {
@@ -36,7 +36,8 @@ fn add_against_paddle(table: &mut Table, row: &str, workload: Workload) -> Resul
     let our_server = Server::start(ServerKind::Brpc)?;
     let paddle_port = free_port()?.to_string();
     let _paddle_server = Server::spawn(oracle(&["serve", "--port", &paddle_port]))?;
-    let mut our_call = brpc::echo_call(&our_server.address, brpc::echo_request(workload)?)?;
+    let request = brpc::echo_request(workload)?;
+    let mut our_call = brpc::echo_call(&our_server.address, request, socket::KERNELS_CHOICE)?;
 
     let name = workload.name();
     let mut ours = f64::INFINITY;
@@ -52,13 +53,24 @@ fn add_against_paddle(table: &mut Table, row: &str, workload: Workload) -> Resul
 
 /// varwire calling varwire, against the bytes of its request going there and back.
 fn add_against_bare_sockets(table: &mut Table, row: &str, workload: Workload) -> Result<()> {
-    let our_server = Server::start(ServerKind::Brpc)?;
     let bare_server = Server::start(ServerKind::Bare)?;
     let request = brpc::echo_request(workload)?;
     let bare_calls = bare::echo_calls(&bare_server.address, &brpc::encode(&request)?)?;
-    let our_call = brpc::echo_call(&our_server.address, request)?;
 
-    let times = race_against_best(our_call, bare_calls);
+    // Each of varwire's servers takes one client.
+    let mut our_servers = Vec::new();
+    let mut our_calls = Vec::new();
+    for buffer_len in socket::BUFFER_LENS {
+        let server = Server::start(ServerKind::Brpc)?;
+        our_calls.push(brpc::echo_call(
+            &server.address,
+            request.clone(),
+            buffer_len,
+        )?);
+        our_servers.push(server);
+    }
+
+    let times = race_settings(our_calls, bare_calls);
     table.add_times(row, times.ours, "bare sockets", times.theirs);
     Ok(())
 }

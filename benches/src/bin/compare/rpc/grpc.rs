@@ -24,7 +24,7 @@ use varwire_grpc::{Client, Receiver, Sender};
 use super::plain::Plain;
 use super::server::{Server, ServerKind};
 use super::{Purpose, into_values, new_runtime};
-use crate::race::race_against_best;
+use crate::race::race_settings;
 use crate::table::Table;
 
 /// HTTP/2's flow-control window and its longest frame. The defaults would hold both sides back.
@@ -70,7 +70,7 @@ pub fn run(table: &mut Table) -> Result<()> {
             runtime.block_on(send_plain(plain_channel, TIME_PATH, chunks.clone()))
         }));
     }
-    let times = race_against_best(our_call, plain_calls);
+    let times = race_settings(vec![our_call], plain_calls);
     table.add_times("rpc.grpc", times.ours, "plain chunks", times.theirs);
     Ok(())
 }

@@ -8,6 +8,7 @@ mod echo;
 mod grpc;
 mod plain;
 mod server;
+mod socket;
 mod tcp;
 
 use anyhow::{Context, Result};
@@ -36,7 +37,7 @@ pub fn serve(kind: ServerKind) -> Result<()> {
         println!("{}{}", server::GREETING, listener.local_addr()?);
         match kind {
             ServerKind::Bare => bare::serve(listener.into_std()?),
-            ServerKind::Brpc => brpc::serve(listener).await,
+            ServerKind::Brpc => brpc::serve(listener.into_std()?).await,
             ServerKind::Tcp => tcp::serve(listener).await,
             ServerKind::Grpc => grpc::serve_frames(listener).await,
             ServerKind::Plain => grpc::serve_plain(listener).await,

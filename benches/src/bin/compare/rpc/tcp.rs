@@ -15,7 +15,7 @@ use varwire_benches::workloads::{HUGE_LEN, Workload, only_variable};
 
 use super::server::{Server, ServerKind};
 use super::{Purpose, into_values, new_runtime};
-use crate::race::race_against_best;
+use crate::race::race_settings;
 use crate::table::Table;
 
 /// The flag for a transfer that is a frame, and not bare bytes.
@@ -61,7 +61,7 @@ pub fn run(table: &mut Table) -> Result<()> {
     }
 
     let timed = |form: Form| job(move || transfer(form, Purpose::Time));
-    let times = race_against_best(timed(Form::Frame), BARE_FORMS.map(timed).into());
+    let times = race_settings(vec![timed(Form::Frame)], BARE_FORMS.map(timed).into());
     table.add_times("rpc.tcp", times.ours, "bare bytes", times.theirs);
     Ok(())
 }
