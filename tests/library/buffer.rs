@@ -74,3 +74,23 @@ fn a_slice_past_the_end_panics() {
 fn a_reversed_slice_panics() {
     Buffer::from(vec![0u8; 10]).slice((Bound::Included(5), Bound::Excluded(4)));
 }
+
+#[test]
+fn buffers_that_are_allocated_together_are_aligned_and_each_is_written_in_place() {
+    let lens = [3, 0, 20 << 20, 65, 20 << 20, 1, 40 << 20, 7];
+    let mut buffers = Buffer::zeroed_together(&lens).unwrap();
+
+    for (number, buffer) in (1..).zip(&mut buffers) {
+        let address = buffer.as_ptr();
+        assert!(buffer.is_empty() || address.addr() % 64 == 0);
+        assert!(buffer.iter().all(|&byte| byte == 0));
+        buffer.make_mut().unwrap().fill(number);
+        assert_eq!(buffer.as_ptr(), address);
+    }
+
+    for ((number, buffer), len) in (1..).zip(&buffers).zip(lens) {
+        assert_eq!(buffer.len() as u64, len);
+        assert!(buffer.iter().all(|&byte| byte == number));
+    }
+    assert!(Buffer::zeroed_together(&[1, u64::MAX]).is_err());
+}

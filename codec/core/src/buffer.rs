@@ -9,7 +9,7 @@ use std::sync::Arc;
 use bytemuck::checked::{self, CheckedCastError};
 use bytes::Bytes;
 
-use crate::memory::{Aligned, Block, try_with_capacity};
+use crate::memory::{Aligned, Block, ITEM_LEN, check_headroom, try_with_capacity, zeroed_parts};
 use crate::{Element, Error, ErrorKind, Result};
 
 /// Bytes in host memory. A clone shares them, and the first write to shared bytes copies them.
@@ -35,6 +35,19 @@ impl Buffer {
     /// Fails if memory runs out.
     pub fn zeroed(len: u64) -> Result<Self> {
         Ok(Self::owned(Aligned::zeroed(len)?))
+    }
+
+    /// A [`zeroed`](Self::zeroed) buffer of each of these sizes. Neighbours share an allocation of
+    /// some 32 MiB, so that all lie in huge pages, and it is freed with the last of them.
+    #[doc(hidden)]
+    pub fn zeroed_together(lens: &[u64]) -> Result<Vec<Self>> {
+        let mut buffers = try_with_capacity(lens.len())?;
+        zeroed_parts(lens, |part| {
+            check_headroom(ITEM_LEN)?;
+            buffers.push(Self::owned(part));
+            Ok(())
+        })?;
+        Ok(buffers)
     }
 
     /// The bytes for writing. They are copied first, unless this buffer alone owns them.

@@ -5,7 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use varwire_core::memory::{ITEM_LEN, check_headroom, try_reserve, try_with_capacity};
-use varwire_core::{Description, Envelope, Error, ErrorKind, Message, Name, Result};
+use varwire_core::{
+    Buffer, Description, Envelope, Error, ErrorKind, Message, Name, Result, Variable,
+};
 
 use crate::folder::companions::Companions;
 use crate::read::input::Input;
@@ -216,15 +218,20 @@ impl Checkpoint {
         Ok(descriptions)
     }
 
-    /// Reads every tensor into memory of its own, on several threads.
+    /// Reads every tensor into new memory, on several threads.
+    ///
+    /// Each tensor can be written in place. Neighbours share an allocation of some 32 MiB, so that all
+    /// lie in huge pages, and it is freed with the last of them. To keep only a few small tensors,
+    /// use [`Tensor::load`].
     ///
     /// # Errors
     /// Fails if a tensor cannot be read or is damaged, or if memory runs out.
     pub fn load(&self) -> Result<Message> {
+        let lens: Vec<u64> = self.tensors.iter().map(Tensor::byte_len).collect();
+        let buffers = Buffer::zeroed_together(&lens)?;
         let mut variables = try_with_capacity(self.tensors.len())?;
-        for tensor in &self.tensors {
-            check_headroom(ITEM_LEN + tensor.name().len() as u64)?;
-            variables.push((tensor.name().clone(), tensor.allocate()?));
+        for ((name, description), values) in self.descriptions()?.into_iter().zip(buffers) {
+            variables.push((name, Variable::new(description, values)?));
         }
 
         let mut targets = try_with_capacity(self.tensors.len())?;
@@ -273,6 +280,8 @@ impl Checkpoint {
     ///
     /// Chunks that already have the wanted compression are verified and copied as they are. From one
     /// folder to another, files such as the configuration and the tokenizer are copied too.
+    ///
+    /// `path` may be where the checkpoint was opened, whose model is then replaced.
     ///
     /// # Errors
     /// Fails if a tensor cannot be read or is damaged, and otherwise as [`save`](crate::save) does.

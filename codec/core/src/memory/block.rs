@@ -9,7 +9,7 @@ use super::vec::try_zeroed;
 use crate::{ErrorKind, Result};
 
 /// A cache line, and the widest vector register.
-const ALIGNMENT: usize = 64;
+pub(super) const ALIGNMENT: usize = 64;
 
 /// Memory that a [`Buffer`](crate::Buffer) owns.
 pub(crate) trait Block: Any + Send + Sync {
@@ -34,8 +34,8 @@ impl<T: Pod + Send + Sync> Block for Vec<T> {
 
 /// The `len` bytes of `memory` from `start`, which is an aligned address.
 pub(crate) struct Aligned {
-    memory: Vec<u8>,
-    start: usize,
+    pub(super) memory: Vec<u8>,
+    pub(super) start: usize,
     len: usize,
 }
 

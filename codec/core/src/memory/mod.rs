@@ -6,10 +6,12 @@
 mod block;
 mod headroom;
 mod huge_pages;
+mod slab;
 mod vec;
 
 pub(crate) use block::{Aligned, Block};
 pub(crate) use headroom::trying;
 pub use headroom::{ITEM_LEN, check_headroom, is_trying_to_allocate};
+pub(crate) use slab::zeroed_parts;
 pub(crate) use vec::try_reserve_entry;
 pub use vec::{try_reserve, try_with_capacity, try_zeroed};

@@ -1,4 +1,4 @@
-//! Reads tensors on several threads, a window to each job.
+//! Reads tensors on several threads, which take turns to draw windows from one queue.
 //!
 //! The threads last only as long as the call. So there is no pool to configure, and none that a
 //! `fork` would leave behind.
@@ -14,32 +14,40 @@ use super::Tensor;
 /// Starting a thread costs about as much as reading this many bytes.
 const MIN_LEN_PER_THREAD: u64 = 512 << 10;
 
+/// A thread draws up to this much at once. Threads that took neighbouring windows would touch the
+/// same new huge page, and the kernel would clear a page for each.
+const MAX_BATCH_LEN: u64 = 8 << 20;
+
+/// With smaller batches than a thread's share, the threads finish at about the same time.
+const MIN_BATCHES_PER_THREAD: u64 = 4;
+
+/// One window of a tensor.
+struct Job<'a> {
+    tensor: &'a Tensor,
+    start: u64,
+    /// Where it goes. Without this, it is read and dropped.
+    out: Option<&'a mut [u8]>,
+}
+
 /// Reads each tensor into the memory beside it. Nothing is written unless all sizes are right.
 pub(crate) fn fill(
     targets: Vec<(&Tensor, &mut [u8])>,
     thread_count: usize,
     progress: &(dyn Fn(u64) + Sync),
 ) -> Result<()> {
-    let mut total_len = 0;
     for (tensor, out) in &targets {
         tensor.check_len(out.len())?;
-        total_len += tensor.byte_len();
     }
+    let total_len = total_len(targets.iter().map(|(tensor, _)| *tensor));
 
-    let windows = targets.into_iter().flat_map(|(tensor, out)| {
-        let starts = (0..).step_by(tensor.window_len());
-        let windows = starts.zip(out.chunks_mut(tensor.window_len()));
-        windows.map(move |(start, window)| (tensor, start, window))
+    let jobs = targets.into_iter().flat_map(|(tensor, out)| {
+        let windows = jobs_of(tensor).zip(out.chunks_mut(tensor.window_len()));
+        windows.map(|(job, window)| Job {
+            out: Some(window),
+            ..job
+        })
     });
-    run(
-        windows,
-        useful_count(thread_count, total_len),
-        |(tensor, start, window), _| {
-            tensor.read_at(start, window)?;
-            progress(window.len() as u64);
-            Ok(())
-        },
-    )
+    run(jobs, total_len, thread_count, progress)
 }
 
 /// Reads all values of the tensors, and drops them.
@@ -48,23 +56,12 @@ pub(crate) fn read_through(
     thread_count: usize,
     progress: &(dyn Fn(u64) + Sync),
 ) -> Result<()> {
-    let total_len = total_len(tensors.iter().copied());
-    let windows = tensors.iter().flat_map(|tensor| {
-        let starts = (0..tensor.byte_len()).step_by(tensor.window_len());
-        starts.map(move |start| (tensor, start))
-    });
+    let jobs = tensors.iter().flat_map(|tensor| jobs_of(tensor));
     run(
-        windows,
-        useful_count(thread_count, total_len),
-        |(tensor, start), scratch| {
-            let len = (tensor.byte_len() - start).min(tensor.window_len() as u64);
-            if (scratch.len() as u64) < len {
-                *scratch = try_zeroed(len)?;
-            }
-            tensor.read_at(start, &mut scratch[..len as usize])?;
-            progress(len);
-            Ok(())
-        },
+        jobs,
+        total_len(tensors.iter().copied()),
+        thread_count,
+        progress,
     )
 }
 
@@ -74,29 +71,42 @@ pub(crate) fn total_len<'a>(tensors: impl IntoIterator<Item = &'a Tensor>) -> u6
     lens.fold(0, u64::saturating_add)
 }
 
-fn useful_count(thread_count: usize, total_len: u64) -> usize {
-    (total_len / MIN_LEN_PER_THREAD).min(thread_count as u64) as usize
+fn jobs_of(tensor: &Tensor) -> impl Iterator<Item = Job<'_>> {
+    let starts = (0..tensor.byte_len()).step_by(tensor.window_len());
+    starts.map(move |start| Job {
+        tensor,
+        start,
+        out: None,
+    })
 }
 
-/// Does the jobs on this thread and some more, until one fails. `work` also gets scratch memory that
-/// its thread keeps. The error is that of the earliest job, whichever thread was faster.
-fn run<Job>(
-    jobs: impl Iterator<Item = Job> + Send,
+/// Does the jobs on this thread and some more, until one fails. The error is that of the earliest
+/// job, whichever thread was faster.
+fn run<'a>(
+    jobs: impl Iterator<Item = Job<'a>> + Send,
+    total_len: u64,
     thread_count: usize,
-    work: impl Fn(Job, &mut Vec<u8>) -> Result<()> + Sync,
+    progress: &(dyn Fn(u64) + Sync),
 ) -> Result<()> {
+    let thread_count = (total_len / MIN_LEN_PER_THREAD)
+        .min(thread_count as u64)
+        .max(1);
+    let batch_len = (total_len / thread_count / MIN_BATCHES_PER_THREAD).clamp(1, MAX_BATCH_LEN);
+
     let queue = Mutex::new(Queue {
-        jobs: jobs.enumerate(),
+        jobs,
+        batch_count: 0,
         failure: None,
     });
     let lock = || queue.lock().unwrap_or_else(PoisonError::into_inner);
-    // The lock is held only within this closure, and not while the job is done.
-    let take_job = || lock().take_job();
-    let work_off_queue = || {
+    // The lock is held only within this closure, and not while the jobs are done.
+    let draw = || lock().draw(batch_len);
+    let work = || {
         let mut scratch = Vec::new();
-        while let Some((number, job)) = take_job() {
-            if let Err(error) = work(job, &mut scratch) {
-                lock().fail(number, error);
+        while let Some(batch) = draw() {
+            let mut jobs = batch.jobs.into_iter();
+            if let Err(error) = jobs.try_for_each(|job| job.run(&mut scratch).map(progress)) {
+                lock().fail(batch.number, error);
             }
         }
     };
@@ -104,9 +114,9 @@ fn run<Job>(
     thread::scope(|scope| {
         for _ in 1..thread_count {
             // If a thread cannot be started, the others do its share.
-            let _ = thread::Builder::new().spawn_scoped(scope, work_off_queue);
+            let _ = thread::Builder::new().spawn_scoped(scope, work);
         }
-        work_off_queue();
+        work();
     });
 
     match lock().failure.take() {
@@ -115,18 +125,59 @@ fn run<Job>(
     }
 }
 
+impl Job<'_> {
+    fn len(&self) -> u64 {
+        (self.tensor.byte_len() - self.start).min(self.tensor.window_len() as u64)
+    }
+
+    /// Reads the window, and returns its size. `scratch` is memory that this thread keeps.
+    fn run(self, scratch: &mut Vec<u8>) -> Result<u64> {
+        let len = self.len();
+        if self.out.is_none() && (scratch.len() as u64) < len {
+            *scratch = try_zeroed(len)?;
+        }
+        let out = match self.out {
+            Some(out) => out,
+            None => &mut scratch[..len as usize],
+        };
+        self.tensor.read_at(self.start, out)?;
+        Ok(len)
+    }
+}
+
 struct Queue<Jobs> {
     jobs: Jobs,
-    /// The earliest job that has failed so far, by its number.
+    /// How many batches have been drawn.
+    batch_count: usize,
+    /// The earliest batch that has failed so far, by its number.
     failure: Option<(usize, Error)>,
 }
 
-impl<Jobs: Iterator> Queue<Jobs> {
-    fn take_job(&mut self) -> Option<Jobs::Item> {
-        if self.failure.is_some() {
+struct Batch<'a> {
+    number: usize,
+    jobs: Vec<Job<'a>>,
+}
+
+impl<'a, Jobs: Iterator<Item = Job<'a>>> Queue<Jobs> {
+    /// The next jobs, until they come to `batch_len` bytes.
+    fn draw(&mut self, batch_len: u64) -> Option<Batch<'a>> {
+        let mut jobs = Vec::new();
+        let mut len = 0;
+        while self.failure.is_none()
+            && len < batch_len
+            && let Some(job) = self.jobs.next()
+        {
+            len += job.len();
+            jobs.push(job);
+        }
+        if jobs.is_empty() {
             return None;
         }
-        self.jobs.next()
+        self.batch_count += 1;
+        Some(Batch {
+            number: self.batch_count,
+            jobs,
+        })
     }
 
     fn fail(&mut self, number: usize, error: Error) {

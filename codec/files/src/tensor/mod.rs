@@ -119,9 +119,10 @@ impl Tensor {
     /// # Errors
     /// Fails if it cannot be read or is damaged, or if memory runs out.
     pub fn load(&self) -> Result<Variable> {
-        let mut variable = self.allocate()?;
-        self.load_into(variable.bytes_mut()?)?;
-        Ok(variable)
+        let description = self.description()?;
+        let mut values = self.named(Buffer::zeroed(self.byte_len()))?;
+        self.load_into(values.make_mut()?)?;
+        Variable::new(description, values)
     }
 
     /// Reads all of the values into `out`, on several threads.
@@ -176,12 +177,6 @@ impl Tensor {
 
     pub(crate) fn window_len(&self) -> usize {
         self.values.window_len()
-    }
-
-    /// A variable of zeros that the values can be read into.
-    pub(crate) fn allocate(&self) -> Result<Variable> {
-        let values = self.named(Buffer::zeroed(self.byte_len()))?;
-        Variable::new(self.description()?, values)
     }
 
     pub(crate) fn check_len(&self, len: usize) -> Result<()> {

@@ -12,6 +12,7 @@ use varwire::Message;
 use varwire::files::{self, Checkpoint, ReadOptions, Sealing, WriteOptions};
 use varwire::frame::Compression;
 
+use self::safetensors::Memory;
 use crate::peers::{compressors, run_for_json};
 use crate::table::{Table, format_seconds};
 
@@ -85,11 +86,22 @@ fn add_load_row(
     }
 
     let times = best_times(&runs)?;
-    let peer_times = times[1..].iter().zip(&settings);
-    let (&theirs, setting) = peer_times
-        .min_by(|(a, _), (b, _)| a.total_cmp(b))
-        .context("no setting")?;
-    table.add_times(row, times[0], &format!("safetensors ({setting:?})"), theirs);
+    let best_with = |memory| {
+        let peer_times = settings.iter().zip(&times[1..]);
+        let suitable = peer_times.filter(|(setting, _)| setting.memory == memory);
+        suitable
+            .map(|(_, &time)| time)
+            .fold(f64::INFINITY, f64::min)
+    };
+    let into_vectors = best_with(Memory::Vectors);
+    let into_huge_pages = best_with(Memory::HugePages);
+    let detail = format!(
+        "varwire {}, safetensors {} into vectors and {} into the same memory",
+        format_seconds(times[0]),
+        format_seconds(into_vectors),
+        format_seconds(into_huge_pages)
+    );
+    table.add(row, into_vectors.min(into_huge_pages) / times[0], detail);
     Ok(())
 }
 
@@ -160,7 +172,18 @@ fn best_times(runs: &[Run<'_>]) -> Result<Vec<f64>> {
             let made = run()?;
             *best = best.min(start.elapsed().as_secs_f64());
             drop(made);
+            return_freed_memory();
         }
     }
     Ok(times)
+}
+
+/// A model is loaded into new memory. Without this, one run would get the pages of the run before.
+fn return_freed_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    #[allow(unsafe_code)]
+    // SAFETY: it changes no memory that is in use.
+    unsafe {
+        libc::malloc_trim(0);
+    }
 }

@@ -12,24 +12,28 @@ use varwire::{Buffer, Message};
 use super::THREAD_COUNT;
 
 /// A way to load with the crate, which maps the file and leaves the copying to its user.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub struct Setting {
     thread_count: usize,
-    memory: Memory,
+    pub memory: Memory,
 }
 
-#[derive(Clone, Copy, Debug)]
-enum Memory {
-    Vec,
-    /// What varwire loads into, with huge pages for large tensors.
-    Buffer,
+#[derive(Clone, Copy, PartialEq)]
+pub enum Memory {
+    /// A vector for each tensor, as the crate's users have.
+    Vectors,
+    /// What varwire loads into.
+    HugePages,
 }
+
+/// A thread copies this much at a time, so that two can share a large tensor.
+const STEP_LEN: usize = 8 << 20;
 
 impl Setting {
     pub fn all() -> Vec<Self> {
         let mut settings = Vec::new();
         for thread_count in [1, THREAD_COUNT] {
-            for memory in [Memory::Vec, Memory::Buffer] {
+            for memory in [Memory::Vectors, Memory::HugePages] {
                 settings.push(Self {
                     thread_count,
                     memory,
@@ -39,38 +43,52 @@ impl Setting {
         settings
     }
 
-    /// Every tensor of the file, in memory of its own.
+    /// Every tensor of the file, in memory that the caller owns.
     pub fn load(self, path: &Path) -> Result<Vec<(String, Buffer)>> {
         // SAFETY: the file is in this process's own temporary folder, and is complete.
         #[allow(unsafe_code)]
         let mapping = unsafe { Mmap::map(&File::open(path)?)? };
         let mut views = SafeTensors::deserialize(&mapping)?.tensors();
-        // Threads finish together if the small tensors come last.
-        views.sort_by_key(|(_, view)| std::cmp::Reverse(view.data().len()));
+        views.sort_by_key(|(_, view)| view.data().as_ptr());
 
-        let copy =
-            |(name, view): (String, TensorView<'_>)| Ok((name, self.memory.copy(view.data())?));
-        if self.thread_count == 1 {
-            return views.into_iter().map(copy).collect();
-        }
         let pool = rayon::ThreadPoolBuilder::new()
             .num_threads(self.thread_count)
             .build()?;
-        pool.install(|| views.into_iter().par_bridge().map(copy).collect())
+        let buffers = pool.install(|| match self.memory {
+            Memory::Vectors => Ok(views
+                .par_iter()
+                .map(|(_, view)| view.data().to_vec().into())
+                .collect()),
+            Memory::HugePages => copy_to_huge_pages(&views),
+        })?;
+        Ok(views
+            .into_iter()
+            .map(|(name, _)| name)
+            .zip(buffers)
+            .collect())
     }
 }
 
-impl Memory {
-    fn copy(self, values: &[u8]) -> Result<Buffer> {
-        match self {
-            Self::Vec => Ok(values.to_vec().into()),
-            Self::Buffer => {
-                let mut buffer = Buffer::zeroed(values.len() as u64)?;
-                buffer.make_mut()?.copy_from_slice(values);
-                Ok(buffer)
-            }
-        }
+fn copy_to_huge_pages(views: &[(String, TensorView<'_>)]) -> Result<Vec<Buffer>> {
+    let lens: Vec<u64> = views
+        .iter()
+        .map(|(_, view)| view.data().len() as u64)
+        .collect();
+    let mut buffers = Buffer::zeroed_together(&lens)?;
+
+    let mut steps = Vec::new();
+    for (buffer, (_, view)) in buffers.iter_mut().zip(views) {
+        steps.extend(
+            buffer
+                .make_mut()?
+                .chunks_mut(STEP_LEN)
+                .zip(view.data().chunks(STEP_LEN)),
+        );
     }
+    steps
+        .into_par_iter()
+        .for_each(|(to, from)| to.copy_from_slice(from));
+    Ok(buffers)
 }
 
 pub fn check(loaded: &[(String, Buffer)], model: &Message) -> Result<()> {
