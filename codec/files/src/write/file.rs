@@ -1,28 +1,21 @@
 //! Encodes messages into one output.
 
-use std::io::{self, IoSlice, Write};
+use std::io::Write;
 
-use bytes::Buf;
 use varwire_core::{Buffer, Encoder, Outline, Pieces, Result};
 use varwire_frame::{self as frame, Codec, Compression, StoredChunk};
 
+use super::blocks::Blocks;
 use super::output::Output;
 use crate::context::Context;
 use crate::{Format, Sealing, WriteOptions};
-
-/// Less than this is not worth a call to the kernel yet.
-const MIN_WRITE_LEN: u64 = 128 << 10;
-
-/// How many pieces go into one vectored write.
-const MAX_PIECE_COUNT: usize = 64;
 
 /// Takes the values of each message in the order of its outline.
 pub struct FileWriter {
     output: Output,
     encoder: AnyEncoder,
     compression: Compression,
-    /// Encoded bytes that have not been written yet.
-    pieces: Pieces,
+    blocks: Blocks,
 }
 
 /// Only the frame's encoder takes stored chunks.
@@ -45,7 +38,7 @@ impl FileWriter {
             output,
             encoder,
             compression: options.compression,
-            pieces: Pieces::new(),
+            blocks: Blocks::default(),
         })
     }
 
@@ -58,7 +51,10 @@ impl FileWriter {
     }
 
     pub fn start(&mut self, outline: Outline<'_>) -> Result<()> {
-        let outcome = self.encoder.as_dyn().start(outline, &mut self.pieces);
+        let outcome = self
+            .encoder
+            .as_dyn()
+            .start(outline, &mut self.blocks.pieces);
         outcome.in_writing(self.output.label())
     }
 
@@ -73,15 +69,16 @@ impl FileWriter {
         // Pieces share long values instead of copying them, and would keep their whole window alive.
         let are_shared = Pieces::merged_len(values.len() as u64) < values.len() as u64;
         if are_shared {
-            self.write_pieces().in_writing(self.output.label())?;
+            self.blocks.stop_sharing();
         }
         Ok(())
     }
 
     pub fn finish(&mut self) -> Result<()> {
-        let outcome = self.encoder.as_dyn().finish(&mut self.pieces);
+        let outcome = self.encoder.as_dyn().finish(&mut self.blocks.pieces);
         outcome.in_writing(self.output.label())?;
-        self.write_pieces().in_writing(self.output.label())?;
+        let outcome = self.blocks.write_all(&mut self.output);
+        outcome.in_writing(self.output.label())?;
         self.output.flush().in_writing(self.output.label())
     }
 
@@ -90,8 +87,10 @@ impl FileWriter {
         let step_len = self.encoder.as_dyn().step_len();
         for start in (0..values.len()).step_by(step_len) {
             let step = values.slice(start..values.len().min(start + step_len));
-            self.encoder.as_dyn().write(&step, &mut self.pieces)?;
-            self.write_if_worthwhile()?;
+            self.encoder
+                .as_dyn()
+                .write(&step, &mut self.blocks.pieces)?;
+            self.blocks.write_whole_blocks(&mut self.output)?;
         }
         Ok(())
     }
@@ -105,35 +104,14 @@ impl FileWriter {
                 && encoder.due_chunk_len() == Some(chunk.decoded_len())
                 && is_made_by(chunk.codec(), self.compression)
             {
-                encoder.write_stored(chunk, &mut self.pieces)?;
+                encoder.write_stored(chunk, &mut self.blocks.pieces)?;
             } else {
                 self.encode(&values.slice(start..end))?;
             }
             start = end;
         }
         debug_assert_eq!(start, values.len());
-        self.write_if_worthwhile()
-    }
-
-    fn write_if_worthwhile(&mut self) -> Result<()> {
-        if self.pieces.byte_len() >= MIN_WRITE_LEN {
-            self.write_pieces()?;
-        }
-        Ok(())
-    }
-
-    fn write_pieces(&mut self) -> io::Result<()> {
-        while self.pieces.has_remaining() {
-            let mut slices = [IoSlice::new(&[]); MAX_PIECE_COUNT];
-            let count = self.pieces.chunks_vectored(&mut slices);
-            match self.output.write_vectored(&slices[..count]) {
-                Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
-                Ok(len) => self.pieces.advance(len),
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) => return Err(error),
-            }
-        }
-        Ok(())
+        Ok(self.blocks.write_whole_blocks(&mut self.output)?)
     }
 }
 

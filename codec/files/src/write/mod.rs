@@ -6,6 +6,7 @@
 //! each file in turn. The bytes go to an [`Output`](output::Output).
 
 mod backlog;
+mod blocks;
 mod destination;
 mod file;
 pub(crate) mod fit;
