@@ -176,3 +176,16 @@ fn metadata_can_be_set_for_a_model_that_has_none() {
         .run("convert m.safetensors out.pdiparams --metadata a=b")
         .rejects_usage();
 }
+
+#[test]
+fn a_filter_must_suit_each_input() {
+    let folder = Folder::with_input(&model());
+    folder.run("convert in.vwf numbered.pdiparams").succeeds();
+
+    folder
+        .run("verify in.vwf numbered.pdiparams --only head/w")
+        .fails("numbered.pdiparams: the filter leaves no variable");
+    folder
+        .run("diff in.vwf numbered.pdiparams --exclude head/w")
+        .fails("has no names");
+}

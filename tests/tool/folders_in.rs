@@ -215,6 +215,8 @@ fn a_variable_that_the_program_wants_must_be_there_and_whole() {
 
     folder.write("model/bn1/mean", &record[..record.len() - 1]);
     folder.run("ls model").fails("bn1/mean").says("input ends");
+    folder.write("model/bn1/mean", &[&[1], &record[1..]].concat());
+    folder.run("ls model --no-program").fails("bn1/mean");
     folder.write("model/bn1/mean", b"");
     folder.run("ls model").fails("it is empty");
     folder

@@ -43,7 +43,7 @@ fn a_folder_has_numbered_files_an_index_and_the_configuration() {
     folder
         .run("convert in out/ --max-file-size 10KB")
         .succeeds()
-        .says("did not copy the other weights in [onnx, pytorch_model.bin]");
+        .says("did not copy [onnx, pytorch_model.bin]");
 
     let first = "model-00001-of-00002.safetensors";
     let second = "model-00002-of-00002.safetensors";
@@ -167,15 +167,23 @@ fn a_new_model_replaces_all_of_an_earlier_one_and_nothing_else() {
     folder
         .run("convert in.vwf out/ --max-file-size 1")
         .succeeds();
-    folder.write("out/notes.txt", b"mine");
+    let variant = "model-00001-of-00001.fp16.safetensors";
+    folder.write(&format!("out/{variant}"), b"mine");
 
-    folder.run("convert in.vwf out/ --only a").succeeds();
+    folder
+        .run("convert in.vwf out/ --only a")
+        .succeeds()
+        .says("removed [model-00001-of-00003.safetensors, ");
 
-    assert_eq!(folder.names_in("out"), ["model.safetensors", "notes.txt"]);
+    assert_eq!(folder.names_in("out"), [variant, "model.safetensors"]);
     folder
         .run("convert in.vwf out/ --to frame")
         .fails("of another model");
-    assert_eq!(folder.names_in("out"), ["model.safetensors", "notes.txt"]);
+    folder.remove("out/model.safetensors");
+    folder
+        .run("convert in.vwf out/ --to pdiparams")
+        .fails("of another model");
+    assert_eq!(folder.names_in("out"), [variant]);
 }
 
 #[test]
@@ -187,7 +195,7 @@ fn a_failure_in_the_last_file_leaves_no_folder_or_the_old_one() {
     damaged[offset] ^= 1;
     folder.write("in.vwf", &damaged);
 
-    for output in ["old/", "new/"] {
+    for output in ["old/", "new/", "new/in/depth/"] {
         folder
             .run(&format!("convert in.vwf {output} --max-file-size 1"))
             .fails("checksum");
@@ -304,4 +312,67 @@ fn flags_that_do_not_suit_the_output_are_bad_usage() {
             .rejects_usage();
     }
     assert_eq!(folder.names(), ["in.vwf"]);
+}
+
+#[test]
+#[cfg(unix)]
+fn a_link_in_the_output_is_replaced_and_not_the_file_that_others_share() {
+    let folder = Folder::with_input(&model());
+    folder.run("convert in.vwf blob.safetensors").succeeds();
+    folder.write("snapshot/config.json", b"{}");
+    folder.link("snapshot/model.safetensors", "../blob.safetensors");
+
+    folder.run("convert in.vwf snapshot/ --only a").succeeds();
+
+    assert_eq!(folder.load("blob.safetensors"), model());
+    assert_eq!(folder.load("snapshot").variables().len(), 1);
+}
+
+#[test]
+#[cfg(unix)]
+fn an_input_is_not_replaced_by_way_of_a_link() {
+    let folder = folder_with_model();
+    folder
+        .run("shard in.vwf shards --mesh 2 --place shard:0")
+        .succeeds();
+    folder.write("links/config.json", b"{}");
+    folder.link("links/weights.safetensors", "../in/model.safetensors");
+    folder.write("ranks/config.json", b"{}");
+    folder.link("ranks/rank0.vwf", "../shards/rank0.vwf");
+
+    for line in [
+        "convert links in/",
+        "convert links/weights.safetensors in/",
+        "reshard shards ranks --mesh 3 --place shard:0",
+    ] {
+        folder.run(line).fails("both the input and the output");
+    }
+}
+
+#[test]
+fn an_adapter_keeps_the_name_that_its_library_looks_for() {
+    let folder = Folder::with_input(&model());
+    folder.write("in/adapter_config.json", b"{}");
+    folder
+        .run("convert in.vwf in/adapter_model.safetensors")
+        .succeeds();
+
+    folder
+        .run("convert in frames/ --compress auto --max-file-size 1")
+        .succeeds();
+    folder.run("convert frames back/").succeeds();
+
+    assert_eq!(folder.names_in("back"), folder.names_in("in"));
+}
+
+#[test]
+fn a_program_that_could_not_load_the_output_is_not_copied() {
+    let folder = Folder::of_fault("file-per-variable");
+
+    folder
+        .run("convert model out/ --to pdiparams --exclude a")
+        .succeeds()
+        .says(r#"wants "a""#);
+
+    assert_eq!(folder.names_in("out"), ["b"]);
 }

@@ -96,6 +96,10 @@ fn resharding_gives_the_files_that_sharding_anew_would() {
             folder.read(&format!("expected/{name}"))
         );
     }
+    assert_eq!(
+        folder.run("verify new").succeeds().text().lines().count(),
+        3
+    );
     folder.run("assemble whole.vwf new").succeeds();
     assert_eq!(folder.load("whole.vwf"), model());
 }

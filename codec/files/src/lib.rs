@@ -57,7 +57,7 @@ pub use write::{Sealing, WriteOptions, Writer, save};
 pub mod internal {
     pub use crate::folder::companions::Companions;
     pub use crate::folder::index::Index;
-    pub use crate::folder::layout::is_model_name;
+    pub use crate::folder::names::is_replaced_by;
     pub use crate::folder::numbered::{are_of_one_set, check_set_is_complete};
     pub use crate::read::input::{Input, glance};
     pub use crate::read::reading::Reading;

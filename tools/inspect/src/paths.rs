@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal};
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
-use varwire::files::internal::{Input, Output, Sink, format_for, is_model_name};
+use varwire::files::internal::{Input, Output, Sink, format_for, is_folder_path, is_replaced_by};
 use varwire::files::{Checkpoint, ReadOptions, WriteOptions};
 
 use crate::terminal::Stdout;
@@ -53,22 +53,34 @@ pub fn check_distinct(input: &Path, output: &Path) -> Result<()> {
 /// Like [`check_distinct`], for an output that may be a folder, whose model would be replaced.
 pub fn check_input_is_kept(input: &Path, output: &Path, options: &WriteOptions) -> Result<()> {
     check_distinct(input, output)?;
-    if let Some(name) = input.file_name()
-        && is_model_name(&name.to_string_lossy(), format_for(output, options)?)
-    {
-        check_distinct(input, &output.join(name))?;
+    if !is_folder_path(output) || !input.is_file() {
+        return Ok(());
+    }
+
+    // The input may be a link that lies in the folder, or one that leads into it.
+    let format = format_for(output, options)?;
+    for path in [input, &fs::canonicalize(input)?] {
+        if let Some(name) = path.file_name()
+            && is_replaced_by(path, format)
+        {
+            check_distinct(input, &output.join(name))?;
+        }
     }
     Ok(())
 }
 
-/// Like [`check_distinct`], for the files of the folder that `model` may have come from.
-pub fn check_folder_is_kept(model: &Checkpoint, output: &Path) -> Result<()> {
+/// [`check_input_is_kept`] for the folder that `model` may have come from, and for its files.
+pub fn check_folder_is_kept(
+    model: &Checkpoint,
+    output: &Path,
+    options: &WriteOptions,
+) -> Result<()> {
     for path in model
         .companions
         .iter()
         .flat_map(|companions| companions.paths())
     {
-        check_distinct(path, output)?;
+        check_input_is_kept(path, output, options)?;
     }
     Ok(())
 }

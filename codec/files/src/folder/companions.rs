@@ -5,11 +5,12 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use varwire_core::Result;
+use varwire_core::{Description, Error, Limits, Name, Result};
 
 use super::layout::has_extension;
 use super::paths::{file_name, walk};
 use crate::context::Context;
+use crate::formats::saved::{FOLDER_PROGRAM_NAMES, Program};
 use crate::text::{abridged, escape};
 use crate::write::staged::StagedFolder;
 use crate::{Format, Observer};
@@ -52,9 +53,28 @@ impl Companions {
         }
     }
 
-    /// The folder, and the files that the tensors come from.
+    /// The folder, and then the files that the tensors come from.
     pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
         [&self.folder].into_iter().chain(&self.model_paths)
+    }
+
+    /// The folder's Paddle programs that could not load `variables`, each with the reason.
+    pub(crate) fn programs_unfit_for(
+        &self,
+        variables: &[(Name, Description)],
+        limits: &Limits,
+    ) -> Vec<(&'static str, Error)> {
+        let mut unfit = Vec::new();
+        for name in FOLDER_PROGRAM_NAMES {
+            let path = self.folder.join(name);
+            if path.is_file()
+                && let Err(misfit) = Program::read(&path, limits)
+                    .and_then(|program| program.check_has_parameters(variables))
+            {
+                unfit.push((name, misfit));
+            }
+        }
+        unfit
     }
 
     /// Copies them to `target`, except where that has a new file of the same name.
@@ -85,7 +105,9 @@ impl Companions {
                     .iter()
                     .map(|name| escape(&name.to_string_lossy()).into_owned()),
             );
-            observer.notice(format_args!("did not copy the other weights in {names}"));
+            observer.notice(format_args!(
+                "did not copy {names}, which may hold other weights"
+            ));
         }
         Ok(())
     }

@@ -4,15 +4,13 @@ use std::path::{Path, PathBuf};
 
 use varwire_core::{Error, Result};
 
+use super::names::{Names, SPLIT_FORMATS};
 use super::numbered::{are_of_one_set, check_set_is_complete};
 use super::paths::{file_name, walk};
 use super::variables::Variables;
 use crate::formats::saved::is_named_as_combined;
 use crate::text::{abridged, escape};
 use crate::{Format, ReadOptions};
-
-/// The formats that a model is split over several files in.
-pub const SPLIT_FORMATS: [Format; 2] = [Format::Safetensors, Format::Frame];
 
 /// Files of weights that cannot be read. Opening one explains what to do with it.
 const PICKLE_EXTENSIONS: [&str; 4] = ["bin", "pt", "pth", "pdparams"];
@@ -25,28 +23,6 @@ pub enum Layout {
     /// Files that are named as one set, without an index.
     Numbered(Vec<PathBuf>),
     Variables(Variables),
-}
-
-/// The name of a model that is one file.
-pub fn single_name(format: Format) -> String {
-    format!("model.{}", format.extension())
-}
-
-pub fn index_name(format: Format) -> String {
-    format!("{}.index.json", single_name(format))
-}
-
-/// The name of the file with this `number`, from 1, among `count`.
-pub fn numbered_name(format: Format, number: usize, count: usize) -> String {
-    format!("model-{number:05}-of-{count:05}.{}", format.extension())
-}
-
-/// Whether `name` is one of those three.
-pub fn is_model_name(name: &str, format: Format) -> bool {
-    let is_numbered = name.starts_with("model-")
-        && Format::of_path(name.as_ref()) == Some(format)
-        && are_of_one_set(name.as_ref(), name.as_ref());
-    is_numbered || name == single_name(format) || name == index_name(format)
 }
 
 impl Layout {
@@ -77,12 +53,8 @@ impl Layout {
     fn of_usual_name(paths: &[PathBuf]) -> Result<Option<Self>> {
         let find = |name: String| paths.iter().find(|path| path.ends_with(&name));
         let mut found = Vec::new();
-        for format in SPLIT_FORMATS {
-            found.extend(
-                find(single_name(format))
-                    .or(find(index_name(format)))
-                    .cloned(),
-            );
+        for names in SPLIT_FORMATS.map(Names::usual) {
+            found.extend(find(names.single()).or(find(names.index())).cloned());
         }
         Ok(only_model(found)?.map(|path| {
             if is_named_as_index(&path) {
@@ -121,7 +93,7 @@ pub fn has_extension(path: &Path, extensions: &[&str]) -> bool {
         .any(|known| extension.eq_ignore_ascii_case(known))
 }
 
-fn is_named_as_index(path: &Path) -> bool {
+pub fn is_named_as_index(path: &Path) -> bool {
     let name = file_name(path);
     let listed_name = name.strip_suffix(".index.json").unwrap_or_default();
     Format::of_path(listed_name.as_ref()).is_some()

@@ -7,6 +7,7 @@ pub(crate) mod companions;
 pub(crate) mod index;
 pub(crate) mod layout;
 mod merge;
+pub(crate) mod names;
 pub(crate) mod numbered;
 pub(crate) mod paths;
 pub(crate) mod variables;

@@ -42,6 +42,9 @@ pub fn are_of_one_set(a: &Path, b: &Path) -> bool {
     }
 }
 
+/// Checks files that were named one by one, such as `model-00001-of-00003.safetensors`.
+///
+/// # Errors
 /// Fails if some files of a set are among `paths`, and others are not.
 pub fn check_set_is_complete(paths: &[PathBuf]) -> Result<()> {
     let mut files = Vec::new();

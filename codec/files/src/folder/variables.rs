@@ -42,7 +42,7 @@ impl Variables {
             let path = folder.join(&relative_path);
             let name = name_of(&relative_path);
             match open_source(&path) {
-                Ok(source) if matches!(detect(source.head()), Ok(Format::Pdiparams)) => {
+                Ok(source) if is_meant_as_record(source.head()) => {
                     variables.files.insert(name, path);
                     check_limit!(options.limits, max_variables, variables.files.len())?;
                 }
@@ -137,6 +137,22 @@ fn find_program(folder: &Path, options: &ReadOptions) -> Result<Option<Program>>
     };
     path.map(|path| Program::read(&path, &options.limits))
         .transpose()
+}
+
+/// A record starts with two small numbers in 12 bytes. One whose start is damaged must not pass
+/// for some other file, so it is enough that those are nearly all zero. Opening it then names the fault.
+fn is_meant_as_record(head: &[u8]) -> bool {
+    const LOOKED_AT_LEN: usize = 12;
+    const MIN_ZERO_COUNT: usize = 10;
+    let zero_count = head
+        .iter()
+        .take(LOOKED_AT_LEN)
+        .filter(|&&byte| byte == 0)
+        .count();
+    match detect(head) {
+        Ok(format) => format == Format::Pdiparams,
+        Err(_) => zero_count >= MIN_ZERO_COUNT && head.iter().any(|&byte| byte != 0),
+    }
 }
 
 /// A variable's name has slashes on every system.

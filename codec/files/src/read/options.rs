@@ -54,6 +54,18 @@ impl ReadOptions {
         self
     }
 
+    /// These options with [`drop_invalid_lod`](Self::drop_invalid_lod) on or off.
+    pub fn with_drop_invalid_lod(mut self, drop_invalid_lod: bool) -> Self {
+        self.drop_invalid_lod = drop_invalid_lod;
+        self
+    }
+
+    /// These options with another [`on_trailing_bytes`](Self::on_trailing_bytes).
+    pub fn with_on_trailing_bytes(mut self, on_trailing_bytes: OnLoss) -> Self {
+        self.on_trailing_bytes = on_trailing_bytes;
+        self
+    }
+
     /// These options with another [`observer`](Self::observer).
     pub fn with_observer(mut self, observer: Arc<dyn Observer>) -> Self {
         self.observer = observer;

@@ -11,15 +11,19 @@ use super::file::FileWriter;
 use super::plan::{self, PlannedFile};
 use super::staged::StagedFolder;
 use crate::context::Context;
-use crate::folder::layout::{SPLIT_FORMATS, index_name, is_model_name};
+use crate::folder::companions::Companions;
+use crate::folder::layout::is_named_as_index;
+use crate::folder::names::{Names, SPLIT_FORMATS};
 use crate::folder::paths::{file_name, walk};
 use crate::folder::variables::Variables;
+use crate::text::abridged;
 use crate::{Format, ProgramChoice, ReadOptions, WriteOptions};
 
 /// Takes the values of a message in the order of its variables.
 pub struct FolderWriter {
-    pub folder: StagedFolder,
+    folder: StagedFolder,
     format: Format,
+    names: Names,
     options: WriteOptions,
     /// Each file gets all of it.
     envelope: Envelope,
@@ -41,6 +45,7 @@ impl FolderWriter {
         Ok(Self {
             folder: StagedFolder::open(path, options.sync)?,
             format,
+            names: Names::usual(format),
             options: options.clone(),
             envelope: Envelope::default(),
             variables: Vec::new(),
@@ -49,6 +54,26 @@ impl FolderWriter {
             missing_len: 0,
             written_len: 0,
         })
+    }
+
+    /// Names the files after those of the folder that the model comes from.
+    pub fn name_after(&mut self, source: &Companions) {
+        if let Some(names) = source.paths().skip(1).find_map(|path| Names::of(path)) {
+            self.names.stem = names.stem;
+        }
+    }
+
+    /// Once the message has started, copies the other files of the folder that it comes from.
+    pub fn copy(&mut self, source: &Companions) -> Result<()> {
+        let observer = self.options.observer.as_ref();
+        if self.format == Format::Pdiparams {
+            // With such a program, the folder would not open.
+            for (name, misfit) in source.programs_unfit_for(&self.variables, &self.options.limits) {
+                observer.notice(format_args!("did not copy {name}: {misfit}"));
+                self.folder.leave_out(name.as_ref());
+            }
+        }
+        source.copy_to(&mut self.folder, observer)
     }
 
     pub fn start(&mut self, envelope: Envelope, variables: Vec<(Name, Description)>) -> Result<()> {
@@ -85,8 +110,16 @@ impl FolderWriter {
     /// Puts the new model in the place of any that the folder held.
     pub fn commit(self) -> Result<()> {
         let mut stale = self.existing_names()?;
-        stale.retain(|name| is_model_name(&file_name(name), self.format) && !self.folder.has(name));
-        self.folder.commit(&stale)
+        stale.retain(|name| self.names.has(&file_name(name)) && !self.folder.has(name));
+        self.folder.commit(&stale)?;
+
+        if !stale.is_empty() {
+            let names = abridged(stale.iter().map(|name| name.display()));
+            self.options
+                .observer
+                .notice(format_args!("removed {names} of the earlier model"));
+        }
+        Ok(())
     }
 
     /// transformers refuses a file that has metadata but does not say which framework it is for.
@@ -108,23 +141,24 @@ impl FolderWriter {
         }
         let max_file_len = self.options.max_file_len;
         Ok(plan::split_by_size(
-            self.format,
+            self.names,
             &self.envelope,
             &self.variables,
             max_file_len,
         ))
     }
 
-    /// Fails if files that would stay could be taken for the model, or for a part of it.
+    /// Fails if files that would stay would be opened in place of the model, or beside it.
     fn check_holds_no_other_model(&self) -> Result<()> {
+        let is_in_the_way = |name: &&PathBuf| match self.format {
+            Format::Pdiparams => Format::of_path(name).is_some() || is_named_as_index(name),
+            _ => Names::of(name).is_some() && !self.names.has(&file_name(name)),
+        };
         let mut other = self
             .existing_names()?
             .iter()
-            .map(|name| file_name(name))
-            .find(|name| {
-                let mut formats = SPLIT_FORMATS.into_iter();
-                formats.any(|format| format != self.format && is_model_name(name, format))
-            });
+            .find(is_in_the_way)
+            .map(|name| file_name(name));
 
         if self.format == Format::Pdiparams && self.folder.exists() {
             let options = ReadOptions::default().with_program(ProgramChoice::None);
@@ -155,7 +189,7 @@ impl FolderWriter {
 
     fn write_index(&mut self, files: &[PlannedFile]) -> Result<()> {
         let text = plan::index_of(files, &self.variables).to_json(values_len(&self.variables));
-        let mut output = self.folder.create(index_name(self.format).as_ref())?;
+        let mut output = self.folder.create(self.names.index().as_ref())?;
         output
             .write_all(text.as_bytes())
             .in_writing(output.label())?;

@@ -105,6 +105,24 @@ impl WriteOptions {
         self
     }
 
+    /// These options with [`any_dtype`](Self::any_dtype) on or off.
+    pub fn with_any_dtype(mut self, any_dtype: bool) -> Self {
+        self.any_dtype = any_dtype;
+        self
+    }
+
+    /// These options with another [`program`](Self::program).
+    pub fn with_program(mut self, program: ProgramChoice) -> Self {
+        self.program = program;
+        self
+    }
+
+    /// These options with other [`limits`](Self::limits).
+    pub fn with_limits(mut self, limits: Limits) -> Self {
+        self.limits = limits;
+        self
+    }
+
     /// These options with another [`observer`](Self::observer).
     pub fn with_observer(mut self, observer: Arc<dyn Observer>) -> Self {
         self.observer = observer;

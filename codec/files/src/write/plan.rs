@@ -8,7 +8,7 @@ use varwire_core::{Description, Envelope, Error, Name, Result};
 
 use crate::Format;
 use crate::folder::index::Index;
-use crate::folder::layout::{numbered_name, single_name};
+use crate::folder::names::Names;
 use crate::folder::paths::inside;
 use crate::text::escape;
 
@@ -33,7 +33,7 @@ pub struct PlannedFile {
 
 /// Fills one file after another with `variables`, as far as `max_file_len` allows.
 pub fn split_by_size(
-    format: Format,
+    names: Names,
     envelope: &Envelope,
     variables: &[(Name, Description)],
     max_file_len: u64,
@@ -61,8 +61,8 @@ pub fn split_by_size(
     let mut files = Vec::new();
     for (number, variables) in (1..).zip(runs) {
         let name = match file_count {
-            1 => single_name(format),
-            _ => numbered_name(format, number, file_count),
+            1 => names.single(),
+            _ => names.numbered(number, file_count),
         };
         files.push(PlannedFile {
             name: name.into(),

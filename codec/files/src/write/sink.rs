@@ -99,15 +99,17 @@ impl Sink {
 
     /// Writes a whole message. Its tensors are read in the output's order, so none has to wait.
     pub fn write_checkpoint(&mut self, checkpoint: &Checkpoint) -> Result<Started> {
+        let companions = checkpoint.companions.as_ref();
+        if let (Target::Folder(folder), Some(companions)) = (&mut self.target, companions) {
+            folder.name_after(companions);
+        }
         if self.start_message(checkpoint.envelope(), &checkpoint.descriptions()?)?
             == Started::NoRoom
         {
             return Ok(Started::NoRoom);
         }
-        if let Target::Folder(writer) = &mut self.target
-            && let Some(companions) = &checkpoint.companions
-        {
-            companions.copy_to(&mut writer.folder, self.options.observer.as_ref())?;
+        if let (Target::Folder(folder), Some(companions)) = (&mut self.target, companions) {
+            folder.copy(companions)?;
         }
 
         let progress = self.options.observer.begin(Some(checkpoint.byte_len()));
@@ -311,6 +313,9 @@ impl Sink {
 }
 
 /// The format that `options` and `path` call for.
+///
+/// # Errors
+/// Fails if neither names a format, or if `options` compress one that is not the frame.
 pub fn format_for(path: &Path, options: &WriteOptions) -> Result<Format> {
     let implied = match is_folder_path(path) {
         true if options.needs_frames() => Some(Format::Frame),

@@ -39,10 +39,10 @@ pub struct StagedFolder {
 
 #[doc(hidden)]
 impl StagedFolder {
-    /// Prepares to write to the folder at `path`, whose parents are created if need be.
+    /// Prepares to write to the folder at `path`, which need not exist, nor its parents.
     pub fn open(path: &Path, sync: bool) -> Result<Self> {
         let absolute_path =
-            prepare(path).context(format_args!("cannot create {}", path.display()))?;
+            absolute_folder(path).context(format_args!("cannot create {}", path.display()))?;
         Ok(Self {
             path: path.into(),
             exists: absolute_path.is_dir(),
@@ -69,15 +69,40 @@ impl StagedFolder {
         self.names.contains(name)
     }
 
-    /// Begins the file at this path within the folder. Once it is written, [`add`](Self::add) it.
-    pub fn create(&mut self, name: &Path) -> Result<Output> {
+    /// Makes it seem that there is a file at this path, so that none is copied there.
+    pub(crate) fn leave_out(&mut self, name: &Path) {
         self.names.insert(name.into());
-        if let Ok(output) = self.try_create(name) {
+    }
+
+    /// Begins the file at this path within the folder. Once it is written, [`add`](Self::add) it.
+    ///
+    /// It will replace a link there, and not the file that the link leads to. In a hub's cache, that
+    /// file belongs to other models too.
+    pub fn create(&mut self, name: &Path) -> Result<Output> {
+        self.begin(name, Self::try_create)
+    }
+
+    /// Like [`create`](Self::create), but a link stays and leads to the new file, as it does when a
+    /// single file is written.
+    pub fn create_through_link(&mut self, name: &Path) -> Result<Output> {
+        if !self.exists {
+            return self.create(name);
+        }
+        self.begin(name, |folder, name| Output::create(&folder.path.join(name)))
+    }
+
+    fn begin(
+        &mut self,
+        name: &Path,
+        try_create: fn(&Self, &Path) -> Result<Output>,
+    ) -> Result<Output> {
+        self.names.insert(name.into());
+        if let Ok(output) = try_create(self, name) {
             return Ok(output);
         }
         // The descriptors may have run out.
         self.close_files().in_writing(self.path.display())?;
-        self.try_create(name)
+        try_create(self, name)
     }
 
     pub fn add(&mut self, output: Output) -> Result<()> {
@@ -102,14 +127,15 @@ impl StagedFolder {
     fn try_create(&self, name: &Path) -> Result<Output> {
         let given_path = self.path.join(name);
         let final_path = self.absolute_path.join(name);
-        if folder_of(&final_path).is_dir() {
-            return Output::create(&given_path);
+        if final_path.is_dir() {
+            return Err(io::Error::from(io::ErrorKind::IsADirectory))
+                .in_writing(given_path.display());
         }
-        let existing_folder = match self.exists {
-            true => &self.absolute_path,
-            false => folder_of(&self.absolute_path),
-        };
-        Output::create_in(existing_folder, final_path, &given_path)
+        let mut folders = final_path.ancestors().skip(1);
+        let nearest_folder = folders
+            .find(|folder| folder.exists())
+            .unwrap_or(Path::new("."));
+        Output::create_in(nearest_folder, final_path.clone(), &given_path)
     }
 
     fn close_files(&mut self) -> io::Result<()> {
@@ -132,6 +158,7 @@ impl StagedFolder {
     }
 
     fn create_folder(self) -> io::Result<()> {
+        fs::create_dir_all(folder_of(&self.absolute_path))?;
         let mut hidden = tempfile::Builder::new()
             .prefix(".varwire-")
             .suffix(".tmp")
@@ -162,10 +189,9 @@ impl StagedFolder {
     }
 }
 
-/// Creates the parents of `path`, and returns it as an absolute path without a slash at its end.
-fn prepare(path: &Path) -> io::Result<PathBuf> {
+/// `path` as an absolute path without a slash at its end. Fails if something else has that name.
+fn absolute_folder(path: &Path) -> io::Result<PathBuf> {
     let absolute_path: PathBuf = std::path::absolute(path)?.components().collect();
-    fs::create_dir_all(folder_of(&absolute_path))?;
     if absolute_path.symlink_metadata().is_ok() && !absolute_path.is_dir() {
         return Err(io::ErrorKind::NotADirectory.into());
     }

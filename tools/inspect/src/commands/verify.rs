@@ -3,12 +3,13 @@
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use varwire::files::Format;
 use varwire::files::internal::{Input, counted, escape};
 use varwire::io::Reader;
 use varwire::{Decoder, Event, frame};
 
+use super::shard::ranks;
 use crate::args::ReadArgs;
 use crate::notice::{Reported, notice_error};
 use crate::paths::open_input;
@@ -17,7 +18,7 @@ use crate::terminal::stdout;
 /// Read and check everything: exits 0 if every input is intact, and 1 if not
 #[derive(clap::Args)]
 pub struct Args {
-    /// Files, model folders or their indexes, or - for standard input
+    /// Files, model folders or their indexes, folders of shards, or - for standard input
     #[arg(value_name = "INPUT", required = true)]
     inputs: Vec<PathBuf>,
     #[command(flatten)]
@@ -33,14 +34,19 @@ struct Checked {
 }
 
 pub fn run(args: &Args) -> Result<()> {
+    let mut paths = Vec::new();
+    for input in &args.inputs {
+        paths.extend(ranks::files_or_itself(input)?);
+    }
+
     let mut lines = Vec::new();
-    for path in &args.inputs {
+    for path in &paths {
         match verify(path, &args.read) {
             Ok(line) => lines.push(line),
             Err(error) => notice_error(&error),
         }
     }
-    let are_all_intact = lines.len() == args.inputs.len();
+    let are_all_intact = lines.len() == paths.len();
     if are_all_intact {
         args.read.filter.check_used()?;
     }
@@ -66,6 +72,11 @@ fn verify(path: &Path, args: &ReadArgs) -> Result<String> {
     } else {
         verify_files(input, args)?
     };
+
+    ensure!(
+        checked.variable_count > 0 || !args.filter.is_given(),
+        "{label}: the filter leaves no variable"
+    );
 
     let variables = counted(checked.variable_count, "variable");
     let coverage = coverage(format, &checked);
@@ -126,6 +137,11 @@ fn coverage(format: Format, checked: &Checked) -> String {
             .into(),
         Format::Brpc => {
             "Paddle sends no checksums, so changed values go unnoticed unless a call has one".into()
+        }
+        Format::Pdiparams => {
+            "pdiparams has no checksums, so the values were not checked, and only a \
+                              program shows whether a variable is missing"
+                .into()
         }
         _ => format!(
             "{format} has no checksums, so only the structure was checked, and not the values"

@@ -2,13 +2,14 @@
 //!
 //! Paddle 2 writes a program as protobuf (`.pdmodel`), and Paddle 3 as JSON.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde::de::IgnoredAny;
-use varwire_core::{Description, Error, Limits, Result};
+use varwire_core::{Description, Error, Limits, Name, Result};
 use varwire_paddle::program;
 use varwire_paddle::saved::Parameter;
 
@@ -100,6 +101,22 @@ impl Program {
             }
         }
         parameters
+    }
+
+    /// Fails unless each parameter is among `variables`, with its number of elements.
+    pub fn check_has_parameters(&self, variables: &[(Name, Description)]) -> Result<()> {
+        let records: HashMap<&Name, &Description> = variables
+            .iter()
+            .map(|(name, record)| (name, record))
+            .collect();
+        for (position, Parameter { name, .. }) in self.parameters.iter().enumerate() {
+            let Some(record) = records.get(name) else {
+                let reason = format!("the program {self} wants {name:?}, which is missing");
+                return Err(Error::unrepresentable(reason));
+            };
+            self.check_record(position, record)?;
+        }
+        Ok(())
     }
 
     /// Fails unless `record` could be the parameter at `position`.

@@ -39,19 +39,13 @@ impl ShardFiles {
         let mut files = Vec::new();
         let mut companions = None;
         for path in paths {
-            let rank_paths = if path.is_dir() {
-                ranks::files_in(path)?
-            } else {
-                Vec::new()
-            };
-            if rank_paths.is_empty() {
-                files.push(ShardFile::open(path, options, filter)?);
-                continue;
+            let file_paths = ranks::files_or_itself(path)?;
+            for file_path in &file_paths {
+                files.push(ShardFile::open(file_path, options, filter)?);
             }
-            for rank_path in &rank_paths {
-                files.push(ShardFile::open(rank_path, options, filter)?);
+            if file_paths[0] != *path {
+                companions.get_or_insert(Companions::new(path, file_paths));
             }
-            companions.get_or_insert(Companions::new(path, rank_paths));
         }
         filter.check_used()?;
 

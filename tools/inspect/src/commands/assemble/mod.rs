@@ -48,7 +48,7 @@ pub fn run(args: &Args) -> Result<()> {
     let mut sink = create_sink(&args.output, &write_options)?;
 
     let messages = files.join(&args.checksum)?;
-    check_folder_is_kept(&messages[0], &args.output)?;
+    check_folder_is_kept(&messages[0], &args.output, &write_options)?;
     guard.check_nothing_is_lost(&messages[0], files.first_message())?;
     for mut whole in messages {
         origin::remove_stamp(&mut whole);

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use varwire::files::WriteOptions;
 use varwire::files::internal::{Input, Sink, Started};
 
 use crate::args::{Compress, ReadArgs, WriteArgs};
@@ -52,7 +53,7 @@ pub fn run(args: &Args) -> Result<()> {
     let decoded_len = if input.is_pipe() && takes_all && !input.is_saved() {
         pipe::copy(input, &mut sink, &args.write)?
     } else {
-        copy_chosen(input, &mut sink, slicer, args)?
+        copy_chosen(input, &mut sink, slicer, args, &write_options)?
     };
     let written_len = sink.commit()?;
 
@@ -69,12 +70,13 @@ fn copy_chosen(
     sink: &mut Sink,
     mut slicer: Slicer<'_>,
     args: &Args,
+    write_options: &WriteOptions,
 ) -> Result<u64> {
     let mut decoded_len = 0;
     let mut messages = input.checkpoints()?;
     while let Some(message) = messages.next() {
         let mut message = args.read.filter.apply(message?);
-        check_folder_is_kept(&message, &args.output)?;
+        check_folder_is_kept(&message, &args.output, write_options)?;
         slicer.apply(&mut message)?;
         args.write.set_metadata(message.envelope_mut());
 

@@ -6,7 +6,7 @@ mod values;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use varwire::files::internal::Reading;
 use varwire::files::{Checkpoint, Format, Tensor};
 
@@ -63,6 +63,10 @@ fn compare(a: &Side, b: &Side, args: &Args) -> Result<Differences> {
     let have_envelopes = a.has_envelopes() && b.has_envelopes();
     let have_metadata = a.has_metadata() && b.has_metadata();
     let have_names = a.reading.has_names() && b.reading.has_names();
+    ensure!(
+        have_names || !args.read.filter.is_given(),
+        "one input has no names, so a filter would not choose the same variables of both"
+    );
     let have_several_messages = a.messages.len() > 1 || b.messages.len() > 1;
 
     let total_len = a

@@ -15,7 +15,7 @@ use varwire::{Encoder, Envelope, Name, Outline, Pieces};
 use super::brpc_size;
 use crate::args::{Compress, ReadArgs, SealArgs};
 use crate::notice::notice;
-use crate::paths::{check_distinct, check_folder_is_kept, create_sink, open_input};
+use crate::paths::{check_folder_is_kept, check_input_is_kept, create_sink, open_input};
 use crate::report::{Report, ReportArgs};
 use crate::timeout::parse_seconds;
 use client::Client;
@@ -103,9 +103,6 @@ pub fn run(args: &Args) -> Result<()> {
         messages = args.read.filter.read(&mut input)?;
     }
     args.read.filter.check_used()?;
-    if let Some(output) = &args.output {
-        check_folder_is_kept(&messages[0], output)?;
-    }
     let requests = into_requests(messages, args)?;
     let encoder = encoder_for(&requests, args)?;
     // The values are read again as they are sent, and damage must not be found halfway through a call.
@@ -115,7 +112,12 @@ pub fn run(args: &Args) -> Result<()> {
     let mut replies = match &args.output {
         Some(path) => {
             let program = args.read.output_program(has_saved_input);
-            Replies::Saved(Box::new(sink_for_replies(path, program, args)?))
+            Replies::Saved(Box::new(sink_for_replies(
+                path,
+                program,
+                &requests[0],
+                args,
+            )?))
         }
         None => Replies::Printed(Box::new(Report::new(format, &args.report))),
     };
@@ -144,7 +146,9 @@ fn into_requests(mut messages: Vec<Checkpoint>, args: &Args) -> Result<Vec<Check
     let mut requests = Vec::new();
     for message in messages {
         let request = pipeline::request(message.load()?, microbatch_id)?;
-        requests.push(Checkpoint::of_message(&request)?);
+        let mut request = Checkpoint::of_message(&request)?;
+        request.companions = message.companions;
+        requests.push(request);
     }
     Ok(requests)
 }
@@ -192,11 +196,12 @@ fn encoder_for(requests: &[Checkpoint], args: &Args) -> Result<Box<dyn Encoder>>
 }
 
 /// The sink for `--output`. If its extension gives no format, it has that of the connection.
-fn sink_for_replies(path: &Path, program: ProgramChoice, args: &Args) -> Result<Sink> {
-    if let Some(file) = &args.file {
-        check_distinct(file, path)?;
-    }
-
+fn sink_for_replies(
+    path: &Path,
+    program: ProgramChoice,
+    request: &Checkpoint,
+    args: &Args,
+) -> Result<Sink> {
     let mut options = args.read.write_options();
     options.program = program;
     // Whatever the server has sent is kept.
@@ -204,6 +209,10 @@ fn sink_for_replies(path: &Path, program: ProgramChoice, args: &Args) -> Result<
 
     options.format = Some(Format::of_path(path).unwrap_or(args.wire.format()));
     args.seal.apply_to(&mut options, path)?;
+    if let Some(file) = &args.file {
+        check_input_is_kept(file, path, &options)?;
+    }
+    check_folder_is_kept(request, path, &options)?;
     create_sink(path, &options)
 }
 

@@ -7,7 +7,7 @@ mod rules;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use varwire::files::internal::Sink;
+use varwire::files::internal::{Companions, Sink};
 use varwire::files::{Checkpoint, Format};
 
 use crate::args::{Compress, ReadArgs, SealArgs};
@@ -89,7 +89,14 @@ impl ShardArgs {
         rules.check_used()?;
 
         let ranks = rules.mesh().process_ids();
-        let mut files = RankFiles::open(folder, ranks, input, &self.read.options())?;
+        let mut inputs = vec![input];
+        inputs.extend(
+            companions
+                .iter()
+                .flat_map(Companions::paths)
+                .map(PathBuf::as_path),
+        );
+        let mut files = RankFiles::open(folder, ranks, &inputs, &self.read.options())?;
         for cut in &mut cuts {
             cut.stamp()?;
         }

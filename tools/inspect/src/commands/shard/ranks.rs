@@ -10,7 +10,6 @@ use varwire::files::internal::{Output, StagedFolder, abridged, glance};
 
 use crate::notice::notice;
 use crate::origin;
-use crate::paths::check_distinct;
 
 /// The files of one run of `shard`. None of them appears before [`commit`](Self::commit).
 pub struct RankFiles {
@@ -20,8 +19,13 @@ pub struct RankFiles {
 }
 
 impl RankFiles {
-    /// Fails if the new set would take the place of `input`, or of a file that is no shard.
-    pub fn open(path: &Path, ranks: &[u64], input: &Path, options: &ReadOptions) -> Result<Self> {
+    /// Fails if the new set would take the place of one of `inputs`, or of a file that is no shard.
+    pub fn open(
+        path: &Path,
+        ranks: &[u64],
+        inputs: &[&Path],
+        options: &ReadOptions,
+    ) -> Result<Self> {
         let sync = true;
         let folder = StagedFolder::open(path, sync)?;
         let old_ranks = if folder.exists() {
@@ -30,11 +34,16 @@ impl RankFiles {
             Vec::new()
         };
 
+        let real_inputs: HashSet<PathBuf> = inputs.iter().flat_map(fs::canonicalize).collect();
         let new_ranks: HashSet<&u64> = ranks.iter().collect();
         let mut stale = Vec::new();
         for rank in old_ranks {
             let old_path = path.join(file_name(rank));
-            check_distinct(input, &old_path)?;
+            ensure!(
+                !fs::canonicalize(&old_path).is_ok_and(|path| real_inputs.contains(&path)),
+                "{} is both the input and the output; write to another path",
+                old_path.display()
+            );
             if !new_ranks.contains(&rank) {
                 check_is_earlier_shard(&old_path, options)?;
                 stale.push(file_name(rank).into());
@@ -45,7 +54,7 @@ impl RankFiles {
 
     /// Begins the file of `rank`. Once it is written, add it to the folder.
     pub fn create(&mut self, rank: u64) -> varwire::Result<Output> {
-        self.folder.create(file_name(rank).as_ref())
+        self.folder.create_through_link(file_name(rank).as_ref())
     }
 
     /// Puts the new set in the place of the old one.
@@ -63,6 +72,17 @@ impl RankFiles {
 pub fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
     let ranks = ranks_in(folder)?.into_iter();
     Ok(ranks.map(|rank| folder.join(file_name(rank))).collect())
+}
+
+/// The rank files in `path` if it is a folder that has any, and otherwise `path` itself.
+pub fn files_or_itself(path: &Path) -> Result<Vec<PathBuf>> {
+    if path.is_dir()
+        && let files = files_in(path)?
+        && !files.is_empty()
+    {
+        return Ok(files);
+    }
+    Ok(vec![path.into()])
 }
 
 fn ranks_in(folder: &Path) -> Result<Vec<u64>> {
