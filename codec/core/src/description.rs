@@ -298,7 +298,7 @@ impl Description {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn byte_len(dtype: DType, shape: &[u64]) -> Result<u64> {
     if dtype.is_sub_byte() {
         return sub_byte_len(dtype, shape);
@@ -318,7 +318,7 @@ fn sub_byte_len(dtype: DType, shape: &[u64]) -> Result<u64> {
 
 /// The size of a tensor, in the unit of `element_size`. Fails if that would pass `i64::MAX` with
 /// each dim of 0 counted as 1.
-#[inline]
+#[inline(always)]
 fn total_size(element_size: u64, shape: &[u64]) -> Result<u64> {
     let mut size = element_size;
     for &dim in shape {

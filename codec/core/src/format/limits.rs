@@ -70,7 +70,7 @@ impl Totals {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn check_and_measure(outline: Outline<'_>, limits: &Limits) -> Result<Totals> {
     let variable_count = outline.variables().len() as u64;
     check_envelope(outline.envelope(), limits)?;

@@ -129,7 +129,9 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    #[inline(always)]
+    /// It is never inlined. Deep in the caller's loop, the compiler would take it for rarely run,
+    /// and stop inlining what it calls.
+    #[inline(never)]
     fn read_variable(&mut self, field: &Field<'a>) -> Result<()> {
         check_limit!(self.options.limits, max_variables, self.variables.len() + 1)?;
 

@@ -242,7 +242,7 @@ impl<'a> Field<'a> {
 
     /// A string that is a name. Fails if it is over the limit, or if there is no memory for a copy
     /// of it and for the thing that it names.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn name(&self, limits: &Limits) -> Result<&'a str> {
         let len = self.bytes()?.len() as u64;
         check_limit!(limits, max_name_len, len)?;
@@ -253,7 +253,7 @@ impl<'a> Field<'a> {
     /// Visits the values in one occurrence of a repeated integer field. That is a single value if
     /// the field is *unpacked*, and a run of varints if it is *packed*. An error of `visit` gets
     /// the offset of the value.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn each_integer(&self, mut visit: impl FnMut(i64) -> Result<()>) -> Result<()> {
         let Value::Delimited(mut packed) = self.value else {
             return visit(self.int64()?).map_err(|error| error.at(self.offset));

@@ -149,7 +149,7 @@ impl Writer<'_> {
 }
 
 impl Sink for Writer<'_> {
-    #[inline]
+    #[inline(always)]
     fn integer(&mut self, number: u32, value: u64) {
         self.key_and_varint(number, WireType::Varint, value);
     }
@@ -187,7 +187,7 @@ impl Sink for Writer<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn bytes(&mut self, number: u32, value: &[u8]) {
         self.key_and_varint(number, WireType::Delimited, value.len() as u64);
         self.out.push_copy(value);
