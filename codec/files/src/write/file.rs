@@ -51,6 +51,13 @@ impl FileWriter {
     }
 
     pub fn start(&mut self, outline: Outline<'_>) -> Result<()> {
+        if self.compression == Compression::None {
+            let lens = outline
+                .variables()
+                .map(|(_, description)| description.byte_len());
+            self.blocks
+                .expect(lens.fold(0, u64::saturating_add), &self.output);
+        }
         let outcome = self
             .encoder
             .as_dyn()

@@ -1,6 +1,7 @@
 //! Where the bytes go: a file that appears whole or not at all, or else a stream.
 
 use std::io::{self, IoSlice, Write};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use varwire_core::Result;
@@ -79,6 +80,22 @@ impl Output {
     pub fn written_len(&self) -> u64 {
         self.written_len
     }
+
+    /// Asks the file system to set space aside for this range of the file, which will be written.
+    /// That spares it the accounting for each page.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn reserve(&self, range: Range<u64>) {
+        use rustix::fs::{FallocateFlags, fallocate};
+
+        if let Target::File { temporary, .. } = &self.target {
+            let len = range.end - range.start;
+            // Not every file system can. If the disk is full, the write will say so.
+            let _ = fallocate(&temporary.file, FallocateFlags::KEEP_SIZE, range.start, len);
+        }
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub(crate) fn reserve(&self, _range: Range<u64>) {}
 
     /// Ends the output. If it is a file, that now takes its name.
     pub(crate) fn commit(self, sync: bool) -> Result<()> {
