@@ -99,11 +99,11 @@ impl Tally {
     fn mean(&mut self) -> f64 {
         let count = self.finite_count as f64;
         // A tensor has numbers of only one kind, so one of these two is 0.
-        let sum = self.integer_sum as f64 + self.float_sum.sum();
+        let sum = self.integer_sum as f64 + rounded(&mut self.float_sum);
         if sum.is_finite() {
             sum / count
         } else {
-            self.shrunk_sum.sum() / count / SHRINK
+            rounded(&mut self.shrunk_sum) / count / SHRINK
         }
     }
 
@@ -144,9 +144,32 @@ impl Tally {
     }
 }
 
+/// The double that is nearest to `sum`, which this uses up.
+fn rounded(sum: &mut XsumSmall) -> f64 {
+    let estimate = sum.sum();
+    if !estimate.is_finite() {
+        return estimate;
+    }
+    // The crate can round a negative sum one step too far, even one that needs no rounding. Adding
+    // what the estimate lacks mends that.
+    sum.add(-estimate);
+    estimate + sum.sum()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_sum_that_a_double_holds_is_not_rounded() {
+        for sixteenths in -2000..2000 {
+            let value = f64::from(sixteenths) / 16.0;
+            let mut tally = Tally::new(DType::F64);
+            tally.add(&[value, 0.5].map(f64::to_le_bytes).concat());
+
+            assert_eq!(tally.finish().mean, Some((value + 0.5) / 2.0));
+        }
+    }
 
     #[test]
     fn is_the_same_however_the_values_are_cut() {
