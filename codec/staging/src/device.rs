@@ -125,6 +125,17 @@ impl<D: Device> Span<D> {
         self.ready.as_ref()
     }
 
+    /// Whether that work has finished. If `block` is true, this waits until it has.
+    ///
+    /// A device runs the copies of one direction in order, so one that waits there for a slow
+    /// producer would hold up all later ones. Transfers ask this before they start a copy.
+    pub(crate) fn is_ready(&self, block: bool) -> Result<bool> {
+        match &self.ready {
+            Some(event) => event.is_done(block),
+            None => Ok(true),
+        }
+    }
+
     /// Where the first byte is, in the device's address space.
     pub(crate) fn address(&self) -> u64 {
         D::address(&self.memory) + self.offset

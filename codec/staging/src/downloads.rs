@@ -7,6 +7,7 @@ use std::task::Poll;
 
 use varwire_core::{Buffer, Result, Storage};
 
+use crate::device::POLL;
 use crate::values::Repr;
 use crate::{Device, Pinned, Slot, Staging, Values};
 
@@ -60,7 +61,8 @@ impl<D: Device> Downloads<D> {
 
     /// The next piece, or `None` after the last. No piece holds bytes of two variables.
     ///
-    /// Unless `block` is true, the result is pending where this would wait for a slot or a copy.
+    /// Unless `block` is true, the result is pending where this would wait for the work that writes
+    /// the values, for a slot or for a copy.
     /// Running out of slots is the only error after which it can be called again.
     pub(crate) fn next_piece(&mut self, block: bool) -> Result<Poll<Option<Buffer>>> {
         loop {
@@ -95,7 +97,7 @@ impl<D: Device> Downloads<D> {
         }
     }
 
-    /// Starts as many batches as there are free slots for.
+    /// Starts as many batches as there are ready values and free slots for.
     fn start_more(&mut self, block: bool) -> Result<()> {
         // A transfer takes at most half of the pool, so that one that is paused starves no other.
         let max_batch_count = self.staging.pool().slot_count().div_ceil(2);
@@ -107,11 +109,16 @@ impl<D: Device> Downloads<D> {
                     self.waiting.pop_front();
                     batch
                 }
-                Some(&Repr::Device { ordinal, .. }) => {
-                    let Some(slot) = self.take_slot(block)? else {
+                Some(Repr::Device { ordinal, span }) => {
+                    // Waiting is idle time only if nothing else is on its way.
+                    let may_wait = block && self.started.is_empty();
+                    if !span.is_ready(may_wait)? {
+                        break;
+                    }
+                    let Some(slot) = self.take_slot(may_wait)? else {
                         break;
                     };
-                    self.start_batch(ordinal, slot)?
+                    self.start_batch(*ordinal, slot)?
                 }
             };
             self.started.push_back(batch);
@@ -119,17 +126,17 @@ impl<D: Device> Downloads<D> {
         Ok(())
     }
 
-    /// A free slot. This waits for one only if `block` is true and nothing else is on its way.
+    /// A free slot. This waits for one only if `block` is true.
     fn take_slot(&self, block: bool) -> Result<Option<Slot<D>>> {
         let slot = self.staging.pool().try_take()?;
-        if slot.is_none() && block && self.started.is_empty() {
+        if slot.is_none() && block {
             return Ok(Some(self.staging.wait_for_slot()?));
         }
         Ok(slot)
     }
 
-    /// Starts to fill `slot` with the next waiting values, for as long as they fit and are on the
-    /// device `ordinal`.
+    /// Starts to fill `slot` with the next waiting values, for as long as they fit, are ready and
+    /// are on the device `ordinal`.
     fn start_batch(&mut self, ordinal: u32, mut slot: Slot<D>) -> Result<Batch<D>> {
         let slot_len = self.staging.pool().slot_len();
         let mut copies = Vec::new();
@@ -141,6 +148,7 @@ impl<D: Device> Downloads<D> {
                 span,
             }) = self.waiting.front_mut()
             && *holder == ordinal
+            && span.is_ready(POLL)?
         {
             let len = span.len.min((slot_len - offset) as u64);
             let end = offset + len as usize;

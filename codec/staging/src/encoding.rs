@@ -60,8 +60,8 @@ impl<D: Device> Staging<D> {
 }
 
 impl<D: Device, E: Encoder> Encoding<D, E> {
-    /// Like [`next`](Iterator::next), but pending where that would wait for a slot or a copy. No
-    /// task is woken when the wait is over, so ask again later.
+    /// Like [`next`](Iterator::next), but pending where that would wait for a slot or for the
+    /// device. No task is woken when the wait is over, so ask again later.
     pub fn try_next(&mut self) -> Poll<Option<Result<Bytes>>> {
         self.next_piece(POLL)
     }

@@ -38,6 +38,8 @@ mod host;
 mod pack;
 mod pool;
 mod staging;
+#[cfg(feature = "tokio")]
+pub mod tokio;
 mod uploads;
 mod values;
 

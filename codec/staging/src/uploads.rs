@@ -37,17 +37,31 @@ impl<D: Device> Uploads<D> {
         }
     }
 
-    /// Room in a slot for at least one byte and at most `max_len`. This may wait for a slot.
-    pub(crate) fn window(&mut self, max_len: u64) -> Result<&mut [u8]> {
-        debug_assert!(max_len > 0);
+    /// Takes a slot for the next window, unless it has one. Returns false if none is free.
+    pub(crate) fn try_take_slot(&mut self) -> Result<bool> {
+        if self.slot.is_none() {
+            self.slot = self.staging.pool().try_take()?;
+        }
+        Ok(self.slot.is_some())
+    }
+
+    /// Takes a slot for the next window, and waits for one if need be.
+    pub(crate) fn take_slot(&mut self) -> Result<&mut Slot<D>> {
         let slot = match self.slot.take() {
             Some(slot) => slot,
             None => self.staging.wait_for_slot()?,
         };
-        let slot = self.slot.insert(slot);
+        Ok(self.slot.insert(slot))
+    }
+
+    /// Room in a slot for at least one byte and at most `max_len`. This may wait for a slot.
+    pub(crate) fn window(&mut self, max_len: u64) -> Result<&mut [u8]> {
+        debug_assert!(max_len > 0);
+        let filled_len = self.filled_len;
+        let slot = self.take_slot()?;
 
         // A full slot is flushed at once, so only a faulty device can leave no room.
-        let room = &mut slot.as_mut()[self.filled_len..];
+        let room = &mut slot.as_mut()[filled_len..];
         if room.is_empty() {
             let reason = "the device called pinned memory idle, and then kept it";
             return Err(ErrorKind::Misuse(reason).into());

@@ -3,7 +3,7 @@
 use varwire_core::{Buffer, Result, Storage};
 
 use crate::device::{BLOCK, POLL};
-use crate::{Device, Event, Span};
+use crate::{Device, Span};
 
 /// Values on the host or on a device: the storage of a `Variable<Values<D>>`. A clone shares them.
 ///
@@ -63,10 +63,7 @@ impl<D: Device> Values<D> {
     /// # Errors
     /// Fails if that work failed, or if the device cannot tell.
     pub fn is_ready(&self) -> Result<bool> {
-        match self.ready_event() {
-            Some(event) => event.is_done(POLL),
-            None => Ok(true),
-        }
+        self.check_ready(POLL)
     }
 
     /// Waits until the work that writes the values has finished.
@@ -74,9 +71,7 @@ impl<D: Device> Values<D> {
     /// # Errors
     /// Fails if that work failed, or if the device cannot tell.
     pub fn wait(&self) -> Result<()> {
-        if let Some(event) = self.ready_event() {
-            event.is_done(BLOCK)?;
-        }
+        self.check_ready(BLOCK)?;
         Ok(())
     }
 
@@ -94,10 +89,10 @@ impl<D: Device> Values<D> {
         }
     }
 
-    fn ready_event(&self) -> Option<&D::Event> {
+    fn check_ready(&self, block: bool) -> Result<bool> {
         match &self.0 {
-            Repr::Host(_) => None,
-            Repr::Device { span, .. } => span.ready(),
+            Repr::Host(_) => Ok(true),
+            Repr::Device { span, .. } => span.is_ready(block),
         }
     }
 }

@@ -18,6 +18,7 @@ pub mod foreign;
 pub mod framework;
 pub mod pool;
 pub mod rows;
+pub mod tasks;
 mod wire;
 
 use varwire::Result;
@@ -55,6 +56,10 @@ pub fn cases<D: Device>() -> Vec<Case<D>> {
         broadcast::every_target_gets_the_variable,
         broadcast::a_bad_broadcast_changes_nothing,
         broadcast::fused_variables_arrive_aligned_in_one_buffer,
+        tasks::tasks_on_one_thread_share_one_slot,
+        tasks::dropped_futures_lose_nothing,
+        tasks::a_task_gets_only_verified_variables,
+        tasks::a_task_that_ran_out_of_slots_can_try_again,
     ]
 }
 

@@ -21,7 +21,7 @@ impl Wire {
     /// The wires that the suite tests.
     pub(crate) const TESTED: [Self; 3] = [Self::Paddle, Self::Frame, Self::CompressedFrame];
 
-    pub(crate) fn encoder(self) -> Box<dyn Encoder> {
+    pub(crate) fn encoder(self) -> Box<dyn Encoder + Send> {
         let mut options = frame::EncodeOptions::default();
         match self {
             Self::Paddle => return Box::new(brpc::Encoder::new()),

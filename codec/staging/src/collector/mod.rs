@@ -6,20 +6,20 @@
 //! held, but the variable is *ready* only once its uploads have finished too.
 
 mod source;
+mod steps;
 
 use std::collections::{HashMap, VecDeque};
 use std::io::Read;
 
-use varwire_core::{
-    Bytes, Decoder, Description, Envelope, Error, ErrorKind, Event, Item, Message, Name, Result,
-    Variable,
-};
+use varwire_core::{Bytes, Decoder, Description, Envelope, ErrorKind, Item, Message, Name, Result};
 use varwire_io::Reader;
 
 use crate::uploads::Uploads;
 use crate::values::Repr;
 use crate::{Device, Span, Staging, Values};
-use source::{Pushed, Source};
+use source::Pushed;
+pub(crate) use source::Source;
+pub(crate) use steps::Progress;
 
 /// Gathers a decoder's events into variables on one device, as [`varwire_core::Collector`] does on
 /// the host. Values are checked or decompressed straight into pinned slots.
@@ -33,7 +33,7 @@ use source::{Pushed, Source};
 /// the device is out of memory or fails. Every later call then fails too, with these exceptions:
 ///
 /// - A call that ran out of slots, or whose reader timed out, has lost nothing and can be repeated.
-/// - After an error that [is recoverable](Error::is_recoverable), the next message follows.
+/// - After an error that [is recoverable](varwire_core::Error::is_recoverable), the next message follows.
 #[derive(Debug)]
 pub struct Collector<D: Device> {
     uploads: Uploads<D>,
@@ -63,7 +63,7 @@ struct Incoming<D: Device> {
 
 /// When the collector stops to wait for its uploads, so that it can yield items.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Delivery {
+pub(crate) enum Delivery {
     /// As soon as it has an item and no more input at hand.
     Prompt,
     /// Only at the end of a message, since the caller wants all of it anyway.
@@ -173,165 +173,24 @@ impl<D: Device> Collector<D> {
 
     fn collect_message(&mut self, source: &mut impl Source) -> Result<Option<Message<Values<D>>>> {
         while let Some(item) = self.collect_item(source, Delivery::AtMessageEnd)? {
-            match item {
-                Item::MessageStart(envelope) => self.message = Some(envelope.into()),
-                Item::Variable(name, variable) => {
-                    let message = self.message.as_mut().ok_or_else(missed_an_event)?;
-                    message.push(name, variable)?;
-                }
-                // The only other item that is ever queued is the end of the message.
-                _ => {
-                    let message = self.message.take().ok_or_else(missed_an_event)?;
-                    return Ok(Some(message));
-                }
+            if let Some(message) = self.add_to_message(item)? {
+                return Ok(Some(message));
             }
         }
         Ok(None)
     }
 
-    fn collect_item<S: Source>(
+    fn collect_item(
         &mut self,
-        source: &mut S,
+        source: &mut impl Source,
         delivery: Delivery,
     ) -> Result<Option<Item<Values<D>>>> {
-        while self.ready_count == 0 {
-            let has_progressed = self.guarded(|collector| collector.step(source))?;
-            let may_have_more_at_hand = has_progressed && !S::CAN_BLOCK;
-            let is_item_due = delivery == Delivery::Prompt && !self.items.is_empty();
-
-            if is_item_due && !may_have_more_at_hand {
-                self.guarded(Self::wait_for_uploads)?;
-            } else if !has_progressed {
-                // Give the slot back, so that a peer that pauses does not hold one.
-                self.guarded(|collector| collector.uploads.flush())?;
-                return Ok(None);
+        loop {
+            match self.advance(source, delivery)? {
+                Progress::Item(item) => return Ok(Some(item)),
+                Progress::OutOfInput => return Ok(None),
+                Progress::Blocked(obstacle) => self.wait_for(obstacle)?,
             }
         }
-        self.ready_count -= 1;
-        Ok(self.items.pop_front())
     }
-
-    /// Takes some values or one event from `source`. Returns false if its input has run out.
-    fn step(&mut self, source: &mut impl Source) -> Result<bool> {
-        if let Some(incoming) = &mut self.incoming
-            && incoming.filled_len < incoming.span.len
-        {
-            let offset = incoming.filled_len;
-            let window = self.uploads.window(incoming.span.len - offset)?;
-            let len = source.fill(window)?;
-            self.uploads.advance(len, &incoming.span, offset)?;
-            incoming.filled_len += len as u64;
-            return Ok(len > 0);
-        }
-
-        let Some(event) = source.next_event()? else {
-            return Ok(false);
-        };
-        self.handle_event(event)?;
-        Ok(true)
-    }
-
-    fn handle_event(&mut self, event: Event) -> Result<()> {
-        match (event, self.incoming.take()) {
-            (Event::MessageStart(envelope), None) => {
-                self.items.push_back(Item::MessageStart(envelope));
-                Ok(())
-            }
-            (Event::VariableStart(name, description), None) => {
-                self.start_variable(name, description)
-            }
-            (Event::VariableEnd, Some(incoming)) => self.end_variable(incoming),
-            (Event::MessageEnd, None) => {
-                self.items.push_back(Item::MessageEnd);
-                self.wait_for_uploads()
-            }
-            _ => Err(missed_an_event()),
-        }
-    }
-
-    fn start_variable(&mut self, name: Name, description: Description) -> Result<()> {
-        let span = self
-            .memory_for(&name, description.byte_len())
-            .map_err(|error| error.in_variable(&name))?;
-        self.incoming = Some(Incoming {
-            name,
-            description,
-            span,
-            filled_len: 0,
-        });
-        Ok(())
-    }
-
-    fn end_variable(&mut self, incoming: Incoming<D>) -> Result<()> {
-        let values = Values(Repr::Device {
-            ordinal: self.uploads.device.ordinal(),
-            span: incoming.span,
-        });
-        let variable = Variable::new(incoming.description, values)?;
-        self.items
-            .push_back(Item::Variable(incoming.name, variable));
-        Ok(())
-    }
-
-    /// The memory that was lent for the variable `name`, or else `len` new bytes.
-    fn memory_for(&mut self, name: &str, len: u64) -> Result<Span<D>> {
-        let Some(span) = self.lent.remove(name) else {
-            return self.uploads.staging.allocate(&self.uploads.device, len);
-        };
-        if span.len != len {
-            let mismatch = ErrorKind::LengthMismatch {
-                expected: len,
-                found: span.len,
-            };
-            return Err(mismatch.into());
-        }
-        Ok(span)
-    }
-
-    /// Waits until every verified item is on the device, and so can be yielded.
-    fn wait_for_uploads(&mut self) -> Result<()> {
-        self.uploads.flush()?;
-        self.uploads.wait()?;
-        self.ready_count = self.items.len();
-        Ok(())
-    }
-
-    /// Runs `work` unless the collector has failed, and cleans up after an error in it.
-    fn guarded<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        if self.has_failed {
-            return Err(Error::already_failed());
-        }
-        let result = work(self);
-        if let Err(error) = &result {
-            self.clean_up_after(error);
-        }
-        result
-    }
-
-    fn clean_up_after(&mut self, error: &Error) {
-        let has_lost_nothing = matches!(
-            error.kind(),
-            ErrorKind::Io(_) | ErrorKind::PoolExhausted { .. }
-        );
-        if error.is_recoverable() {
-            // The decoder passes over the rest of this message, so drop what there is of it.
-            self.uploads.abandon();
-            self.incoming = None;
-            self.items.clear();
-            self.message = None;
-        } else if !has_lost_nothing {
-            self.has_failed = true;
-            self.uploads.abandon();
-        }
-    }
-}
-
-impl<D: Device> Drop for Collector<D> {
-    fn drop(&mut self) {
-        self.uploads.abandon();
-    }
-}
-
-fn missed_an_event() -> Error {
-    ErrorKind::Misuse("the collector was not given every event of its message").into()
 }

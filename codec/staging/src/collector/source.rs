@@ -7,7 +7,7 @@ use varwire_core::{Bytes, Decoder, Event, Result};
 use varwire_io::Reader;
 
 /// A decoder together with its input.
-pub(super) trait Source {
+pub(crate) trait Source {
     /// Whether asking for more can block. If it cannot, the collector decodes all that there is
     /// before it yields a variable, so that small variables share a slot.
     const CAN_BLOCK: bool;

@@ -21,6 +21,7 @@ use std::sync::Arc;
 
 use varwire_core::{ErrorKind, Result};
 
+use crate::device::POLL;
 use crate::values::Repr;
 use crate::{Device, Span, Values};
 use context::Context;
@@ -119,6 +120,16 @@ impl Cuda {
             span,
         }))
     }
+
+    /// A copy that has to wait gets a stream of its own, where it holds up no other.
+    fn stream_to_copy(&self, spans: &[Span<Self>]) -> Result<Arc<Stream>> {
+        for span in spans {
+            if !span.is_ready(POLL)? {
+                return Ok(Arc::new(Stream::new(&self.context)?));
+            }
+        }
+        Ok(self.copies.clone())
+    }
 }
 
 impl Device for Cuda {
@@ -173,12 +184,13 @@ impl Device for Cuda {
     }
 
     fn copy(&self, pairs: &[[Span<Self>; 2]]) -> Result<Flight> {
-        let stream = self.copies.handle;
         let cargo = Cargo {
             spans: pairs.as_flattened().to_vec(),
             pinned: None,
         };
-        Flight::new(&self.copies, cargo).launch(|driver| {
+        let queue = self.stream_to_copy(&cargo.spans)?;
+        let stream = queue.handle;
+        Flight::new(&queue, cargo).launch(|driver| {
             for [source, target] in pairs {
                 let from = source.address();
                 let from_context = source.memory.context.handle;

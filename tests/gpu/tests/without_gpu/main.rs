@@ -4,6 +4,7 @@
 mod costs;
 mod faults;
 mod loading;
+mod producers;
 mod stalls;
 mod strictness;
 

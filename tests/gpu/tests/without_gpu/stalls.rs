@@ -5,9 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use varwire::staging::{Cuda, Place, Producer, Target, Values};
-use varwire::{Envelope, Message, Result, Scope, Variable, frame};
+use varwire::{Message, Result, Scope, Variable, frame};
+use varwire_cuda_stand_in::{Settings, StandIn};
 use varwire_gpu_check::assert_fails;
-use varwire_gpu_check::fixtures::{FIRST, check_round_trip, frame_of, staging, tensor};
+use varwire_gpu_check::fixtures::{
+    FIRST, SLOT_LEN, check_round_trip, frame_of, receive_frame, staging, tensor,
+};
 use varwire_gpu_check::foreign::{BRIEFLY, LateTensor};
 use varwire_gpu_check::framework::Framework;
 
@@ -54,61 +57,59 @@ fn a_stalled_producer_holds_up_only_its_own_tensor() {
     });
 }
 
+/// Runs `work` on devices that take a fifth of a second to copy a slot.
+fn with_slow_copies(work: impl FnOnce(&[Cuda]) -> Result<()>) {
+    let stand_in = StandIn::start(Settings {
+        bytes_per_second: Some(SLOT_LEN as f64 / BRIEFLY.as_secs_f64()),
+        ..Settings::default()
+    });
+    work(&Cuda::all().unwrap()).unwrap();
+    stand_in.finish();
+}
+
 #[test]
 fn a_variable_is_yielded_only_once_its_copies_have_finished() {
-    on_the_stand_in(|devices| {
-        let staging = staging(devices, 2)?;
-        let weights = tensor(&[100], 0)?;
-        let (_late, lent) = borrow_late(&devices[0], &weights, BRIEFLY, LateTensor::by_stream)?;
-        let mut bytes = frame_of(&Message::new("m").with("w", weights)?)?;
-        let mut collector = staging.collector(0)?;
-        collector.lend("w", lent.storage().clone())?;
+    with_slow_copies(|devices| {
+        let staging = staging(devices, 1)?;
+        let bytes = frame_of(&Message::new("m").with("w", tensor(&[5000], 0)?)?)?;
 
-        let received = collector.next_message(&mut frame::Decoder::new(), &mut bytes)?;
+        receive_frame(&staging, 0, bytes)?;
 
-        assert!(received.is_some());
-        let is_stall_over = lent.storage().is_ready()?;
-        assert!(is_stall_over, "the upload comes after the stall");
+        assert!(staging.pool().try_take()?.is_some(), "the slot is busy");
         Ok(())
     });
 }
 
 #[test]
 fn a_dropped_collector_writes_nothing_later_and_keeps_no_memory() {
-    on_the_stand_in(|devices| {
+    with_slow_copies(|devices| {
         let staging = staging(devices, 4)?;
         let weights = tensor(&[20_000], 0)?;
-        let (late, lent) = borrow_late(&devices[0], &weights, BRIEFLY, LateTensor::by_stream)?;
+        let framework = Arc::new(Framework::new(weights.bytes()));
         let mut start = frame_of(&Message::new("m").with("w", weights)?)?.split_to(50_000);
         let mut collector = staging.collector(0)?;
-        let (_, values) = lent.into_parts();
-        collector.lend("w", values)?;
+        collector.lend("w", framework.lend(&devices[0], Producer::Finished)?)?;
         let received = collector.next_message(&mut frame::Decoder::new(), &mut start)?;
         assert!(received.is_none());
 
         drop(collector);
 
-        let owner_count = Arc::strong_count(&late.framework);
+        let owner_count = Arc::strong_count(&framework);
         assert_eq!(owner_count, 1, "a copy in flight would hold it");
         Ok(())
     });
 }
 
 #[test]
-fn taking_a_slot_times_out_behind_a_stalled_producer() {
-    on_the_stand_in(|devices| {
+fn taking_a_slot_times_out_behind_a_slow_copy() {
+    with_slow_copies(|devices| {
         let staging = staging(devices, 1)?;
-        let weights = tensor(&[100], 0)?;
-        let (late, borrowed) =
-            borrow_late(&devices[0], &weights, UNTIL_RELEASED, LateTensor::by_stream)?;
-        let message = Message::from(Envelope::default()).with("w", borrowed)?;
 
-        // This yields the header, and leaves the only slot busy with a copy that cannot start.
-        staging.encode(&message, frame::Encoder::new())?.next();
+        // This leaves the only slot in the pool, but busy.
+        staging.upload(&tensor(&[5000], 0)?, FIRST)?;
         let result = staging.pool().take(Duration::from_millis(5));
         assert_fails!(result, PoolExhausted { .. });
 
-        drop(late.stall);
         staging.pool().take(UNTIL_RELEASED)?;
         Ok(())
     });
