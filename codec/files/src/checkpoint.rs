@@ -12,6 +12,7 @@ use varwire_core::{
 use crate::folder::companions::Companions;
 use crate::read::input::Input;
 use crate::tensor::jobs;
+use crate::tensor::jobs::Portion;
 use crate::write::sink::Sink;
 use crate::{Checkpoints, Format, Observer, ReadAt, ReadOptions, Tensor, WriteOptions};
 
@@ -290,6 +291,25 @@ impl Checkpoint {
         let _ = sink.write_checkpoint(self)?;
         sink.commit()?;
         Ok(())
+    }
+
+    /// Has `read` read some of its tensors, on at most `max_thread_count` of its threads. It is for
+    /// memory that exists only for a moment, such as a pinned slot.
+    #[doc(hidden)]
+    pub fn share_out(
+        &self,
+        tensors: &[&Tensor],
+        max_thread_count: usize,
+        read: &(dyn Fn(&[Portion]) -> Result<()> + Sync),
+    ) -> Result<()> {
+        let total_len = jobs::total_len(tensors.iter().copied());
+        let progress = self.observer.begin(Some(total_len));
+        jobs::share_out(
+            tensors,
+            self.thread_count.min(max_thread_count),
+            &progress,
+            read,
+        )
     }
 
     fn fill(&self, targets: Vec<(&Tensor, &mut [u8])>) -> Result<()> {

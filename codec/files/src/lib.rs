@@ -61,6 +61,7 @@ pub mod internal {
     pub use crate::folder::numbered::{are_of_one_set, check_set_is_complete};
     pub use crate::read::input::{Input, glance};
     pub use crate::read::reading::Reading;
+    pub use crate::tensor::jobs::Portion;
     pub use crate::text::{abridged, counted, escape};
     pub use crate::write::fit::Fit;
     pub use crate::write::output::Output;

@@ -33,6 +33,8 @@ mod cuda;
 mod device;
 mod downloads;
 mod encoding;
+#[cfg(feature = "files")]
+mod files;
 mod fused;
 mod host;
 mod pack;

@@ -54,6 +54,16 @@ impl<D: Device> Uploads<D> {
         Ok(self.slot.insert(slot))
     }
 
+    /// Flushes the slot if it has less room left than `len`.
+    #[cfg(feature = "files")]
+    pub(crate) fn make_room(&mut self, len: u64) -> Result<()> {
+        let room_len = self.staging.pool().slot_len() - self.filled_len;
+        if (room_len as u64) < len {
+            self.flush()?;
+        }
+        Ok(())
+    }
+
     /// Room in a slot for at least one byte and at most `max_len`. This may wait for a slot.
     pub(crate) fn window(&mut self, max_len: u64) -> Result<&mut [u8]> {
         debug_assert!(max_len > 0);

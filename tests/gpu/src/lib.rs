@@ -13,6 +13,7 @@ pub mod broadcast;
 pub mod coexistence;
 pub mod decoding;
 pub mod encoding;
+pub mod files;
 pub mod fixtures;
 pub mod foreign;
 pub mod framework;
@@ -56,6 +57,12 @@ pub fn cases<D: Device>() -> Vec<Case<D>> {
         broadcast::every_target_gets_the_variable,
         broadcast::a_bad_broadcast_changes_nothing,
         broadcast::fused_variables_arrive_aligned_in_one_buffer,
+        files::a_saved_file_has_the_bytes_of_the_host,
+        files::a_loaded_file_has_the_values_of_the_host,
+        files::targets_on_several_devices_are_filled_in_place,
+        files::a_wrong_target_changes_nothing,
+        files::a_damaged_value_never_reaches_a_device,
+        files::a_save_that_runs_out_of_slots_leaves_no_file,
         tasks::tasks_on_one_thread_share_one_slot,
         tasks::dropped_futures_lose_nothing,
         tasks::a_task_gets_only_verified_variables,

@@ -3,6 +3,7 @@
 //! The threads last only as long as the call. So there is no pool to configure, and none that a
 //! `fork` would leave behind.
 
+use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 use std::thread;
 
@@ -24,6 +25,8 @@ const MIN_BATCHES_PER_THREAD: u64 = 4;
 /// One window of a tensor.
 struct Job<'a> {
     tensor: &'a Tensor,
+    /// The tensor's position among those that are being read.
+    position: usize,
     start: u64,
     /// Where it goes. Without this, it is read and dropped.
     out: Option<&'a mut [u8]>,
@@ -36,18 +39,21 @@ pub(crate) fn fill(
     progress: &(dyn Fn(u64) + Sync),
 ) -> Result<()> {
     for (tensor, out) in &targets {
-        tensor.check_len(out.len())?;
+        tensor.check_len(out.len() as u64)?;
     }
     let total_len = total_len(targets.iter().map(|(tensor, _)| *tensor));
 
-    let jobs = targets.into_iter().flat_map(|(tensor, out)| {
-        let windows = jobs_of(tensor).zip(out.chunks_mut(tensor.window_len()));
-        windows.map(|(job, window)| Job {
-            out: Some(window),
-            ..job
-        })
-    });
-    run(jobs, total_len, thread_count, progress)
+    let jobs = targets
+        .into_iter()
+        .enumerate()
+        .flat_map(|(position, (tensor, out))| {
+            let windows = jobs_of((position, &tensor)).zip(out.chunks_mut(tensor.window_len()));
+            windows.map(|(job, window)| Job {
+                out: Some(window),
+                ..job
+            })
+        });
+    run(jobs, total_len, thread_count, || reader(progress))
 }
 
 /// Reads all values of the tensors, and drops them.
@@ -56,13 +62,36 @@ pub(crate) fn read_through(
     thread_count: usize,
     progress: &(dyn Fn(u64) + Sync),
 ) -> Result<()> {
-    let jobs = tensors.iter().flat_map(|tensor| jobs_of(tensor));
-    run(
-        jobs,
-        total_len(tensors.iter().copied()),
-        thread_count,
-        progress,
-    )
+    let jobs = tensors.iter().enumerate().flat_map(jobs_of);
+    let total_len = total_len(tensors.iter().copied());
+    run(jobs, total_len, thread_count, || reader(progress))
+}
+
+/// A window that a caller reads into memory of its own choice.
+#[doc(hidden)]
+#[derive(Debug)]
+pub struct Portion {
+    /// The tensor's position among those that are being read.
+    pub position: usize,
+    pub range: Range<u64>,
+}
+
+/// Has `read` read the tensors, a batch of neighbouring windows at a time.
+pub(crate) fn share_out(
+    tensors: &[&Tensor],
+    thread_count: usize,
+    progress: &(dyn Fn(u64) + Sync),
+    read: &(dyn Fn(&[Portion]) -> Result<()> + Sync),
+) -> Result<()> {
+    let read_batch = |jobs: Vec<Job<'_>>| {
+        let portions: Vec<Portion> = jobs.iter().map(Job::portion).collect();
+        read(&portions)?;
+        progress(jobs.iter().map(Job::len).sum());
+        Ok(())
+    };
+    let jobs = tensors.iter().enumerate().flat_map(jobs_of);
+    let total_len = total_len(tensors.iter().copied());
+    run(jobs, total_len, thread_count, || read_batch)
 }
 
 /// The size of all the values.
@@ -71,22 +100,36 @@ pub(crate) fn total_len<'a>(tensors: impl IntoIterator<Item = &'a Tensor>) -> u6
     lens.fold(0, u64::saturating_add)
 }
 
-fn jobs_of(tensor: &Tensor) -> impl Iterator<Item = Job<'_>> {
+fn jobs_of<'a>(
+    (position, &tensor): (usize, &&'a Tensor),
+) -> impl Iterator<Item = Job<'a>> + use<'a> {
     let starts = (0..tensor.byte_len()).step_by(tensor.window_len());
     starts.map(move |start| Job {
         tensor,
+        position,
         start,
         out: None,
     })
 }
 
-/// Does the jobs on this thread and some more, until one fails. The error is that of the earliest
-/// job, whichever thread was faster.
-fn run<'a>(
+/// What one thread does with each of its batches: it runs the jobs as they are.
+fn reader(progress: &(dyn Fn(u64) + Sync)) -> impl FnMut(Vec<Job<'_>>) -> Result<()> {
+    let mut scratch = Vec::new();
+    move |jobs| {
+        for job in jobs {
+            progress(job.run(&mut scratch)?);
+        }
+        Ok(())
+    }
+}
+
+/// Does the jobs on this thread and some more, each with a worker of its own, until one fails. The
+/// error is that of the earliest job, whichever thread was faster.
+fn run<'a, Worker: FnMut(Vec<Job<'a>>) -> Result<()>>(
     jobs: impl Iterator<Item = Job<'a>> + Send,
     total_len: u64,
     thread_count: usize,
-    progress: &(dyn Fn(u64) + Sync),
+    new_worker: impl Fn() -> Worker + Sync,
 ) -> Result<()> {
     let thread_count = (total_len / MIN_LEN_PER_THREAD)
         .min(thread_count as u64)
@@ -102,10 +145,9 @@ fn run<'a>(
     // The lock is held only within this closure, and not while the jobs are done.
     let draw = || lock().draw(batch_len);
     let work = || {
-        let mut scratch = Vec::new();
+        let mut worker = new_worker();
         while let Some(batch) = draw() {
-            let mut jobs = batch.jobs.into_iter();
-            if let Err(error) = jobs.try_for_each(|job| job.run(&mut scratch).map(progress)) {
+            if let Err(error) = worker(batch.jobs) {
                 lock().fail(batch.number, error);
             }
         }
@@ -128,6 +170,13 @@ fn run<'a>(
 impl Job<'_> {
     fn len(&self) -> u64 {
         (self.tensor.byte_len() - self.start).min(self.tensor.window_len() as u64)
+    }
+
+    fn portion(&self) -> Portion {
+        Portion {
+            position: self.position,
+            range: self.start..self.start + self.len(),
+        }
     }
 
     /// Reads the window, and returns its size. `scratch` is memory that this thread keeps.

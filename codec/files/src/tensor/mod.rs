@@ -14,8 +14,10 @@ use varwire_core::{Buffer, DType, Description, Error, ErrorKind, Name, Result, V
 use varwire_shard::Selection;
 
 use crate::read::options::default_thread_count;
+use crate::read::source::ReadAt;
 use assembled::Assembled;
 use part::Part;
+use values::Plain;
 pub(crate) use values::Values;
 pub use windows::Window;
 use windows::Windows;
@@ -39,6 +41,26 @@ impl Tensor {
     pub fn new(name: impl Into<Name>, variable: Variable) -> Self {
         let (description, values) = variable.into_parts();
         Self::of_values(name.into(), description, values, default_thread_count())
+    }
+
+    /// A tensor whose values are all the bytes of `source`, which is read only when they are needed.
+    ///
+    /// # Errors
+    /// Fails if `source` does not have the size that `description` calls for, or cannot tell.
+    pub fn from_source(
+        name: impl Into<Name>,
+        description: Description,
+        source: impl ReadAt + 'static,
+    ) -> Result<Self> {
+        let len = source.byte_len()?;
+        let tensor = Self::of_values(
+            name.into(),
+            description,
+            Plain(source),
+            default_thread_count(),
+        );
+        tensor.check_len(len)?;
+        Ok(tensor)
     }
 
     pub(crate) fn of_values(
@@ -179,9 +201,8 @@ impl Tensor {
         self.values.window_len()
     }
 
-    pub(crate) fn check_len(&self, len: usize) -> Result<()> {
+    pub(crate) fn check_len(&self, found: u64) -> Result<()> {
         let expected = self.byte_len();
-        let found = len as u64;
         if found != expected {
             return self.named(Err(ErrorKind::LengthMismatch { expected, found }.into()));
         }

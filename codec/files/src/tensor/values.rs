@@ -3,7 +3,7 @@
 use varwire_core::{Buffer, Description, Result};
 use varwire_frame::StoredChunk;
 
-use crate::read::source::DEFAULT_WINDOW_LEN;
+use crate::read::source::{DEFAULT_WINDOW_LEN, ReadAt};
 
 /// The values of one tensor: in a file, in memory, or made from those of other tensors.
 pub(crate) trait Values: Send + Sync {
@@ -48,5 +48,18 @@ impl Values for Buffer {
 
     fn in_memory(&self) -> Option<&Buffer> {
         Some(self)
+    }
+}
+
+/// A source that holds the values and nothing else.
+pub(super) struct Plain<R>(pub(super) R);
+
+impl<R: ReadAt> Values for Plain<R> {
+    fn window_len(&self) -> usize {
+        self.0.window_len().max(1)
+    }
+
+    fn read(&self, offset: u64, out: &mut [u8]) -> Result<()> {
+        Ok(self.0.read_at(offset, out)?)
     }
 }
