@@ -1,0 +1,40 @@
+// The entry points. Each takes an array of jobs in device memory, and must be launched with one
+// block of THREAD_COUNT threads for each job. No block waits for another.
+#include "crc.cuh"
+#include "fields.cuh"
+
+// The bounds keep a kernel to so few registers that two blocks fit on one multiprocessor.
+#define KERNEL extern "C" __global__ void __launch_bounds__(THREAD_COUNT, 2)
+
+KERNEL crc32(crc::Job* jobs) {
+    crc::run(jobs[blockIdx.x]);
+}
+
+KERNEL encode_fields(fields::Job* jobs) {
+    u32 payload_len = fields::encode(jobs[blockIdx.x]);
+    // Every thread must have read the job before one writes to it.
+    __syncthreads();
+    if (threadIdx.x == 0) {
+        jobs[blockIdx.x].payload_len = payload_len;
+    }
+}
+
+KERNEL decode_fields(fields::Job* jobs) {
+    bool is_valid = fields::decode(jobs[blockIdx.x]);
+    __syncthreads();
+    if (threadIdx.x == 0) {
+        jobs[blockIdx.x].is_valid = is_valid;
+    }
+}
+
+struct CopyJob {
+    u8* to;
+    const u8* from;
+    u64 len;  // Under 4 GiB.
+};
+
+// Gathers or scatters many ranges in one launch, where the driver would take a call for each.
+KERNEL copy_ranges(CopyJob* jobs) {
+    const CopyJob job = jobs[blockIdx.x];
+    block_copy(job.to, job.from, job.len);
+}
