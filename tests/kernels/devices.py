@@ -24,26 +24,11 @@ FIELDS_JOB = np.dtype(
     ]
 )
 
-COMPILER_FLAGS = [
-    "-std=c++17",
-    "-O2",
-    "-shared",
-    "-fPIC",
-    # The kernels read bytes as words, as CUDA allows.
-    "-fno-strict-aliasing",
-    # A shadow stack would not survive a switch of fibers.
-    "-fcf-protection=none",
-    # A misaligned access faults on a GPU, so it must here too.
-    "-fsanitize=alignment,bounds,shift-exponent",
-    "-fsanitize-undefined-trap-on-error",
-]
-
 
 class Emulator:
     def __init__(self, folder):
         library = folder / "kernels.so"
-        source = HERE / "emulator.cc"
-        subprocess.run(["g++", *COMPILER_FLAGS, "-I", KERNELS, source, "-o", library], check=True)
+        subprocess.run([HERE / "build-emulator", library], check=True)
         self.library = ctypes.CDLL(str(library))
 
     def put(self, data, gap_len=0):

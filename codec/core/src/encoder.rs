@@ -36,6 +36,13 @@ pub trait Encoder {
         256 << 10
     }
 
+    /// The encoder behind any wrappers, if it takes values that are checksummed or compressed
+    /// already. Staging asks this to find a frame's encoder.
+    #[doc(hidden)]
+    fn as_any(&mut self) -> Option<&mut dyn std::any::Any> {
+        None
+    }
+
     /// Appends a whole message to `out`.
     ///
     /// # Errors

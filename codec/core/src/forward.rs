@@ -108,6 +108,10 @@ macro_rules! forward_encoder {
             $shared.step_len()
         }
 
+        fn as_any(&mut $self) -> Option<&mut dyn ::std::any::Any> {
+            $inner.as_any()
+        }
+
         fn encode_into(&mut $self, message: &$crate::Message, out: &mut $crate::Pieces) -> $crate::Result<()> {
             $inner.encode_into(message, out)
         }

@@ -12,7 +12,7 @@ use crate::index::IndexSection;
 use crate::padding::ALIGNMENT;
 use crate::prefix::Prefix;
 use crate::seal::SealWriter;
-use crate::section::{Checksums, Encoding, SectionWriter, trailer_len};
+use crate::section::{Checksums, Encoding, RAW_BLOCK_LEN, SectionWriter, trailer_len};
 use crate::{EncodeOptions, StoredChunk, index};
 
 /// Encodes messages as frames. Equal messages and options give equal bytes.
@@ -51,6 +51,25 @@ impl Encoder {
             section: SectionWriter::new(&options),
             schedule: Schedule::default(),
         }
+    }
+
+    /// Its settings.
+    pub fn options(&self) -> &EncodeOptions {
+        &self.options
+    }
+
+    /// The decoded size of each chunk but the last of a variable of `byte_len` bytes, or `None` if
+    /// such a variable is stored raw.
+    pub fn chunk_len_for(&self, byte_len: u64) -> Option<usize> {
+        match Encoding::choose(byte_len, &self.options) {
+            Encoding::Raw => None,
+            Encoding::Chunks => Some(self.options.chunk_len as usize),
+        }
+    }
+
+    /// If the frame is sealed, the size of the blocks that a raw variable needs a checksum for.
+    pub fn sealed_block_len(&self) -> Option<usize> {
+        self.options.sealed.then_some(RAW_BLOCK_LEN)
     }
 
     /// The decoded size that a chunk must have for [`write_stored`](Self::write_stored) to take it.
@@ -255,6 +274,10 @@ impl varwire_core::Encoder for Encoder {
 
     fn step_len(&self) -> usize {
         self.section.step_len()
+    }
+
+    fn as_any(&mut self) -> Option<&mut dyn std::any::Any> {
+        Some(self)
     }
 
     /// With all values at hand there is no need for a schedule, which would copy every name.

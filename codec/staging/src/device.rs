@@ -7,6 +7,8 @@ use std::sync::Arc;
 
 use varwire_core::Result;
 
+use crate::workbench::{Workbench, no_kernels};
+
 /// For the `block` argument of [`Event::is_done`] and [`Pinned::is_idle`]: wait for the work.
 pub(crate) const BLOCK: bool = true;
 /// For the same argument: answer at once.
@@ -69,6 +71,18 @@ pub trait Device: Clone + Debug + Send + Sync + 'static {
     /// # Errors
     /// Fails if the copies cannot be started.
     fn copy(&self, pairs: &[[Span<Self>; 2]]) -> Result<Self::Event>;
+
+    /// Whether it checksums, compresses and gathers values itself. Only varwire's own devices can.
+    #[doc(hidden)]
+    fn has_kernels(&self) -> bool {
+        false
+    }
+
+    /// What it needs for that, for one slot of `slot_len` bytes.
+    #[doc(hidden)]
+    fn new_workbench(&self, _slot_len: usize) -> Result<Box<dyn Workbench<Self>>> {
+        no_kernels()
+    }
 }
 
 /// Marks the end of some work on a device.

@@ -4,9 +4,12 @@
 use std::task::Poll;
 
 use varwire_core::{Bytes, Encoder, ErrorKind, Message, Outline, Pieces, Result};
+use varwire_frame::{self as frame, Codec, StoredChunk};
 
 use crate::device::{BLOCK, POLL};
-use crate::downloads::Downloads;
+use crate::downloads::{Downloads, Piece};
+use crate::treatment::Treatment;
+use crate::workbench::Made;
 use crate::{Device, Staging, Values};
 
 /// Values that have arrived are encoded until there is this much output, so that many small tensors
@@ -26,10 +29,24 @@ pub struct Encoding<D: Device, E> {
     downloads: Option<Downloads<D>>,
     /// Encoded pieces that have not been yielded yet.
     output: Pieces,
+    work: Work,
+}
+
+/// Who has worked on the values so far, in bytes of values.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Work {
+    /// Stored raw, under a checksum from a device.
+    pub checksummed_on_device: u64,
+    /// Compressed and checksummed by a device, or found there not to shrink.
+    pub compressed_on_device: u64,
+    /// Given to the encoder on the host as they were.
+    pub left_to_host: u64,
 }
 
 impl<D: Device> Staging<D> {
-    /// Encodes a message to the same bytes as if all its values were on the host.
+    /// Encodes a message to the same bytes as if all its values were on the host, unless
+    /// [`compresses_on_device`](crate::Options::compresses_on_device) is set.
     ///
     /// # Errors
     /// Fails if `encoder` refuses the message, or if some values are on a device that this staging
@@ -40,8 +57,15 @@ impl<D: Device> Staging<D> {
         mut encoder: E,
     ) -> Result<Encoding<D, E>> {
         let variables = message.variables();
-        let values = variables.iter().map(|(_, variable)| variable.storage());
-        let downloads = Downloads::new(self, values)?;
+        let frame_encoder = as_frame_encoder(&mut encoder);
+        let sources = variables.iter().map(|(_, variable)| {
+            let treatment = match &frame_encoder {
+                Some(encoder) => Treatment::for_frame(self, encoder, variable),
+                None => Treatment::COPY,
+            };
+            (variable.storage(), treatment)
+        });
+        let downloads = Downloads::treated(self, sources)?;
 
         let descriptions: Vec<_> = variables
             .iter()
@@ -55,6 +79,7 @@ impl<D: Device> Staging<D> {
             encoder,
             downloads: Some(downloads),
             output,
+            work: Work::default(),
         })
     }
 }
@@ -64,6 +89,11 @@ impl<D: Device, E: Encoder> Encoding<D, E> {
     /// device. No task is woken when the wait is over, so ask again later.
     pub fn try_next(&mut self) -> Poll<Option<Result<Bytes>>> {
         self.next_piece(POLL)
+    }
+
+    /// How the work has been shared between the devices and the host.
+    pub fn work(&self) -> Work {
+        self.work
     }
 
     /// The encoder, for what it has besides its output, such as a separate header.
@@ -102,7 +132,7 @@ impl<D: Device, E: Encoder> Encoding<D, E> {
             let has_output = self.output.byte_len() > 0;
             match downloads.next_piece(block && !has_output)? {
                 Poll::Pending => break,
-                Poll::Ready(Some(piece)) => self.encoder.write(&piece, &mut self.output)?,
+                Poll::Ready(Some(piece)) => self.write(piece)?,
                 Poll::Ready(None) => {
                     self.encoder.finish(&mut self.output)?;
                     self.downloads = None;
@@ -111,6 +141,45 @@ impl<D: Device, E: Encoder> Encoding<D, E> {
         }
         Ok(())
     }
+
+    fn write(&mut self, Piece { bytes, made }: Piece) -> Result<()> {
+        let out = &mut self.output;
+        match (made, as_frame_encoder(&mut self.encoder)) {
+            (Made::CheckedValues { crc }, Some(encoder)) => {
+                self.work.checksummed_on_device += bytes.len() as u64;
+                encoder.write_with_crc(&bytes, crc, out)
+            }
+            (
+                Made::Chunk {
+                    decoded_len,
+                    decoded_crc,
+                    payload_crc,
+                },
+                Some(encoder),
+            ) => {
+                self.work.compressed_on_device += decoded_len as u64;
+                let has_shrunk = bytes.len() < decoded_len;
+                let codec = if has_shrunk {
+                    Codec::Fields
+                } else {
+                    Codec::None
+                };
+                let chunk =
+                    StoredChunk::from_parts(codec, bytes.to_bytes(), decoded_len, payload_crc)?;
+                encoder.write_stored(&chunk.with_decoded_crc(decoded_crc), out)
+            }
+            (Made::Values, _) => {
+                self.work.left_to_host += bytes.len() as u64;
+                self.encoder.write(&bytes, out)
+            }
+            (_, None) => Err(ErrorKind::Misuse("the encoder was replaced inside a message").into()),
+        }
+    }
+}
+
+/// Only the frame takes checksums and chunks that were made elsewhere.
+fn as_frame_encoder(encoder: &mut impl Encoder) -> Option<&mut frame::Encoder> {
+    encoder.as_any()?.downcast_mut()
 }
 
 impl<D: Device, E: Encoder> Iterator for Encoding<D, E> {

@@ -42,15 +42,17 @@ mod pool;
 mod staging;
 #[cfg(feature = "tokio")]
 pub mod tokio;
+mod treatment;
 mod uploads;
 mod values;
+mod workbench;
 
 pub use broadcast::Target;
 pub use collector::Collector;
 #[cfg(feature = "cuda")]
 pub use cuda::{Cuda, Producer};
 pub use device::{Device, Event, Pinned, Span};
-pub use encoding::Encoding;
+pub use encoding::{Encoding, Work};
 pub use fused::Fused;
 pub use host::Host;
 pub use pool::{Pool, Slot};

@@ -129,8 +129,8 @@ impl<D: Device> Staging<D> {
             while !unfilled.is_empty()
                 && let Poll::Ready(Some(piece)) = downloads.next_piece(BLOCK)?
             {
-                let (filled, rest) = unfilled.split_at_mut(piece.len());
-                copy_values(filled, &piece, part.values.byte_len());
+                let (filled, rest) = unfilled.split_at_mut(piece.bytes.len());
+                copy_values(filled, &piece.bytes, part.values.byte_len());
                 unfilled = rest;
             }
         }

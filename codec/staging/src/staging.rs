@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use varwire_core::{ErrorKind, Result};
 
+use crate::workbench::Workbenches;
 use crate::{Device, Place, Pool, Slot, Span};
 
 /// Devices, and the pool through which everything passes between them and the host. The pool is a
@@ -21,6 +22,8 @@ pub struct Staging<D: Device> {
     pool: Pool<D>,
     /// How long to wait for a free slot.
     timeout: Duration,
+    pub(crate) workbenches: Workbenches<D>,
+    pub(crate) compresses_on_device: bool,
 }
 
 impl<D: Device> Staging<D> {
@@ -46,6 +49,8 @@ impl<D: Device> Staging<D> {
             devices: devices.into(),
             pool,
             timeout: options.timeout,
+            workbenches: Workbenches::new(),
+            compresses_on_device: options.compresses_on_device,
         })
     }
 
@@ -111,6 +116,10 @@ pub struct Options {
     pub slot_len: usize,
     /// How long to wait for a free slot. The default is 30 seconds.
     pub timeout: Duration,
+    /// Whether a GPU compresses floats itself, for a frame's encoder that has `Compression::Auto`.
+    /// Any decoder reads the result, but its bytes are not those that the host would make. The
+    /// default is false.
+    pub compresses_on_device: bool,
 }
 
 impl Options {
@@ -131,6 +140,12 @@ impl Options {
         self.timeout = timeout;
         self
     }
+
+    /// Sets [`compresses_on_device`](Self::compresses_on_device).
+    pub fn with_compression_on_device(mut self, compresses_on_device: bool) -> Self {
+        self.compresses_on_device = compresses_on_device;
+        self
+    }
 }
 
 impl Default for Options {
@@ -139,6 +154,7 @@ impl Default for Options {
             slot_count: 8,
             slot_len: 4 << 20,
             timeout: Duration::from_secs(30),
+            compresses_on_device: false,
         }
     }
 }

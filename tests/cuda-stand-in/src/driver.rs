@@ -37,6 +37,8 @@ pub struct Driver {
     pub events: BTreeMap<usize, Event>,
     /// The handles of objects that need only be released: graphs, and memory for mapping.
     pub plain_handles: BTreeSet<usize>,
+    /// The device of each module that is loaded, by its handle.
+    pub modules: BTreeMap<usize, usize>,
     threads: HashMap<ThreadId, ThreadState>,
     handle_count: usize,
     /// The function that is being called, for the description of a misuse.
@@ -227,6 +229,7 @@ impl Driver {
             }
         }
         list("event", self.events.len());
+        list("module", self.modules.len());
         list("handle", self.plain_handles.len());
         for thread in self.threads.values() {
             list("pushed context", thread.contexts.len());

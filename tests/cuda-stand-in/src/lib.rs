@@ -11,6 +11,7 @@
 mod calls;
 mod control;
 mod driver;
+mod emulator;
 mod memory;
 mod status;
 mod stream;
@@ -43,6 +44,8 @@ pub struct Settings {
     pub skips_waits: bool,
     /// Has the devices say that they cannot allocate in stream order, as some real ones do.
     pub lacks_memory_pools: bool,
+    /// Runs kernels in the emulator, which needs g++. Otherwise the devices are too old for them.
+    pub has_kernels: bool,
 }
 
 /// What has happened since [`StandIn::start`].
@@ -52,6 +55,8 @@ pub struct Report {
     pub call_count: u64,
     /// How many calls copied to a device, to the host, and between devices, in that order.
     pub copy_counts: [u64; 3],
+    /// How many kernels were launched.
+    pub launch_count: u64,
     /// The most pinned memory that there was at once.
     pub peak_pinned_len: usize,
     /// The function that was made to fail.

@@ -11,6 +11,7 @@ pub type Outcome<T = ()> = Result<T, Status>;
 pub const SUCCESS: Status = 0;
 pub const INVALID_VALUE: Status = 1;
 pub const OUT_OF_MEMORY: Status = 2;
+pub const NO_BINARY_FOR_GPU: Status = 209;
 pub const NOT_FOUND: Status = 500;
 pub const NOT_READY: Status = 600;
 pub const STREAM_CAPTURE_INVALIDATED: Status = 901;
@@ -22,6 +23,7 @@ pub fn name(status: Status) -> Option<&'static CStr> {
         SUCCESS => Some(c"CUDA_SUCCESS"),
         INVALID_VALUE => Some(c"CUDA_ERROR_INVALID_VALUE"),
         OUT_OF_MEMORY => Some(c"CUDA_ERROR_OUT_OF_MEMORY"),
+        NO_BINARY_FOR_GPU => Some(c"CUDA_ERROR_NO_BINARY_FOR_GPU"),
         NOT_FOUND => Some(c"CUDA_ERROR_NOT_FOUND"),
         NOT_READY => Some(c"CUDA_ERROR_NOT_READY"),
         STREAM_CAPTURE_INVALIDATED => Some(c"CUDA_ERROR_STREAM_CAPTURE_INVALIDATED"),

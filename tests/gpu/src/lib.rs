@@ -17,6 +17,7 @@ pub mod files;
 pub mod fixtures;
 pub mod foreign;
 pub mod framework;
+pub mod kernels;
 pub mod pool;
 pub mod rows;
 pub mod tasks;
@@ -57,6 +58,12 @@ pub fn cases<D: Device>() -> Vec<Case<D>> {
         broadcast::every_target_gets_the_variable,
         broadcast::a_bad_broadcast_changes_nothing,
         broadcast::fused_variables_arrive_aligned_in_one_buffer,
+        kernels::checksums_from_a_device_are_those_of_the_host,
+        kernels::what_a_device_compresses_the_host_decodes,
+        kernels::each_float_shrinks_on_a_device,
+        kernels::the_host_compresses_what_a_device_is_not_asked_to,
+        kernels::small_tensors_are_gathered,
+        kernels::values_in_several_places_are_compressed_where_they_are,
         files::a_saved_file_has_the_bytes_of_the_host,
         files::a_loaded_file_has_the_values_of_the_host,
         files::targets_on_several_devices_are_filled_in_place,

@@ -17,7 +17,7 @@ const LIBRARY_NAME: &str = if cfg!(windows) {
 };
 
 /// A `CUresult`: what every call returns.
-type Status = c_uint;
+pub(super) type Status = c_uint;
 const CUDA_SUCCESS: Status = 0;
 pub(super) const CUDA_ERROR_OUT_OF_MEMORY: Status = 2;
 pub(super) const CUDA_ERROR_NOT_READY: Status = 600;
@@ -37,6 +37,16 @@ pub(super) struct StreamHandle(pub(super) usize);
 #[repr(transparent)]
 pub(super) struct EventHandle(pub(super) usize);
 
+/// A `CUmodule`: kernels that have been loaded.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(transparent)]
+pub(super) struct ModuleHandle(usize);
+
+/// A `CUfunction`: one kernel of a module.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(transparent)]
+pub(super) struct FunctionHandle(usize);
+
 /// Defines a table: a struct of function pointers, with a method of the same name for each. A
 /// method is as unsafe as its C function, and turns a status other than success into a [`Failure`].
 macro_rules! table {
@@ -53,7 +63,7 @@ macro_rules! table {
             $($function: unsafe extern "system" fn($($type),*) -> Status,)*
         }
 
-        #[allow(non_snake_case)]
+        #[allow(non_snake_case, clippy::too_many_arguments)]
         impl $table {
             /// Looks up every function. The error says which one is missing.
             fn load(library: &'static Library) -> Result<Self, String> {
@@ -130,6 +140,23 @@ table! {
             from_context: ContextHandle,
             len: usize,
             stream: StreamHandle,
+        );
+
+        fn cuModuleLoadData(module: *mut ModuleHandle, image: *const c_char);
+        fn cuModuleUnload(module: ModuleHandle);
+        fn cuModuleGetFunction(function: *mut FunctionHandle, module: ModuleHandle, name: *const c_char);
+        fn cuLaunchKernel(
+            function: FunctionHandle,
+            grid_x: c_uint,
+            grid_y: c_uint,
+            grid_z: c_uint,
+            block_x: c_uint,
+            block_y: c_uint,
+            block_z: c_uint,
+            dynamic_shared_len: c_uint,
+            stream: StreamHandle,
+            arguments: *mut *mut c_void,
+            extra: *mut *mut c_void,
         );
     }
 }

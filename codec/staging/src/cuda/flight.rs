@@ -11,6 +11,7 @@ use varwire_core::Result;
 use super::Cuda;
 use super::block::Block;
 use super::driver::Driver;
+use super::kernels::Kernels;
 use super::stream::{RecordedEvent, Stream};
 use crate::device::BLOCK;
 use crate::{Event, Span};
@@ -33,7 +34,9 @@ struct State {
 #[derive(Debug, Default)]
 pub(super) struct Cargo {
     pub(super) spans: Vec<Span<Cuda>>,
-    pub(super) pinned: Option<Arc<Block>>,
+    pub(super) pinned: Vec<Arc<Block>>,
+    /// The code, if some of the work is kernels.
+    pub(super) _kernels: Option<Arc<Kernels>>,
 }
 
 impl Flight {
@@ -134,7 +137,7 @@ impl State {
 
     fn holds_memory(&self) -> bool {
         match &*self.cargo() {
-            Some(cargo) => !cargo.spans.is_empty() || cargo.pinned.is_some(),
+            Some(cargo) => !cargo.spans.is_empty() || !cargo.pinned.is_empty(),
             None => false,
         }
     }

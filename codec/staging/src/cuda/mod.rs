@@ -3,7 +3,7 @@
 //! From the bottom up: `driver` is the table of C functions, `context` prepares a thread to call
 //! them, and `stream`, `memory` and `block` own the driver's objects. `flight` keeps memory alive
 //! while it is copied, and `pinned` keeps the CPU away from it meanwhile. `address` and `producer`
-//! deal with the tensors of other frameworks.
+//! deal with the tensors of other frameworks. `workbench` runs the `kernels` on jobs in a `table`.
 #![allow(unsafe_code)]
 
 mod address;
@@ -11,10 +11,13 @@ mod block;
 mod context;
 mod driver;
 mod flight;
+mod kernels;
 mod memory;
 mod pinned;
 mod producer;
 mod stream;
+mod table;
+mod workbench;
 
 use std::any::Any;
 use std::sync::Arc;
@@ -23,9 +26,11 @@ use varwire_core::{ErrorKind, Result};
 
 use crate::device::POLL;
 use crate::values::Repr;
+use crate::workbench::{Workbench, no_kernels};
 use crate::{Device, Span, Values};
 use context::Context;
 use flight::{Cargo, Flight};
+use kernels::Kernels;
 use memory::{Allocator, Memory};
 use pinned::Pinned;
 pub use producer::Producer;
@@ -45,6 +50,7 @@ pub struct Cuda {
     downloads: Arc<Stream>,
     /// For copies within this GPU, and to it from others.
     copies: Arc<Stream>,
+    kernels: Option<Arc<Kernels>>,
 }
 
 impl Cuda {
@@ -60,8 +66,15 @@ impl Cuda {
             downloads: Arc::new(Stream::new(&context)?),
             copies: Arc::new(Stream::new(&context)?),
             allocator: Arc::new(Allocator::new(&context)?),
+            kernels: Kernels::load(&context)?.map(Arc::new),
             context,
         })
+    }
+
+    /// This GPU with its kernels turned off, so that the host computes every checksum.
+    pub fn without_kernels(mut self) -> Self {
+        self.kernels = None;
+        self
     }
 
     /// Every GPU that the driver shows. Each gets a context, which takes some of its memory.
@@ -186,7 +199,7 @@ impl Device for Cuda {
     fn copy(&self, pairs: &[[Span<Self>; 2]]) -> Result<Flight> {
         let cargo = Cargo {
             spans: pairs.as_flattened().to_vec(),
-            pinned: None,
+            ..Cargo::default()
         };
         let queue = self.stream_to_copy(&cargo.spans)?;
         let stream = queue.handle;
@@ -216,6 +229,19 @@ impl Device for Cuda {
             Ok(())
         })
     }
+
+    fn has_kernels(&self) -> bool {
+        self.kernels.is_some()
+    }
+
+    fn new_workbench(&self, slot_len: usize) -> Result<Box<dyn Workbench<Self>>> {
+        match &self.kernels {
+            Some(kernels) => Ok(Box::new(workbench::Workbench::new(
+                self, kernels, slot_len,
+            )?)),
+            None => no_kernels(),
+        }
+    }
 }
 
 /// Checks that each span fits in `pinned` at its offset, and gives `pinned` to a new flight.
@@ -239,7 +265,8 @@ fn prepare_flight(
 
     let cargo = Cargo {
         spans,
-        pinned: Some(pinned.block().clone()),
+        pinned: vec![pinned.block().clone()],
+        _kernels: None,
     };
     let flight = Flight::new(stream, cargo);
     pinned.occupy(&flight);

@@ -120,7 +120,7 @@ impl<D: Device> Stream<D> {
     fn next_piece(&mut self) -> Result<Buffer> {
         loop {
             match self.rest.next_piece(BLOCK)? {
-                Poll::Ready(Some(piece)) => return Ok(piece),
+                Poll::Ready(Some(piece)) => return Ok(piece.bytes),
                 Poll::Ready(None) => {
                     return Err(ErrorKind::Misuse("a read passes the values' end").into());
                 }

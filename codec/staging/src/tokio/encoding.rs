@@ -6,7 +6,7 @@ use std::task::{Context, Poll, ready};
 use varwire_core::{Bytes, Encoder, Result};
 
 use super::offload::Offloaded;
-use crate::Device;
+use crate::{Device, Work};
 
 /// The pieces of the blocking [`Encoding`](crate::Encoding), for a task to await. It is made by
 /// [`Staging::encode`](super::Staging::encode).
@@ -25,6 +25,12 @@ impl<D: Device, E: Encoder + Send + 'static> Encoding<D, E> {
     /// It is cancel safe: if its future is dropped, the next call gives that piece.
     pub async fn next(&mut self) -> Option<Result<Bytes>> {
         poll_fn(|task| self.poll_next(task)).await
+    }
+
+    /// How the work has been shared between the devices and the host. It is `None` while a call of
+    /// [`next`](Self::next) is under way.
+    pub fn work(&mut self) -> Option<Work> {
+        Some(self.0.get_mut().ok()?.work())
     }
 
     /// [`next`](Self::next), in the form that a `Stream` needs.

@@ -85,10 +85,10 @@ impl<D: Device> Staging<D> {
         offload(move || staging.download(&variable)).await?
     }
 
-    /// Encodes a message to the same bytes as if all its values were on the host.
+    /// Encodes a message to the same bytes as the [blocking call](crate::Staging::encode).
     ///
     /// # Errors
-    /// Fails as the [blocking call](crate::Staging::encode) does.
+    /// Fails as that does.
     pub fn encode<E>(&self, message: &Message<Values<D>>, encoder: E) -> Result<Encoding<D, E>>
     where
         E: Encoder + Send + 'static,

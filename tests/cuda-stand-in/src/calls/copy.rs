@@ -9,7 +9,7 @@ use crate::memory::{Location, Pointer};
 use crate::status::{Outcome, Status};
 
 /// How late a copy starts, so that a program that does not wait for it sees the wrong bytes.
-const DELAY: Duration = Duration::from_micros(100);
+pub(super) const DELAY: Duration = Duration::from_micros(100);
 
 /// Pinned memory holds this from when a download into it is queued until that runs.
 const NOT_YET_DOWNLOADED: u8 = 0xCD;
@@ -73,7 +73,7 @@ enum Direction {
 }
 
 /// Checks one end of a copy: `len` bytes at `address`, which the call says are at `location`.
-fn resolve(
+pub(super) fn resolve(
     driver: &mut Driver,
     address: usize,
     len: usize,

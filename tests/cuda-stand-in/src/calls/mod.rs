@@ -6,6 +6,7 @@ mod capture;
 mod context;
 mod copy;
 mod event;
+mod kernel;
 mod mapping;
 mod memory;
 mod stream;

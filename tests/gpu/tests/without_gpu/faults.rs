@@ -13,16 +13,21 @@ use crate::on_the_stand_in;
 
 #[test]
 fn an_error_at_any_call_is_reported_and_never_frees_or_reuses_memory_early() {
+    fail_each_call(Settings::default(), round_trip);
+}
+
+/// Makes `trip` once for each of its calls to the driver, and has that call fail.
+pub fn fail_each_call(usual: Settings, trip: fn() -> Result<()>) {
     let mut reported_count = 0;
     'calls: for failing_call in 1.. {
         for is_sticky in [false, true] {
             let settings = Settings {
                 failing_call: Some(failing_call),
                 is_sticky,
-                ..Settings::default()
+                ..usual
             };
             let stand_in = StandIn::start(settings);
-            let result = round_trip();
+            let result = trip();
             let report = stand_in.report();
 
             assert!(report.violations.is_empty(), "{settings:?}: {report:?}");
@@ -46,7 +51,14 @@ fn check_failed_trip(settings: Settings, result: Result<()>, report: &Report) {
     let is_one_of = |parts: &[&str]| parts.iter().any(|part| function.contains(part));
 
     // A release that fails, or cannot prepare its thread, leaves that one thing behind.
-    let can_leak = is_one_of(&["Free", "Destroy", "Release", "CtxP", "CaptureMode"]);
+    let can_leak = is_one_of(&[
+        "Free",
+        "Destroy",
+        "Release",
+        "Unload",
+        "CtxP",
+        "CaptureMode",
+    ]);
     if !settings.is_sticky {
         let max_leak_count = usize::from(can_leak);
         let leak_count = report.live.len();

@@ -2,6 +2,7 @@
 #![cfg(target_os = "linux")]
 
 mod costs;
+mod emulated;
 mod faults;
 mod loading;
 mod producers;
