@@ -108,6 +108,13 @@ pub trait Decoder {
         error.at(self.position())
     }
 
+    /// The decoder behind any wrappers, if it can leave checks to its caller. Staging asks this to
+    /// find a frame's decoder.
+    #[doc(hidden)]
+    fn as_any(&mut self) -> Option<&mut dyn std::any::Any> {
+        None
+    }
+
     /// Yields events until `input` runs dry. Nothing follows an error.
     fn push(&mut self, input: &mut Bytes) -> impl Iterator<Item = Result<Event>>
     where

@@ -43,6 +43,10 @@ macro_rules! forward_decoder {
             $inner.refuse(error)
         }
 
+        fn as_any(&mut $self) -> Option<&mut dyn ::std::any::Any> {
+            $inner.as_any()
+        }
+
         fn skip_values(&mut $self) {
             $inner.skip_values()
         }

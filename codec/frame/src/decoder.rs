@@ -11,7 +11,7 @@ use crate::front::FrontReader;
 use crate::index::IndexReader;
 use crate::seal::SealReader;
 use crate::section::{Encoding, SectionReader, Step, trailer_len};
-use crate::{DecodeOptions, StoredChunk};
+use crate::{DecodeOptions, DeferredChecksum, StoredChunk};
 
 /// Decodes a stream of frames. Raw values are slices of the input, so if that is aligned to 64, so
 /// are they.
@@ -112,6 +112,24 @@ impl Decoder {
         self.advance_raw(len)?;
         self.section.accept_raw_crc(len, crc);
         Ok(())
+    }
+
+    /// Right after `VariableStart`, asks the decoder not to compute the checksum of a raw variable.
+    /// It is for a caller that can do so later and elsewhere, such as on a GPU.
+    ///
+    /// **`VariableEnd` then does not vouch for the values** if there is a
+    /// [`deferred_checksum`](Self::deferred_checksum). A seal is still compared with that.
+    pub fn defer_checksum(&mut self) {
+        if self.state == State::Values {
+            self.section.defer_check();
+        }
+    }
+
+    /// Right after `VariableEnd`, the check that was left to the caller, if any.
+    pub fn deferred_checksum(&self) -> Option<DeferredChecksum> {
+        let mut checksum = self.section.deferred_checksum()?;
+        checksum.call_id = self.call_id;
+        Some(checksum)
     }
 
     /// Runs `read` on the input, and keeps track of the position and of failure.
@@ -398,6 +416,10 @@ impl varwire_core::Decoder for Decoder {
     #[inline]
     fn upcoming(&self) -> Option<&[(Name, Description)]> {
         Some(self.upcoming.as_slice())
+    }
+
+    fn as_any(&mut self) -> Option<&mut dyn std::any::Any> {
+        Some(self)
     }
 
     fn stored(&self) -> Option<Stored> {

@@ -32,6 +32,7 @@ mod chunk;
 mod contents;
 mod crc;
 mod decoder;
+mod deferred;
 mod encoder;
 mod front;
 mod header;
@@ -50,6 +51,7 @@ mod view;
 pub mod map;
 
 pub use decoder::Decoder;
+pub use deferred::DeferredChecksum;
 pub use encoder::Encoder;
 pub use options::{DecodeOptions, EncodeOptions};
 pub use stored::StoredChunk;

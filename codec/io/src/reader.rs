@@ -122,6 +122,12 @@ impl<R: Read, D: Decoder> Reader<R, D> {
         self.inbox.collector.decoder()
     }
 
+    /// The decoder, for staging to steer. Giving it input would lose the reader's place.
+    #[doc(hidden)]
+    pub fn decoder_mut(&mut self) -> &mut D {
+        self.inbox.collector.decoder_mut()
+    }
+
     /// The source. Reading from it would take bytes away from the decoder.
     pub fn get_mut(&mut self) -> &mut R {
         &mut self.inbox.link.io.0

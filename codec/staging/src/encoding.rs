@@ -10,7 +10,7 @@ use crate::device::{BLOCK, POLL};
 use crate::downloads::{Downloads, Piece};
 use crate::treatment::Treatment;
 use crate::workbench::Made;
-use crate::{Device, Staging, Values};
+use crate::{Device, Staging, Values, Work};
 
 /// Values that have arrived are encoded until there is this much output, so that many small tensors
 /// leave as one piece.
@@ -30,18 +30,6 @@ pub struct Encoding<D: Device, E> {
     /// Encoded pieces that have not been yielded yet.
     output: Pieces,
     work: Work,
-}
-
-/// Who has worked on the values so far, in bytes of values.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Work {
-    /// Stored raw, under a checksum from a device.
-    pub checksummed_on_device: u64,
-    /// Compressed and checksummed by a device, or found there not to shrink.
-    pub compressed_on_device: u64,
-    /// Given to the encoder on the host as they were.
-    pub left_to_host: u64,
 }
 
 impl<D: Device> Staging<D> {

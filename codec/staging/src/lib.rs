@@ -45,6 +45,7 @@ pub mod tokio;
 mod treatment;
 mod uploads;
 mod values;
+mod work;
 mod workbench;
 
 pub use broadcast::Target;
@@ -52,9 +53,10 @@ pub use collector::Collector;
 #[cfg(feature = "cuda")]
 pub use cuda::{Cuda, Producer};
 pub use device::{Device, Event, Pinned, Span};
-pub use encoding::{Encoding, Work};
+pub use encoding::Encoding;
 pub use fused::Fused;
 pub use host::Host;
 pub use pool::{Pool, Slot};
 pub use staging::{Options, Staging};
 pub use values::{Place, Values};
+pub use work::Work;

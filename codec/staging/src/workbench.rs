@@ -1,5 +1,5 @@
 //! What staging asks of a device that has kernels: to checksum, compress and gather the pieces of
-//! one slot on their way to the host.
+//! one slot on their way to the host, and to checksum what has come from there.
 
 use std::fmt::Debug;
 use std::ops::Range;
@@ -59,6 +59,9 @@ pub trait Workbench<D: Device>: Debug + Send {
         slot: &mut D::Pinned,
         block: bool,
     ) -> Result<Option<Vec<(Range<usize>, Made)>>>;
+
+    /// The CRC-32 of each span. They are ready, and this waits for the results.
+    fn checksums(&mut self, spans: &[Span<D>]) -> Result<Vec<u32>>;
 
     /// Waits for what has been started, and lets go of the pieces.
     fn clear(&mut self) -> Result<()>;

@@ -3,10 +3,15 @@
 #![allow(missing_docs, reason = "each name says what is tested")]
 
 use varwire::frame::{self, Compression, EncodeOptions};
+use varwire::io::Reader;
 use varwire::staging::{Device, Options, Staging, Work};
-use varwire::{DType, Decoder, Description, Encoder, Message, Result, Variable};
+use varwire::{
+    Bytes, DType, Decoder, Description, Encoder, ErrorKind, Item, Message, Result, Variable,
+};
 
-use crate::fixtures::{FIRST, download, drain, frame_of, places, sample, staging, tensor, upload};
+use crate::fixtures::{
+    FIRST, download, drain, frame_of, places, receive_frame, sample, staging, tensor, upload,
+};
 
 /// It cuts a block of a seal, and holds more than one part of a checksum.
 const SLOT_LEN: usize = 600_011;
@@ -210,5 +215,94 @@ pub fn values_in_several_places_are_compressed_where_they_are<D: Device>(
         "the values differ"
     );
     assert!(download(&staging, &placed)? == sent, "the source changed");
+    Ok(())
+}
+
+/// Two variables that are long enough for a device to check, around one that is not.
+pub fn long_and_short(seed: u64) -> Result<Message> {
+    Message::new("m")
+        .with("first", tensor(&[150_001], seed)?)?
+        .with("short", tensor(&[9], seed)?)?
+        .with("last", tensor(&[20_000], seed + 1)?)
+}
+
+fn frame_with_seal(message: &Message, sealed: bool) -> Result<Bytes> {
+    let options = EncodeOptions::default().with_sealed(sealed);
+    frame::Encoder::with_options(options)
+        .encode(message)?
+        .into_bytes()
+}
+
+pub fn a_device_checks_what_it_receives<D: Device>(devices: &[D]) -> Result<()> {
+    let staging = compressing(devices, 100_003)?;
+    let sent = long_and_short(1)?;
+    let on_device_len = if devices[0].has_kernels() { 680_004 } else { 0 };
+    for sealed in [false, true] {
+        let bytes = frame_with_seal(&sent, sealed)?;
+        let mut collector = staging.collector(0)?;
+
+        let received =
+            collector.read_message(&mut Reader::new(&bytes[..], frame::Decoder::new()))?;
+
+        assert!(
+            download(&staging, &received.unwrap())? == sent,
+            "the values differ"
+        );
+        assert_eq!(collector.work().checksummed_on_device, on_device_len);
+        assert_eq!(
+            collector.work().left_to_host,
+            values_len(&sent) - on_device_len
+        );
+    }
+    Ok(())
+}
+
+pub fn a_device_refuses_damage_as_the_host_does<D: Device>(devices: &[D]) -> Result<()> {
+    let staging = compressing(devices, 100_003)?;
+    let bytes = frame_of(&long_and_short(1)?)?;
+    // The values of the first variable, and then the last one's end, checksum and padding.
+    let end = bytes.len();
+    for position in [1000, 300_000, 600_000, end - 65, end - 64, end - 1] {
+        let mut damaged = bytes.to_vec();
+        damaged[position] ^= 4;
+        let expected = frame::Decoder::new()
+            .decode(damaged.clone().into())
+            .unwrap_err();
+
+        let mut reader = Reader::new(&damaged[..], frame::Decoder::new());
+        let mut collector = staging.collector(0)?;
+        let error = loop {
+            match collector.read_item(&mut reader) {
+                Ok(Some(Item::Variable(name, _))) => assert_ne!(expected.variable(), Some(&*name)),
+                Ok(item) => assert!(matches!(item, Some(Item::MessageStart(_)))),
+                Err(error) => break error,
+            }
+        };
+        assert_eq!(error.to_string(), expected.to_string());
+        assert!(collector.read_item(&mut reader).is_err());
+        assert!(receive_frame(&staging, 0, damaged.into()).is_err());
+    }
+    Ok(())
+}
+
+pub fn a_seal_still_refuses_halves_of_two_frames<D: Device>(devices: &[D]) -> Result<()> {
+    let staging = compressing(devices, SLOT_LEN)?;
+    let one = frame_with_seal(&long_and_short(1)?, true)?;
+    let other = frame_with_seal(&long_and_short(5)?, true)?;
+    // The cut lies between two sections, so each has a valid checksum of its own.
+    let last_start = tensor(&[16], 6)?;
+    let last = other
+        .chunks(64)
+        .position(|bytes| bytes == last_start.bytes())
+        .unwrap()
+        * 64;
+    let spliced = [&one[..last], &other[last..]].concat();
+
+    let what = "the values in the seal";
+    let error = receive_frame(&staging, 0, spliced.into()).unwrap_err();
+    assert_eq!(
+        error.kind().to_string(),
+        ErrorKind::Checksum { what }.to_string()
+    );
     Ok(())
 }

@@ -6,6 +6,7 @@ use varwire_core::{Buffer, Pieces, Result};
 
 use super::Step;
 use super::context::Context;
+use crate::DeferredChecksum;
 use crate::crc::{self, CRC_LEN, add_seed, copy_and_crc, crc_of_values, remove_seed};
 use crate::padding::{ALIGNMENT, check_padding, padding_len};
 
@@ -82,8 +83,19 @@ pub(super) struct RawReader {
     /// Where the trailer lies in the stream.
     trailer_offset: u64,
     seed: u32,
-    /// The checksum of the data so far, or `None` if it is not to be checked.
-    crc: Option<u32>,
+    check: Check,
+}
+
+/// How far the data have been checked.
+#[derive(Clone, Copy, Debug)]
+enum Check {
+    /// The seeded checksum of the data so far.
+    Running(u32),
+    Skipped,
+    /// The caller will check them, once the trailer has been read.
+    Deferred,
+    /// That has happened, and this is the trailer's checksum.
+    Claimed(u32),
 }
 
 impl RawReader {
@@ -92,13 +104,17 @@ impl RawReader {
     pub(super) fn new(len: u64, start: u64, context: &mut Context) -> Self {
         debug_assert!(len > 0);
         let seed = context.seeds.take();
-        let is_checked = !context.options.skip_checksums;
+        let check = if context.options.skip_checksums {
+            Check::Skipped
+        } else {
+            Check::Running(seed)
+        };
         Self {
             len,
             missing_len: len,
             trailer_offset: start + len,
             seed,
-            crc: is_checked.then_some(seed),
+            check,
         }
     }
 
@@ -140,9 +156,11 @@ impl RawReader {
         let len = self.missing_len.min(room_len as u64) as usize;
         let to = &mut window[..len];
         let from = &input[..len];
-        match &mut self.crc {
-            Some(crc) => *crc = copy_and_crc(*crc, to, from, self.len, context.options.parallel),
-            None => copy_values(to, from, self.len),
+        match &mut self.check {
+            Check::Running(crc) => {
+                *crc = copy_and_crc(*crc, to, from, self.len, context.options.parallel)
+            }
+            _ => copy_values(to, from, self.len),
         }
         self.missing_len -= len as u64;
         input.advance(len);
@@ -153,7 +171,7 @@ impl RawReader {
     #[inline(always)]
     pub(super) fn accept(&mut self, data: &[u8], context: &Context) {
         debug_assert!(data.len() as u64 <= self.missing_len);
-        if let Some(crc) = &mut self.crc {
+        if let Check::Running(crc) = &mut self.check {
             *crc = crc_of_values(*crc, data, context.options.parallel);
         }
         self.missing_len -= data.len() as u64;
@@ -162,7 +180,7 @@ impl RawReader {
     /// Like [`accept`](Self::accept), for `len` bytes whose unseeded checksum is known.
     pub(super) fn accept_crc(&mut self, len: usize, data_crc: u32) {
         debug_assert!(len as u64 <= self.missing_len);
-        if let Some(crc) = &mut self.crc {
+        if let Check::Running(crc) = &mut self.check {
             *crc = add_seed(*crc, data_crc, len);
         }
         self.missing_len -= len as u64;
@@ -172,23 +190,52 @@ impl RawReader {
     #[inline(always)]
     pub(super) fn check_trailer(&self, trailer: &[u8]) -> Result<()> {
         debug_assert_eq!(self.missing_len, 0);
-        check_trailer(trailer, self.crc, self.trailer_offset)
+        let computed = match self.check {
+            Check::Running(crc) => Some(crc),
+            _ => None,
+        };
+        check_trailer(trailer, computed, self.trailer_offset)
     }
 
-    /// The unseeded checksum of all the data, if they were checked.
+    /// The unseeded checksum of all the data, if they were checked or the caller is going to.
     pub(super) fn values_crc(&self) -> Option<u32> {
         debug_assert_eq!(self.missing_len, 0);
-        Some(remove_seed(self.seed, self.crc?, self.len as usize))
+        let (Check::Running(crc) | Check::Claimed(crc)) = self.check else {
+            return None;
+        };
+        Some(remove_seed(self.seed, crc, self.len as usize))
+    }
+
+    /// Leaves the check to the caller, unless there is none or it has begun.
+    pub(super) fn defer_check(&mut self) {
+        if matches!(self.check, Check::Running(_)) && self.missing_len == self.len {
+            self.check = Check::Deferred;
+        }
+    }
+
+    /// The check that was left to the caller, once the section has ended.
+    pub(super) fn deferred_checksum(&self) -> Option<DeferredChecksum> {
+        let Check::Claimed(_) = self.check else {
+            return None;
+        };
+        Some(DeferredChecksum {
+            crc: self.values_crc()?,
+            offset: self.trailer_offset,
+            call_id: None,
+        })
     }
 
     #[inline]
-    fn read_trailer(&self, input: &mut Bytes, context: &mut Context) -> Result<Step> {
+    fn read_trailer(&mut self, input: &mut Bytes, context: &mut Context) -> Result<Step> {
         let len = trailer_len(self.len);
-        let check = |trailer: &[u8]| self.check_trailer(trailer);
+        let check = |mut trailer: &[u8]| self.check_trailer(trailer).map(|()| trailer.get_u32_le());
         let Some(outcome) = context.gather.with(input, len, check)? else {
             return Ok(Step::NeedsInput);
         };
-        outcome?;
+        let stored_crc = outcome?;
+        if let Check::Deferred = self.check {
+            self.check = Check::Claimed(stored_crc);
+        }
         Ok(Step::End)
     }
 }

@@ -10,7 +10,7 @@ use super::context::Context;
 use super::raw::{RawReader, trailer_len};
 use super::{Encoding, Step, pass_over};
 use crate::seal::{Digest, SealReader};
-use crate::{DecodeOptions, StoredChunk};
+use crate::{DecodeOptions, DeferredChecksum, StoredChunk};
 
 /// Reads sections from input that may be cut anywhere. Call [`begin`](Self::begin) for each, and
 /// read it up to its [`Step::End`].
@@ -174,6 +174,21 @@ impl SectionReader {
     pub(crate) fn accept_raw_crc(&mut self, len: usize, data_crc: u32) {
         if let Body::Raw(raw) = &mut self.body {
             raw.accept_crc(len, data_crc);
+        }
+    }
+
+    /// Leaves the check of a raw section to the caller.
+    pub(crate) fn defer_check(&mut self) {
+        if let Body::Raw(raw) = &mut self.body {
+            raw.defer_check();
+        }
+    }
+
+    /// That check, once the section has ended.
+    pub(crate) fn deferred_checksum(&self) -> Option<DeferredChecksum> {
+        match &self.body {
+            Body::Raw(raw) => raw.deferred_checksum(),
+            _ => None,
         }
     }
 

@@ -2,8 +2,9 @@
 //!
 //! A decoder gives events: the start of a message, the start and end of each variable, and the end
 //! of the message. Between a variable's start and end, the collector has the decoder write the
-//! values into pinned slots, which are then uploaded. The end of a variable means that its checksum
-//! held, but the variable is *ready* only once its uploads have finished too.
+//! values into pinned slots, which are then uploaded. A variable is *ready* once its uploads have
+//! finished and its checksum has held. The decoder tests that as it goes, unless a device with
+//! kernels does so after the uploads.
 
 mod source;
 mod steps;
@@ -12,11 +13,12 @@ use std::collections::{HashMap, VecDeque};
 use std::io::Read;
 
 use varwire_core::{Bytes, Decoder, Description, Envelope, ErrorKind, Item, Message, Name, Result};
+use varwire_frame::DeferredChecksum;
 use varwire_io::Reader;
 
 use crate::uploads::Uploads;
 use crate::values::Repr;
-use crate::{Device, Span, Staging, Values};
+use crate::{Device, Span, Staging, Values, Work};
 use source::Pushed;
 pub(crate) use source::Source;
 pub(crate) use steps::Progress;
@@ -41,13 +43,24 @@ pub struct Collector<D: Device> {
     lent: HashMap<Name, Span<D>>,
     /// The variable whose values are being decoded.
     incoming: Option<Incoming<D>>,
-    /// Items that are verified but have not been yielded.
+    /// The checksums that the device has yet to compute, of variables among `items`.
+    unchecked: Vec<Unchecked<D>>,
+    /// Items that have been decoded but not yielded.
     items: VecDeque<Item<Values<D>>>,
-    /// How many of the first `items` have finished their uploads.
+    /// How many of the first `items` have finished their uploads, and are verified.
     ready_count: usize,
     /// The message so far, when the caller asks for whole messages.
     message: Option<Message<Values<D>>>,
     has_failed: bool,
+    work: Work,
+}
+
+/// A variable whose checksum the decoder has left to the device.
+#[derive(Debug)]
+struct Unchecked<D: Device> {
+    name: Name,
+    span: Span<D>,
+    checksum: DeferredChecksum,
 }
 
 /// A variable that has started and not yet ended.
@@ -84,6 +97,8 @@ impl<D: Device> Staging<D> {
             ready_count: 0,
             message: None,
             has_failed: false,
+            unchecked: Vec::new(),
+            work: Work::default(),
         })
     }
 }
@@ -139,7 +154,7 @@ impl<D: Device> Collector<D> {
         let Some(message_end) = decoder.finish()? else {
             return Ok(None);
         };
-        self.guarded(|collector| collector.handle_event(message_end))?;
+        self.guarded(|collector| collector.handle_event(message_end, None))?;
 
         // A caller that took items one by one has had the start of the message already.
         if self.message.is_none() {
@@ -169,6 +184,11 @@ impl<D: Device> Collector<D> {
         reader: &mut Reader<impl Read, impl Decoder>,
     ) -> Result<Option<Message<Values<D>>>> {
         self.collect_message(reader)
+    }
+
+    /// How the work on the variables so far has been shared between the device and the host.
+    pub fn work(&self) -> Work {
+        self.work
     }
 
     fn collect_message(&mut self, source: &mut impl Source) -> Result<Option<Message<Values<D>>>> {

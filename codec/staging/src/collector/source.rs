@@ -4,6 +4,7 @@
 use std::io::Read;
 
 use varwire_core::{Bytes, Decoder, Event, Result};
+use varwire_frame as frame;
 use varwire_io::Reader;
 
 /// A decoder together with its input.
@@ -18,6 +19,13 @@ pub(crate) trait Source {
     /// Decodes values into the start of `window`, and returns how many bytes that filled. Zero
     /// means that the input has run out.
     fn fill(&mut self, window: &mut [u8]) -> Result<usize>;
+
+    fn decoder(&mut self) -> &mut dyn Decoder;
+
+    /// The decoder, if it is the frame's, which can leave a checksum to a device.
+    fn frame_decoder(&mut self) -> Option<&mut frame::Decoder> {
+        self.decoder().as_any()?.downcast_mut()
+    }
 }
 
 /// Input that is already in memory.
@@ -36,6 +44,10 @@ impl<T: Decoder> Source for Pushed<'_, T> {
     fn fill(&mut self, window: &mut [u8]) -> Result<usize> {
         self.decoder.fill(self.input, window)
     }
+
+    fn decoder(&mut self) -> &mut dyn Decoder {
+        self.decoder
+    }
 }
 
 impl<R: Read, T: Decoder> Source for Reader<R, T> {
@@ -47,5 +59,9 @@ impl<R: Read, T: Decoder> Source for Reader<R, T> {
 
     fn fill(&mut self, window: &mut [u8]) -> Result<usize> {
         self.read_values(window)
+    }
+
+    fn decoder(&mut self) -> &mut dyn Decoder {
+        self.decoder_mut()
     }
 }

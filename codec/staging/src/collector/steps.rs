@@ -2,11 +2,15 @@
 //! its caller, which may block or be a task.
 
 use varwire_core::{Description, Error, ErrorKind, Event, Item, Message, Name, Result, Variable};
+use varwire_frame::{self as frame, DeferredChecksum};
 
-use super::{Collector, Delivery, Incoming, Source};
+use super::{Collector, Delivery, Incoming, Source, Unchecked};
 use crate::device::{BLOCK, POLL};
 use crate::values::Repr;
 use crate::{Device, Span, Values};
+
+/// The host checksums fewer bytes than this in the time that it takes to start a kernel.
+const MIN_DEFERRED_LEN: u64 = 64 << 10;
 
 /// Why [`Collector::advance`] has stopped.
 pub(crate) enum Progress<D: Device> {
@@ -22,7 +26,7 @@ pub(crate) enum Obstacle {
     Producer,
     /// A free slot.
     Slot,
-    /// The copies of the items that it has verified.
+    /// The copies of the items that it has decoded, and any checks on the device.
     Uploads,
 }
 
@@ -115,20 +119,33 @@ impl<D: Device> Collector<D> {
         let Some(event) = source.next_event()? else {
             return Ok(false);
         };
-        self.handle_event(event)?;
+        self.handle_event(event, source.frame_decoder())?;
         Ok(true)
     }
 
-    pub(super) fn handle_event(&mut self, event: Event) -> Result<()> {
+    pub(super) fn handle_event(
+        &mut self,
+        event: Event,
+        decoder: Option<&mut frame::Decoder>,
+    ) -> Result<()> {
         match (event, self.incoming.take()) {
             (Event::MessageStart(envelope), None) => {
                 self.items.push_back(Item::MessageStart(envelope));
                 Ok(())
             }
             (Event::VariableStart(name, description), None) => {
+                if let Some(decoder) = decoder
+                    && description.byte_len() >= MIN_DEFERRED_LEN
+                    && self.uploads.device.has_kernels()
+                {
+                    decoder.defer_checksum();
+                }
                 self.start_variable(name, description)
             }
-            (Event::VariableEnd, Some(incoming)) => self.end_variable(incoming),
+            (Event::VariableEnd, Some(incoming)) => {
+                let checksum = decoder.and_then(|decoder| decoder.deferred_checksum());
+                self.end_variable(incoming, checksum)
+            }
             (Event::MessageEnd, None) => {
                 self.items.push_back(Item::MessageEnd);
                 Ok(())
@@ -150,7 +167,19 @@ impl<D: Device> Collector<D> {
         Ok(())
     }
 
-    fn end_variable(&mut self, incoming: Incoming<D>) -> Result<()> {
+    fn end_variable(
+        &mut self,
+        incoming: Incoming<D>,
+        checksum: Option<DeferredChecksum>,
+    ) -> Result<()> {
+        match checksum {
+            Some(checksum) => self.unchecked.push(Unchecked {
+                name: incoming.name.clone(),
+                span: incoming.span.clone(),
+                checksum,
+            }),
+            None => self.work.left_to_host += incoming.span.len,
+        }
         let values = Values(Repr::Device {
             ordinal: self.uploads.device.ordinal(),
             span: incoming.span,
@@ -185,11 +214,49 @@ impl<D: Device> Collector<D> {
         Ok(())
     }
 
-    /// Waits until every verified item is on the device, and so can be yielded.
+    /// Waits until every item is on the device and verified, and so can be yielded.
     fn wait_for_uploads(&mut self) -> Result<()> {
         self.uploads.flush()?;
         self.uploads.wait()?;
+        if !self.unchecked.is_empty() {
+            self.check_on_device()?;
+        }
         self.ready_count = self.items.len();
+        Ok(())
+    }
+
+    /// A device reads its own memory many times faster than the bus fills it, so this takes too
+    /// little time to be worth overlapping with the uploads.
+    fn check_on_device(&mut self) -> Result<()> {
+        // Whoever has a workbench holds a slot, which bounds the number of workbenches.
+        let staging = &self.uploads.staging;
+        let slot = staging.wait_for_slot()?;
+        let mut lease = staging
+            .workbenches
+            .lease(&self.uploads.device, staging.pool().slot_len())?;
+        let spans: Vec<_> = self
+            .unchecked
+            .iter()
+            .map(|unchecked| unchecked.span.clone())
+            .collect();
+        let crcs = lease.workbench().checksums(&spans)?;
+        drop(lease);
+        drop(slot);
+
+        for (
+            Unchecked {
+                name,
+                span,
+                checksum,
+            },
+            crc,
+        ) in self.unchecked.drain(..).zip(crcs)
+        {
+            checksum
+                .check(crc)
+                .map_err(|error| error.in_variable(&name))?;
+            self.work.checksummed_on_device += span.len;
+        }
         Ok(())
     }
 
@@ -215,6 +282,7 @@ impl<D: Device> Collector<D> {
             self.uploads.abandon();
             self.incoming = None;
             self.items.clear();
+            self.unchecked.clear();
             self.message = None;
         } else if !has_lost_nothing {
             self.has_failed = true;

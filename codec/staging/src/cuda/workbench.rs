@@ -11,8 +11,9 @@ use crc32fast::Hasher;
 use varwire_core::{ErrorKind, Result};
 
 use super::Cuda;
+use super::driver::Driver;
 use super::flight::{Cargo, Flight};
-use super::kernels::{CopyJob, CrcJob, EncodeJob, Kernels};
+use super::kernels::{CopyJob, CrcJob, EncodeJob, Job, Kernels};
 use super::pinned::Pinned;
 use super::stream::Stream;
 use super::table::{Jobs, Table};
@@ -112,22 +113,11 @@ impl Workbench {
         let encodings = self.table.push(&encodings)?;
         let checksums = self.table.push(&checksums)?;
         self.prepare_flight(None).launch(|driver| {
-            let stream = self.stream.handle;
             // SAFETY: each job names slices of spans. The flight keeps those, the table and the
             // kernels alive, and the host away from the table.
             unsafe {
-                self.kernels.launch(
-                    driver,
-                    self.table.address(encodings),
-                    encodings.count,
-                    stream,
-                )?;
-                self.kernels.launch(
-                    driver,
-                    self.table.address(checksums),
-                    checksums.count,
-                    stream,
-                )
+                self.launch(driver, encodings)?;
+                self.launch(driver, checksums)
             }
         })?;
         self.stage = Stage::Compressing {
@@ -185,18 +175,8 @@ impl Workbench {
             let stream = self.stream.handle;
             // SAFETY: as in `compress`. The copies end within the slot, which the flight holds too.
             unsafe {
-                self.kernels.launch(
-                    driver,
-                    self.table.address(checksums),
-                    checksums.count,
-                    stream,
-                )?;
-                self.kernels.launch(
-                    driver,
-                    self.table.address(gatherings),
-                    gatherings.count,
-                    stream,
-                )?;
+                self.launch(driver, checksums)?;
+                self.launch(driver, gatherings)?;
                 for (offset, source) in &copies {
                     let target = slot.block().start().wrapping_add(*offset);
                     driver.cuMemcpyDtoHAsync_v2(
@@ -211,6 +191,33 @@ impl Workbench {
         })?;
         self.stage = Stage::Sending { checksums };
         Ok(())
+    }
+
+    /// Checksums each of `parts`, and waits for the finished jobs.
+    fn checksum_parts(&mut self, parts: &[Span<Cuda>]) -> Result<Vec<CrcJob>> {
+        let as_piece = |part: &Span<Cuda>| Piece::new(part.clone(), Task::Checksum);
+        self.pieces = parts.iter().map(as_piece).collect();
+        let jobs: Vec<CrcJob> = parts.iter().map(crc_job).collect();
+
+        self.table.clear();
+        let jobs = self.table.push(&jobs)?;
+        self.prepare_flight(None).launch(|driver| {
+            // SAFETY: as in `compress`.
+            unsafe { self.launch(driver, jobs) }
+        })?;
+        self.table.pinned.is_idle(BLOCK)?;
+        Ok(self.table.read(jobs))
+    }
+
+    /// # Safety
+    /// A flight must hold the table, the kernels and all the memory that the jobs name.
+    unsafe fn launch<J: Job>(&self, driver: &Driver, jobs: Jobs<J>) -> Result<()> {
+        let address = self.table.address(jobs);
+        // SAFETY: the table is pinned, and the caller vouches for the rest.
+        unsafe {
+            self.kernels
+                .launch(driver, address, jobs.count, self.stream.handle)
+        }
     }
 
     /// Gives each piece its place in the slot. Returns the fewest copies that take them all there.
@@ -256,16 +263,8 @@ impl Workbench {
 impl workbench::Workbench<Cuda> for Workbench {
     fn start(&mut self, pieces: Vec<(Span<Cuda>, Task)>, slot: &mut Pinned) -> Result<()> {
         debug_assert!(self.pieces.is_empty());
-        for (mut source, task) in pieces {
-            // It is ready, so the stream need not be told to wait for it.
-            source.ready = None;
-            self.pieces.push(Piece {
-                decoded_len: source.len as usize,
-                source,
-                task,
-                decoded_crc: 0,
-                place: 0..0,
-            });
+        for (source, task) in pieces {
+            self.pieces.push(Piece::new(source, task));
         }
         if self.pieces.iter().any(Piece::is_chunk) {
             self.compress()
@@ -303,8 +302,7 @@ impl workbench::Workbench<Cuda> for Workbench {
         let mut checksums = self.table.read(checksums).into_iter();
         let mut places = Vec::new();
         for piece in &self.pieces {
-            let part_count = piece.source.len.div_ceil(PART_LEN) as usize;
-            let mut take_crc = || join_crcs(checksums.by_ref().take(part_count));
+            let mut take_crc = || join_crcs(checksums.by_ref().take(part_count(&piece.source)));
             let made = match piece.task {
                 Task::Copy => Made::Values,
                 Task::Checksum => Made::CheckedValues { crc: take_crc() },
@@ -319,6 +317,18 @@ impl workbench::Workbench<Cuda> for Workbench {
         Ok(Some(places))
     }
 
+    fn checksums(&mut self, spans: &[Span<Cuda>]) -> Result<Vec<u32>> {
+        let all_parts: Vec<_> = spans.iter().flat_map(parts).collect();
+        let mut results = Vec::new();
+        for some_parts in all_parts.chunks(MAX_PIECE_COUNT) {
+            results.extend(self.checksum_parts(some_parts)?);
+        }
+
+        let mut results = results.into_iter();
+        let crc_of = |span: &Span<Cuda>| join_crcs(results.by_ref().take(part_count(span)));
+        Ok(spans.iter().map(crc_of).collect())
+    }
+
     fn clear(&mut self) -> Result<()> {
         self.table.pinned.is_idle(BLOCK)?;
         self.pieces.clear();
@@ -328,9 +338,25 @@ impl workbench::Workbench<Cuda> for Workbench {
 }
 
 impl Piece {
+    fn new(mut source: Span<Cuda>, task: Task) -> Self {
+        // It is ready, so the stream need not be told to wait for it.
+        source.ready = None;
+        Self {
+            decoded_len: source.len as usize,
+            source,
+            task,
+            decoded_crc: 0,
+            place: 0..0,
+        }
+    }
+
     fn is_chunk(&self) -> bool {
         matches!(self.task, Task::Compress { .. })
     }
+}
+
+fn part_count(span: &Span<Cuda>) -> usize {
+    span.len.div_ceil(PART_LEN) as usize
 }
 
 fn parts(span: &Span<Cuda>) -> impl Iterator<Item = Span<Cuda>> {

@@ -10,7 +10,7 @@ use varwire_io::tokio::Reader;
 
 use super::offload::Offloaded;
 use crate::collector::{Delivery, Progress, Source};
-use crate::{Device, Values};
+use crate::{Device, Values, Work};
 
 /// The blocking [`Collector`](crate::Collector), for a task and a tokio [`Reader`]. It is made by
 /// [`Staging::collector`](super::Staging::collector).
@@ -66,6 +66,12 @@ impl<D: Device> Collector<D> {
                 return Ok(Some(message));
             }
         }
+    }
+
+    /// How the work has been shared between the device and the host. It is `None` while a wait is
+    /// under way.
+    pub fn work(&mut self) -> Option<Work> {
+        Some(self.0.get_mut().ok()?.work())
     }
 
     fn poll_item(
@@ -125,5 +131,9 @@ impl<R: AsyncRead + Unpin, T: Decoder> Source for Polled<'_, '_, R, T> {
             return Ok(0);
         };
         len
+    }
+
+    fn decoder(&mut self) -> &mut dyn Decoder {
+        self.reader.decoder_mut()
     }
 }

@@ -8,7 +8,7 @@ use varwire::staging::{Cuda, Device, Producer};
 use varwire::{DType, Decoder, Description, Message, Result, Variable};
 use varwire_cuda_stand_in::{Report, Settings, StandIn};
 use varwire_gpu_check::cuda_cases;
-use varwire_gpu_check::fixtures::{drain, frame_of, tensor};
+use varwire_gpu_check::fixtures::{drain, frame_of, receive_frame, tensor};
 use varwire_gpu_check::framework::Framework;
 use varwire_gpu_check::kernels::{self, compressible, compressing, encode, everything};
 
@@ -118,6 +118,10 @@ fn an_error_at_any_call_with_kernels_is_reported() {
         let (bytes, _) = encode(&staging, &sent, options)?;
 
         assert!(frame::Decoder::new().decode(bytes.into())? == sent);
+
+        let long = Message::new("m").with("w", tensor(&[16_384], 1)?)?;
+        let roomy = compressing(&[staging.device(0)?.clone()], 1 << 16)?;
+        receive_frame(&roomy, 0, frame_of(&long)?)?;
         Ok(())
     });
 }

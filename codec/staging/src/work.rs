@@ -1,0 +1,13 @@
+//! A count of what the devices and the host have each done.
+
+/// Who has worked on the values so far, in bytes of values.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Work {
+    /// Stored raw, with their checksum computed by a device.
+    pub checksummed_on_device: u64,
+    /// Compressed and checksummed by a device, or found there not to shrink.
+    pub compressed_on_device: u64,
+    /// Encoded or decoded by the host alone.
+    pub left_to_host: u64,
+}
