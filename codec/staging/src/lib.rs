@@ -3,7 +3,8 @@
 //! A GPU copies at full speed, and in the background, only to and from *pinned* memory: host memory
 //! that the system never moves or swaps out. Pinning is slow, so a [`Staging`] pins a few buffers
 //! once, called *slots*, and passes every tensor through them in pieces. While the device fills one
-//! slot, the host checksums or compresses another and the network sends a third.
+//! slot, the host encodes another and the network sends a third. An NVIDIA GPU computes the frame's
+//! checksums itself, and can compress floats.
 //!
 //! ```
 //! use varwire_core::{Envelope, Message, Variable};

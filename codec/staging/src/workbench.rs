@@ -15,9 +15,6 @@ pub(crate) const PIECE_ALIGNMENT: usize = 64;
 /// The most pieces that a workbench takes at once.
 pub(crate) const MAX_PIECE_COUNT: usize = 1024;
 
-/// More copies than this take longer to start than a kernel that gathers their bytes for one.
-pub(crate) const MAX_COPY_COUNT: usize = 4;
-
 /// What a device does to a piece of a variable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Task {
@@ -27,6 +24,12 @@ pub enum Task {
     Compress {
         layout: u32,
     },
+}
+
+impl Task {
+    pub(crate) fn is_compression(self) -> bool {
+        matches!(self, Self::Compress { .. })
+    }
 }
 
 /// What a device has made of a piece.
@@ -45,8 +48,18 @@ pub enum Made {
     },
 }
 
+/// Where a piece lies in its slot, and what it is.
+#[derive(Debug)]
+pub struct Placed {
+    pub(crate) range: Range<usize>,
+    pub(crate) made: Made,
+}
+
 /// The scratch memory and the stream with which a device fills one slot at a time.
 pub trait Workbench<D: Device>: Debug + Send {
+    /// Allocates the scratch memory that [`start`](Self::start) needs, unless it has that already.
+    fn reserve(&mut self, compresses: bool) -> Result<()>;
+
     /// Starts on these pieces. They are ready, and fit in the slot as they are, each aligned.
     fn start(&mut self, pieces: Vec<(Span<D>, Task)>, slot: &mut D::Pinned) -> Result<()>;
 
@@ -54,11 +67,7 @@ pub trait Workbench<D: Device>: Debug + Send {
     fn go_on(&mut self, slot: &mut D::Pinned, block: bool) -> Result<()>;
 
     /// Once the pieces have arrived, tells where in the slot each is.
-    fn finish(
-        &mut self,
-        slot: &mut D::Pinned,
-        block: bool,
-    ) -> Result<Option<Vec<(Range<usize>, Made)>>>;
+    fn finish(&mut self, slot: &mut D::Pinned, block: bool) -> Result<Option<Vec<Placed>>>;
 
     /// The CRC-32 of each span. They are ready, and this waits for the results.
     fn checksums(&mut self, spans: &[Span<D>]) -> Result<Vec<u32>>;

@@ -44,6 +44,8 @@ pub struct Settings {
     pub skips_waits: bool,
     /// Has the devices say that they cannot allocate in stream order, as some real ones do.
     pub lacks_memory_pools: bool,
+    /// Has the devices refuse an allocation that is longer, as if they were nearly full.
+    pub max_allocation_len: Option<usize>,
     /// Runs kernels in the emulator, which needs g++. Otherwise the devices are too old for them.
     pub has_kernels: bool,
 }

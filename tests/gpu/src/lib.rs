@@ -74,6 +74,7 @@ pub fn cases<D: Device>() -> Vec<Case<D>> {
         files::a_damaged_value_never_reaches_a_device,
         files::a_save_that_runs_out_of_slots_leaves_no_file,
         tasks::tasks_on_one_thread_share_one_slot,
+        tasks::a_collector_that_is_left_waiting_holds_no_slot,
         tasks::dropped_futures_lose_nothing,
         tasks::a_task_gets_only_verified_variables,
         tasks::a_task_that_ran_out_of_slots_can_try_again,

@@ -130,7 +130,7 @@ pub fn a_task_gets_only_verified_variables<D: Device>(devices: &[D]) -> Result<(
         let mut reader = Reader::new(source, frame::Decoder::new());
         let mut collector = staging.collector(0)?;
         let lent = staging.upload(&tensor(&[10_000], 3)?, FIRST).await?;
-        collector.lend("good", lent.storage().clone()).await?;
+        collector.lend("good", lent.storage().clone())?;
 
         sink.write_all(first).await?;
         let start = collector.read_item(&mut reader).await?;
@@ -174,5 +174,28 @@ pub fn a_task_that_ran_out_of_slots_can_try_again<D: Device>(devices: &[D]) -> R
         download(staging.blocking(), &received.unwrap())? == sent,
         "the values differ"
     );
+    Ok(())
+}
+
+pub fn a_collector_that_is_left_waiting_holds_no_slot<D: Device>(devices: &[D]) -> Result<()> {
+    let staging = staging(devices, 1)?.into_tokio();
+    let pool = staging.blocking().pool();
+    let bytes = frame_of(&Message::new("m").with("w", tensor(&[100], 1)?)?)?;
+    let mut reader = Reader::new(&bytes[..], frame::Decoder::new());
+    let mut collector = staging.collector(0)?;
+
+    block_on(async {
+        let only_slot = pool.try_take()?.unwrap();
+        assert!(
+            poll_once(collector.read_message(&mut reader))
+                .await
+                .is_none()
+        );
+        drop(only_slot);
+        Ok(())
+    })?;
+
+    // A runtime that ends sees out the waits that have begun.
+    assert!(pool.try_take()?.is_some());
     Ok(())
 }

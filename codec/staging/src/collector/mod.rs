@@ -8,6 +8,7 @@
 
 mod source;
 mod steps;
+mod wait;
 
 use std::collections::{HashMap, VecDeque};
 use std::io::Read;
@@ -22,9 +23,11 @@ use crate::{Device, Span, Staging, Values, Work};
 use source::Pushed;
 pub(crate) use source::Source;
 pub(crate) use steps::Progress;
+use wait::Wait;
+pub(crate) use wait::Waited;
 
 /// Gathers a decoder's events into variables on one device, as [`varwire_core::Collector`] does on
-/// the host. Values are checked or decompressed straight into pinned slots.
+/// the host. Values are read or decompressed straight into pinned slots.
 ///
 /// A variable is yielded only when it is verified and its copies have finished. Once the collector
 /// has failed or is dropped, it writes nothing more to the device. It holds no slot between two
@@ -209,7 +212,7 @@ impl<D: Device> Collector<D> {
             match self.advance(source, delivery)? {
                 Progress::Item(item) => return Ok(Some(item)),
                 Progress::OutOfInput => return Ok(None),
-                Progress::Blocked(obstacle) => self.wait_for(obstacle)?,
+                Progress::Blocked(wait) => self.wait_here(wait)?,
             }
         }
     }

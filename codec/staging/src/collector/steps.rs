@@ -4,8 +4,8 @@
 use varwire_core::{Description, Error, ErrorKind, Event, Item, Message, Name, Result, Variable};
 use varwire_frame::{self as frame, DeferredChecksum};
 
-use super::{Collector, Delivery, Incoming, Source, Unchecked};
-use crate::device::{BLOCK, POLL};
+use super::{Collector, Delivery, Incoming, Source, Unchecked, Wait, Waited};
+use crate::device::POLL;
 use crate::values::Repr;
 use crate::{Device, Span, Values};
 
@@ -16,18 +16,7 @@ const MIN_DEFERRED_LEN: u64 = 64 << 10;
 pub(crate) enum Progress<D: Device> {
     Item(Item<Values<D>>),
     OutOfInput,
-    Blocked(Obstacle),
-}
-
-/// What a collector has to wait for.
-#[derive(Clone, Copy)]
-pub(crate) enum Obstacle {
-    /// The work that is still writing lent memory.
-    Producer,
-    /// A free slot.
-    Slot,
-    /// The copies of the items that it has decoded, and any checks on the device.
-    Uploads,
+    Blocked(Wait<D>),
 }
 
 impl<D: Device> Collector<D> {
@@ -55,15 +44,14 @@ impl<D: Device> Collector<D> {
         delivery: Delivery,
     ) -> Result<Progress<D>> {
         while self.ready_count == 0 {
-            if let Some(obstacle) = self.guarded(Self::prepare_step)? {
-                return Ok(Progress::Blocked(obstacle));
+            if let Some(wait) = self.guarded(|collector| collector.prepare_step(delivery))? {
+                return Ok(Progress::Blocked(wait));
             }
             let has_progressed = self.guarded(|collector| collector.step(source))?;
             let may_have_more_at_hand = has_progressed && !S::CAN_BLOCK;
-            let is_item_due = delivery == Delivery::Prompt && !self.items.is_empty();
 
-            if is_item_due && !may_have_more_at_hand {
-                return Ok(Progress::Blocked(Obstacle::Uploads));
+            if self.is_item_due(delivery) && !may_have_more_at_hand {
+                return Ok(Progress::Blocked(self.guarded(Self::wait_for_uploads)?));
             }
             if !has_progressed {
                 // Give the slot back, so that a peer that pauses does not hold one.
@@ -76,31 +64,57 @@ impl<D: Device> Collector<D> {
         Ok(Progress::Item(item))
     }
 
-    /// Blocks until `obstacle` is out of the way.
-    pub(crate) fn wait_for(&mut self, obstacle: Obstacle) -> Result<()> {
-        self.guarded(|collector| match obstacle {
-            Obstacle::Producer => collector.wait_for_producer(),
-            Obstacle::Slot => collector.uploads.take_slot().map(drop),
-            Obstacle::Uploads => collector.wait_for_uploads(),
+    /// Blocks until `wait` is over.
+    pub(super) fn wait_here(&mut self, wait: Wait<D>) -> Result<()> {
+        match wait {
+            // This thread goes on at once, so it can keep the slot that it gets.
+            Wait::Slot(_) => self.guarded(|collector| collector.uploads.take_slot().map(drop)),
+            _ => self.resume(wait.run()),
+        }
+    }
+
+    /// Takes in the outcome of the wait that [`advance`](Self::advance) has asked for.
+    pub(crate) fn resume(&mut self, outcome: Result<Waited>) -> Result<()> {
+        self.guarded(|collector| match outcome? {
+            Waited::Retry => Ok(()),
+            Waited::Uploaded(crcs) => collector.release_items(crcs),
         })
     }
 
+    fn is_item_due(&self, delivery: Delivery) -> bool {
+        match self.items.back() {
+            Some(Item::MessageEnd) => true,
+            Some(_) => delivery == Delivery::Prompt,
+            None => false,
+        }
+    }
+
     /// Takes a slot if the next step needs one. Returns what that step would have to wait for.
-    fn prepare_step(&mut self) -> Result<Option<Obstacle>> {
-        if matches!(self.items.back(), Some(Item::MessageEnd)) {
-            return Ok(Some(Obstacle::Uploads));
+    fn prepare_step(&mut self, delivery: Delivery) -> Result<Option<Wait<D>>> {
+        if self.is_item_due(Delivery::AtMessageEnd) {
+            return self.wait_for_uploads().map(Some);
         }
-        if let Some(incoming) = &self.incoming
-            && incoming.filled_len < incoming.span.len
-        {
-            if !incoming.span.is_ready(POLL)? {
-                return Ok(Some(Obstacle::Producer));
+        let wait = match &self.incoming {
+            Some(Incoming {
+                span, filled_len, ..
+            }) if *filled_len < span.len => {
+                if !span.is_ready(POLL)? {
+                    Wait::Producer(span.clone())
+                } else if !self.uploads.try_take_slot()? {
+                    Wait::Slot(self.uploads.staging.clone())
+                } else {
+                    return Ok(None);
+                }
             }
-            if !self.uploads.try_take_slot()? {
-                return Ok(Some(Obstacle::Slot));
-            }
+            _ => return Ok(None),
+        };
+
+        // Earlier items do not wait with this one, and neither does a slot.
+        if self.is_item_due(delivery) {
+            return self.wait_for_uploads().map(Some);
         }
-        Ok(None)
+        self.uploads.flush()?;
+        Ok(Some(wait))
     }
 
     /// Takes some values or one event from `source`. Returns false if its input has run out.
@@ -205,58 +219,36 @@ impl<D: Device> Collector<D> {
         Ok(span)
     }
 
-    /// Gives the slot back, and waits for the work that last wrote the incoming variable's memory.
-    fn wait_for_producer(&mut self) -> Result<()> {
+    /// Starts the last copies of the items so far, and returns the wait for all of them.
+    fn wait_for_uploads(&mut self) -> Result<Wait<D>> {
         self.uploads.flush()?;
-        if let Some(incoming) = &self.incoming {
-            incoming.span.is_ready(BLOCK)?;
-        }
-        Ok(())
-    }
-
-    /// Waits until every item is on the device and verified, and so can be yielded.
-    fn wait_for_uploads(&mut self) -> Result<()> {
-        self.uploads.flush()?;
-        self.uploads.wait()?;
-        if !self.unchecked.is_empty() {
-            self.check_on_device()?;
-        }
-        self.ready_count = self.items.len();
-        Ok(())
-    }
-
-    /// A device reads its own memory many times faster than the bus fills it, so this takes too
-    /// little time to be worth overlapping with the uploads.
-    fn check_on_device(&mut self) -> Result<()> {
-        // Whoever has a workbench holds a slot, which bounds the number of workbenches.
-        let staging = &self.uploads.staging;
-        let slot = staging.wait_for_slot()?;
-        let mut lease = staging
-            .workbenches
-            .lease(&self.uploads.device, staging.pool().slot_len())?;
-        let spans: Vec<_> = self
+        let spans = self
             .unchecked
             .iter()
-            .map(|unchecked| unchecked.span.clone())
-            .collect();
-        let crcs = lease.workbench().checksums(&spans)?;
-        drop(lease);
-        drop(slot);
+            .map(|unchecked| unchecked.span.clone());
+        Ok(Wait::Uploads {
+            staging: self.uploads.staging.clone(),
+            device: self.uploads.device.clone(),
+            latest: self.uploads.latest().cloned(),
+            unchecked: spans.collect(),
+        })
+    }
 
-        for (
-            Unchecked {
-                name,
-                span,
-                checksum,
-            },
-            crc,
-        ) in self.unchecked.drain(..).zip(crcs)
-        {
-            checksum
-                .check(crc)
-                .map_err(|error| error.in_variable(&name))?;
-            self.work.checksummed_on_device += span.len;
+    /// Lets the items be yielded, now that they are on the device, if their checksums hold.
+    fn release_items(&mut self, crcs: Vec<u32>) -> Result<()> {
+        assert_eq!(
+            crcs.len(),
+            self.unchecked.len(),
+            "no variable goes unchecked"
+        );
+        // The uploads have finished, so this only lets go of their memory.
+        self.uploads.wait()?;
+        for (unchecked, crc) in self.unchecked.drain(..).zip(crcs) {
+            let outcome = unchecked.checksum.check(crc);
+            outcome.map_err(|error| error.in_variable(&unchecked.name))?;
+            self.work.checksummed_on_device += unchecked.span.len;
         }
+        self.ready_count = self.items.len();
         Ok(())
     }
 

@@ -105,7 +105,7 @@ table! {
         fn cuCtxPopCurrent_v2(context: *mut ContextHandle);
         fn cuThreadExchangeStreamCaptureMode(mode: *mut c_uint);
 
-        fn cuStreamCreate(stream: *mut StreamHandle, flags: c_uint);
+        fn cuStreamCreateWithPriority(stream: *mut StreamHandle, flags: c_uint, priority: c_int);
         fn cuStreamDestroy_v2(stream: StreamHandle);
         fn cuStreamIsCapturing(stream: StreamHandle, capture_status: *mut c_uint);
         fn cuStreamQuery(stream: StreamHandle);

@@ -18,10 +18,16 @@ const PTX: &str = concat!(include_str!("../../kernels/kernels.ptx"), "\0");
 
 const THREAD_COUNT: u32 = 512;
 
-/// The statuses by which a driver says that it or its GPU is too old for the PTX, or that it cannot
-/// compile: `NO_BINARY_FOR_GPU`, `INVALID_PTX`, `JIT_COMPILER_NOT_FOUND`, `UNSUPPORTED_PTX_VERSION`,
-/// `JIT_COMPILATION_DISABLED` and `NOT_SUPPORTED`.
-const CANNOT_RUN_PTX: [Status; 6] = [209, 218, 221, 222, 223, 801];
+/// The statuses by which a driver says that it or its GPU cannot take the PTX.
+const CANNOT_RUN_PTX: [Status; 7] = [
+    2,   // OUT_OF_MEMORY
+    209, // NO_BINARY_FOR_GPU
+    218, // INVALID_PTX
+    221, // JIT_COMPILER_NOT_FOUND
+    222, // UNSUPPORTED_PTX_VERSION
+    223, // JIT_COMPILATION_DISABLED
+    801, // NOT_SUPPORTED
+];
 
 /// The input and the output of one block of some kernel.
 pub(super) trait Job: Pod {

@@ -3,7 +3,7 @@
 //! A *stream* is a queue of work that the GPU runs in order, in the background. An *event* marks a
 //! point in a stream, for which the host or another stream can wait.
 
-use std::ffi::c_uint;
+use std::ffi::{c_int, c_uint};
 use std::sync::Arc;
 
 use varwire_core::Result;
@@ -18,6 +18,10 @@ const CU_EVENT_BLOCKING_SYNC: c_uint = 1;
 /// The event takes no timestamp, which makes it cheaper.
 const CU_EVENT_DISABLE_TIMING: c_uint = 2;
 
+const USUAL_PRIORITY: c_int = 0;
+/// A lower number is more urgent, and the driver clamps it to the range that the GPU has.
+const HIGHEST_PRIORITY: c_int = -100;
+
 /// A stream of our own.
 #[derive(Debug)]
 pub(super) struct Stream {
@@ -27,10 +31,21 @@ pub(super) struct Stream {
 
 impl Stream {
     pub(super) fn new(context: &Arc<Context>) -> Result<Self> {
+        Self::with_priority(context, USUAL_PRIORITY)
+    }
+
+    /// A stream whose kernels get the next free place on the GPU, before the application's.
+    pub(super) fn urgent(context: &Arc<Context>) -> Result<Self> {
+        Self::with_priority(context, HIGHEST_PRIORITY)
+    }
+
+    fn with_priority(context: &Arc<Context>, priority: c_int) -> Result<Self> {
         let driver = context.enter()?;
         let mut handle = StreamHandle::default();
         // SAFETY: the driver writes only to `handle`.
-        unsafe { driver.cuStreamCreate(&mut handle, CU_STREAM_NON_BLOCKING) }?;
+        unsafe {
+            driver.cuStreamCreateWithPriority(&mut handle, CU_STREAM_NON_BLOCKING, priority)
+        }?;
         Ok(Self {
             handle,
             context: context.clone(),

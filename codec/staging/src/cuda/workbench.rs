@@ -1,8 +1,12 @@
 //! Fills a slot through the kernels, in up to two *stages*.
 //!
 //! The first compresses chunks into scratch memory, and checksums their values. The host then reads
-//! how long the payloads are. The second stage checksums what will be sent, gathers it if it lies in
-//! many places, and copies it to the slot. Without chunks there is only the second.
+//! how long the payloads are. The second checksums what will be sent, and copies it to the slot.
+//! Without chunks there is only the second.
+//!
+//! Each stage first gathers its pieces in scratch memory. Many small ones then cross in one copy.
+//! And a tensor is read only once, so a checksum fits its bytes even if the application is writing
+//! to that tensor.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -18,7 +22,7 @@ use super::pinned::Pinned;
 use super::stream::Stream;
 use super::table::{Jobs, Table};
 use crate::device::BLOCK;
-use crate::workbench::{self, MAX_COPY_COUNT, MAX_PIECE_COUNT, Made, PIECE_ALIGNMENT, Task};
+use crate::workbench::{self, MAX_PIECE_COUNT, Made, PIECE_ALIGNMENT, Placed, Task};
 use crate::{Device, Pinned as _, Span};
 
 /// A longer piece is checksummed or gathered in *parts*, so that several blocks of threads share it.
@@ -29,80 +33,79 @@ const VECTOR_LEN: u64 = 16;
 
 #[derive(Debug)]
 pub(super) struct Workbench {
+    device: Cuda,
     kernels: Arc<Kernels>,
     /// With a stream each, the kernels of one slot overlap the copy of another.
     stream: Arc<Stream>,
     table: Table,
-    /// The slot's twin on the GPU, in which pieces are gathered.
-    gathered: Span<Cuda>,
-    /// Where chunks are compressed to.
-    payloads: Span<Cuda>,
+    slot_len: u64,
+    /// Room for what will be sent, then for the chunks' values, then for their payloads. It has only
+    /// as many of those as have been needed.
+    scratch: Span<Cuda>,
     pieces: Vec<Piece>,
     stage: Stage,
 }
 
 #[derive(Debug)]
 struct Piece {
-    /// What will be sent: the values, or their payload once that has turned out shorter.
-    source: Span<Cuda>,
+    /// Where it is now: in its tensor, or in scratch memory as values or as a payload.
+    bytes: Span<Cuda>,
     task: Task,
     decoded_len: usize,
     /// It is known after the first stage.
     decoded_crc: u32,
-    /// Where it lies in the slot. That is known from the second stage on.
-    place: Range<usize>,
 }
 
 #[derive(Clone, Copy, Debug)]
 enum Stage {
     Idle,
-    /// Both arrays have a job for each chunk.
-    Compressing {
-        encodings: Jobs<EncodeJob>,
-        checksums: Jobs<CrcJob>,
-    },
+    Compressing(Compressing),
     /// There is a job for each part of each piece that needs a checksum.
-    Sending {
-        checksums: Jobs<CrcJob>,
-    },
+    Sending(Jobs<CrcJob>),
+}
+
+/// Both arrays have a job for each chunk.
+#[derive(Clone, Copy, Debug)]
+struct Compressing {
+    encodings: Jobs<EncodeJob>,
+    checksums: Jobs<CrcJob>,
 }
 
 impl Workbench {
     pub(super) fn new(device: &Cuda, kernels: &Arc<Kernels>, slot_len: usize) -> Result<Self> {
-        let slot_len = slot_len as u64;
-        let allocate = |len| device.allocate(len).map(|memory| Span::whole(memory, len));
-        // A payload's room is at most twice its chunk and a byte, before it is aligned.
-        let payloads_len = 2 * slot_len + MAX_PIECE_COUNT as u64 * VECTOR_LEN;
-        let max_part_count = MAX_PIECE_COUNT + (slot_len / PART_LEN) as usize;
-        let table_len = max_part_count * (size_of::<CrcJob>() + size_of::<EncodeJob>());
+        let max_part_count = MAX_PIECE_COUNT + slot_len / PART_LEN as usize;
+        let len_per_part = size_of::<CopyJob>() + size_of::<EncodeJob>() + size_of::<CrcJob>();
         Ok(Self {
+            device: device.clone(),
             kernels: kernels.clone(),
-            stream: Arc::new(Stream::new(&device.context)?),
-            table: Table::new(&device.context, table_len)?,
-            gathered: allocate(slot_len)?,
-            payloads: allocate(payloads_len)?,
+            stream: Arc::new(Stream::urgent(&device.context)?),
+            table: Table::new(&device.context, max_part_count * len_per_part)?,
+            slot_len: slot_len.next_multiple_of(PIECE_ALIGNMENT) as u64,
+            scratch: Span::whole(device.allocate(0)?, 0),
             pieces: Vec::new(),
             stage: Stage::Idle,
         })
     }
 
     fn compress(&mut self) -> Result<()> {
+        let sources = self.sources();
+        let gatherings = self.gather(self.slot_len);
         let mut encodings = Vec::new();
         let mut checksums = Vec::new();
-        let mut offset = 0;
-        for Piece { source, task, .. } in &self.pieces {
+        let mut offset = 2 * self.slot_len;
+        for Piece { bytes, task, .. } in &self.pieces {
             let Task::Compress { layout } = *task else {
                 continue;
             };
             let room = self
-                .payloads
-                .slice(offset, EncodeJob::payload_room(source.len));
+                .scratch
+                .slice(offset, EncodeJob::payload_room(bytes.len));
             offset += room.len.next_multiple_of(VECTOR_LEN);
-            checksums.push(crc_job(source));
+            checksums.push(crc_job(bytes));
             encodings.push(EncodeJob {
-                data: source.address(),
+                data: bytes.address(),
                 payload: room.address(),
-                data_len: source.len as u32,
+                data_len: bytes.len as u32,
                 payload_len: 0,
                 layout,
                 unused: 0,
@@ -110,142 +113,120 @@ impl Workbench {
         }
 
         self.table.clear();
+        let gatherings = self.table.push(&gatherings)?;
         let encodings = self.table.push(&encodings)?;
         let checksums = self.table.push(&checksums)?;
-        self.prepare_flight(None).launch(|driver| {
-            // SAFETY: each job names slices of spans. The flight keeps those, the table and the
-            // kernels alive, and the host away from the table.
+        self.prepare_flight(sources, None).launch(|driver| {
+            // SAFETY: each job names slices of the sources or of the scratch memory.
             unsafe {
+                self.launch(driver, gatherings)?;
                 self.launch(driver, encodings)?;
                 self.launch(driver, checksums)
             }
         })?;
-        self.stage = Stage::Compressing {
+        self.stage = Stage::Compressing(Compressing {
             encodings,
             checksums,
-        };
+        });
         Ok(())
     }
 
     /// Notes the results of the first stage.
-    fn take_payloads(&mut self, encodings: Jobs<EncodeJob>, checksums: Jobs<CrcJob>) {
-        let results = self
-            .table
-            .read(encodings)
-            .into_iter()
-            .zip(self.table.read(checksums));
-        let chunks = self.pieces.iter_mut().filter(|piece| piece.is_chunk());
-        for (piece, (encoding, checksum)) in chunks.zip(results) {
-            piece.decoded_crc = checksum.crc;
+    fn take_payloads(&mut self, jobs: Compressing) {
+        let encodings = self.table.read(jobs.encodings);
+        let checksums = self.table.read(jobs.checksums);
+        let chunks = self
+            .pieces
+            .iter_mut()
+            .filter(|piece| piece.task.is_compression());
+        for (index, piece) in chunks.enumerate() {
+            let encoding = encodings[index];
+            piece.decoded_crc = checksums[index].crc;
             if (1..encoding.data_len).contains(&encoding.payload_len) {
-                let offset = encoding.payload - self.payloads.address();
-                piece.source = self.payloads.slice(offset, encoding.payload_len.into());
+                let offset = encoding.payload - self.scratch.address();
+                piece.bytes = self.scratch.slice(offset, encoding.payload_len.into());
             }
         }
     }
 
     fn send(&mut self, slot: &mut Pinned) -> Result<()> {
-        let mut copies = self.place_pieces();
-        let sent_len = self.pieces.last().map_or(0, |piece| piece.place.end);
+        let sources = self.sources();
+        let gatherings = self.gather(0);
+        let sent_len = self.pieces.last().map_or(0, |piece| piece.place().end);
         if sent_len > slot.as_ref().len() {
             return Err(ErrorKind::Misuse("the pinned memory is busy or too short").into());
         }
-
-        let mut gatherings = Vec::new();
-        if copies.len() > MAX_COPY_COUNT {
-            for (offset, source) in &copies {
-                let target = self.gathered.slice(*offset as u64, source.len);
-                gatherings.extend(parts(source).zip(parts(&target)).map(|(from, to)| CopyJob {
-                    to: to.address(),
-                    from: from.address(),
-                    len: from.len,
-                }));
-            }
-            copies = vec![(0, self.gathered.slice(0, sent_len as u64))];
-        }
         let mut checksums = Vec::new();
         for piece in self.pieces.iter().filter(|piece| piece.task != Task::Copy) {
-            checksums.extend(parts(&piece.source).map(|part| crc_job(&part)));
+            checksums.extend(parts(&piece.bytes).map(|part| crc_job(&part)));
         }
 
         self.table.clear();
         let gatherings = self.table.push(&gatherings)?;
         let checksums = self.table.push(&checksums)?;
-        self.prepare_flight(Some(slot)).launch(|driver| {
-            let stream = self.stream.handle;
-            // SAFETY: as in `compress`. The copies end within the slot, which the flight holds too.
+        self.prepare_flight(sources, Some(slot)).launch(|driver| {
+            let to = slot.block().start();
+            let from = self.scratch.address();
+            // SAFETY: as in `compress`. The copy ends within the scratch memory and the slot, which
+            // the flight holds too.
             unsafe {
-                self.launch(driver, checksums)?;
                 self.launch(driver, gatherings)?;
-                for (offset, source) in &copies {
-                    let target = slot.block().start().wrapping_add(*offset);
-                    driver.cuMemcpyDtoHAsync_v2(
-                        target,
-                        source.address(),
-                        source.len as usize,
-                        stream,
-                    )?;
-                }
+                driver.cuMemcpyDtoHAsync_v2(to, from, sent_len, self.stream.handle)?;
+                self.launch(driver, checksums)
             }
-            Ok(())
         })?;
-        self.stage = Stage::Sending { checksums };
+        self.stage = Stage::Sending(checksums);
         Ok(())
+    }
+
+    fn sources(&self) -> Vec<Span<Cuda>> {
+        self.pieces
+            .iter()
+            .map(|piece| piece.bytes.clone())
+            .collect()
+    }
+
+    /// Moves the pieces to the scratch memory from `offset` on, once the returned jobs have run.
+    fn gather(&mut self, mut offset: u64) -> Vec<CopyJob> {
+        let mut jobs = Vec::new();
+        for piece in &mut self.pieces {
+            let target = self.scratch.slice(offset, piece.bytes.len);
+            for (from, to) in parts(&piece.bytes).zip(parts(&target)) {
+                jobs.push(CopyJob {
+                    to: to.address(),
+                    from: from.address(),
+                    len: from.len,
+                });
+            }
+            offset += target.len.next_multiple_of(PIECE_ALIGNMENT as u64);
+            piece.bytes = target;
+        }
+        jobs
     }
 
     /// Checksums each of `parts`, and waits for the finished jobs.
     fn checksum_parts(&mut self, parts: &[Span<Cuda>]) -> Result<Vec<CrcJob>> {
-        let as_piece = |part: &Span<Cuda>| Piece::new(part.clone(), Task::Checksum);
-        self.pieces = parts.iter().map(as_piece).collect();
         let jobs: Vec<CrcJob> = parts.iter().map(crc_job).collect();
-
         self.table.clear();
         let jobs = self.table.push(&jobs)?;
-        self.prepare_flight(None).launch(|driver| {
-            // SAFETY: as in `compress`.
+        self.prepare_flight(parts.to_vec(), None).launch(|driver| {
+            // SAFETY: each job names one of the parts.
             unsafe { self.launch(driver, jobs) }
         })?;
         self.table.pinned.is_idle(BLOCK)?;
         Ok(self.table.read(jobs))
     }
 
-    /// # Safety
-    /// A flight must hold the table, the kernels and all the memory that the jobs name.
-    unsafe fn launch<J: Job>(&self, driver: &Driver, jobs: Jobs<J>) -> Result<()> {
-        let address = self.table.address(jobs);
-        // SAFETY: the table is pinned, and the caller vouches for the rest.
-        unsafe {
-            self.kernels
-                .launch(driver, address, jobs.count, self.stream.handle)
+    /// A flight that holds `spans` and all of the workbench that a kernel can touch. The table and
+    /// the slot are busy from now on.
+    fn prepare_flight(&mut self, mut spans: Vec<Span<Cuda>>, slot: Option<&mut Pinned>) -> Flight {
+        // They are ready, so the stream need not be told to wait for each.
+        for span in &mut spans {
+            span.ready = None;
         }
-    }
-
-    /// Gives each piece its place in the slot. Returns the fewest copies that take them all there.
-    fn place_pieces(&mut self) -> Vec<(usize, Span<Cuda>)> {
-        let mut copies: Vec<(usize, Span<Cuda>)> = Vec::new();
-        let mut offset = 0;
-        for piece in &mut self.pieces {
-            piece.place = offset..offset + piece.source.len as usize;
-            match copies.last_mut() {
-                Some((start, last))
-                    if *start + last.len as usize == offset
-                        && last.is_followed_by(&piece.source) =>
-                {
-                    last.len += piece.source.len;
-                }
-                _ => copies.push((offset, piece.source.clone())),
-            }
-            offset = piece.place.end.next_multiple_of(PIECE_ALIGNMENT);
-        }
-        copies
-    }
-
-    /// A flight that holds all that a stage can touch. The table and the slot are busy from now on.
-    fn prepare_flight(&mut self, slot: Option<&mut Pinned>) -> Flight {
-        let mut pinned: Vec<&mut Pinned> = vec![&mut self.table.pinned];
+        spans.push(self.scratch.clone());
+        let mut pinned = vec![&mut self.table.pinned];
         pinned.extend(slot);
-        let mut spans = vec![self.gathered.clone(), self.payloads.clone()];
-        spans.extend(self.pieces.iter().map(|piece| piece.source.clone()));
         let cargo = Cargo {
             spans,
             pinned: pinned.iter().map(|pinned| pinned.block().clone()).collect(),
@@ -258,15 +239,43 @@ impl Workbench {
         }
         flight
     }
+
+    /// # Safety
+    /// A flight from `prepare_flight` must hold all the memory that the jobs name.
+    unsafe fn launch<J: Job>(&self, driver: &Driver, jobs: Jobs<J>) -> Result<()> {
+        let address = self.table.address(jobs);
+        let stream = self.stream.handle;
+        // SAFETY: the table is pinned. The flight keeps it and the kernels alive, and the host away.
+        unsafe { self.kernels.launch(driver, address, jobs.count, stream) }
+    }
 }
 
 impl workbench::Workbench<Cuda> for Workbench {
+    fn reserve(&mut self, compresses: bool) -> Result<()> {
+        // A payload's room is at most twice its chunk and a byte, before it is aligned.
+        let payloads_len = 2 * self.slot_len + MAX_PIECE_COUNT as u64 * VECTOR_LEN;
+        let len = if compresses {
+            2 * self.slot_len + payloads_len
+        } else {
+            self.slot_len
+        };
+        if self.scratch.len < len {
+            self.scratch = Span::whole(self.device.allocate(len)?, len);
+        }
+        Ok(())
+    }
+
     fn start(&mut self, pieces: Vec<(Span<Cuda>, Task)>, slot: &mut Pinned) -> Result<()> {
         debug_assert!(self.pieces.is_empty());
-        for (source, task) in pieces {
-            self.pieces.push(Piece::new(source, task));
+        for (bytes, task) in pieces {
+            self.pieces.push(Piece {
+                decoded_len: bytes.len as usize,
+                bytes,
+                task,
+                decoded_crc: 0,
+            });
         }
-        if self.pieces.iter().any(Piece::is_chunk) {
+        if self.pieces.iter().any(|piece| piece.task.is_compression()) {
             self.compress()
         } else {
             self.send(slot)
@@ -274,25 +283,18 @@ impl workbench::Workbench<Cuda> for Workbench {
     }
 
     fn go_on(&mut self, slot: &mut Pinned, block: bool) -> Result<()> {
-        if let Stage::Compressing {
-            encodings,
-            checksums,
-        } = self.stage
+        if let Stage::Compressing(jobs) = self.stage
             && self.table.pinned.is_idle(block)?
         {
-            self.take_payloads(encodings, checksums);
+            self.take_payloads(jobs);
             self.send(slot)?;
         }
         Ok(())
     }
 
-    fn finish(
-        &mut self,
-        slot: &mut Pinned,
-        block: bool,
-    ) -> Result<Option<Vec<(Range<usize>, Made)>>> {
+    fn finish(&mut self, slot: &mut Pinned, block: bool) -> Result<Option<Vec<Placed>>> {
         self.go_on(slot, block)?;
-        let Stage::Sending { checksums } = self.stage else {
+        let Stage::Sending(checksums) = self.stage else {
             return Ok(None);
         };
         if !self.table.pinned.is_idle(block)? {
@@ -302,7 +304,7 @@ impl workbench::Workbench<Cuda> for Workbench {
         let mut checksums = self.table.read(checksums).into_iter();
         let mut places = Vec::new();
         for piece in &self.pieces {
-            let mut take_crc = || join_crcs(checksums.by_ref().take(part_count(&piece.source)));
+            let mut take_crc = || join_crcs(checksums.by_ref().take(part_count(&piece.bytes)));
             let made = match piece.task {
                 Task::Copy => Made::Values,
                 Task::Checksum => Made::CheckedValues { crc: take_crc() },
@@ -312,7 +314,10 @@ impl workbench::Workbench<Cuda> for Workbench {
                     payload_crc: take_crc(),
                 },
             };
-            places.push((piece.place.clone(), made));
+            places.push(Placed {
+                range: piece.place(),
+                made,
+            });
         }
         Ok(Some(places))
     }
@@ -338,20 +343,10 @@ impl workbench::Workbench<Cuda> for Workbench {
 }
 
 impl Piece {
-    fn new(mut source: Span<Cuda>, task: Task) -> Self {
-        // It is ready, so the stream need not be told to wait for it.
-        source.ready = None;
-        Self {
-            decoded_len: source.len as usize,
-            source,
-            task,
-            decoded_crc: 0,
-            place: 0..0,
-        }
-    }
-
-    fn is_chunk(&self) -> bool {
-        matches!(self.task, Task::Compress { .. })
+    /// Where it lies in the slot, which is where the second stage has gathered it.
+    fn place(&self) -> Range<usize> {
+        let range = self.bytes.range();
+        range.start as usize..range.end as usize
     }
 }
 

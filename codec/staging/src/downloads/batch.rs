@@ -1,14 +1,16 @@
 //! Pieces that come to the host together, by plain copies or through a device's kernels.
 
 use std::collections::VecDeque;
-use std::ops::Range;
 
-use varwire_core::{Buffer, Result};
+use varwire_core::{Buffer, ErrorKind, Result};
 
 use super::Piece;
 use crate::device::POLL;
-use crate::workbench::{Lease, MAX_COPY_COUNT, Made, PIECE_ALIGNMENT, Task};
+use crate::workbench::{Lease, Made, PIECE_ALIGNMENT, Placed, Task};
 use crate::{Device, Pinned, Slot, Span, Staging};
+
+/// More copies than this take longer to start than a kernel that gathers their bytes for one.
+const MAX_COPY_COUNT: usize = 4;
 
 #[derive(Debug)]
 pub(super) enum Batch<D: Device> {
@@ -21,7 +23,7 @@ pub(super) enum Batch<D: Device> {
         lease: Option<Lease<D>>,
         slot: Slot<D>,
         /// Where each piece lies. With kernels, that is known only at the end.
-        pieces: Vec<(Range<usize>, Made)>,
+        pieces: Vec<Placed>,
     },
 }
 
@@ -34,11 +36,7 @@ impl<D: Device> Batch<D> {
         mut slot: Slot<D>,
     ) -> Result<Self> {
         let device = staging.device(ordinal)?;
-        let has_tasks = pieces.iter().any(|(_, task)| *task != Task::Copy);
-        if has_tasks || (pieces.len() > MAX_COPY_COUNT && device.has_kernels()) {
-            let mut lease = staging
-                .workbenches
-                .lease(device, staging.pool().slot_len())?;
+        if let Some(mut lease) = lease_if_useful(staging, device, &pieces)? {
             lease.workbench().start(pieces, slot.pinned())?;
             return Ok(Self::Slot {
                 lease: Some(lease),
@@ -52,7 +50,10 @@ impl<D: Device> Batch<D> {
         let mut offset = 0;
         for (span, _) in pieces {
             let end = offset + span.len as usize;
-            places.push((offset..end, Made::Values));
+            places.push(Placed {
+                range: offset..end,
+                made: Made::Values,
+            });
             copies.push((offset, span));
             offset = end.next_multiple_of(PIECE_ALIGNMENT);
         }
@@ -105,11 +106,33 @@ impl<D: Device> Batch<D> {
             }),
             Self::Slot { slot, pieces, .. } => {
                 let whole = slot.into_bytes();
-                for (range, made) in pieces {
+                for Placed { range, made } in pieces {
                     let bytes = whole.slice(range).into();
                     out.push_back(Piece { bytes, made });
                 }
             }
         }
+    }
+}
+
+/// A workbench that is ready for `pieces`, or `None` if plain copies will do, or must.
+fn lease_if_useful<D: Device>(
+    staging: &Staging<D>,
+    device: &D,
+    pieces: &[(Span<D>, Task)],
+) -> Result<Option<Lease<D>>> {
+    let has_tasks = pieces.iter().any(|(_, task)| *task != Task::Copy);
+    if !device.has_kernels() || (!has_tasks && pieces.len() <= MAX_COPY_COUNT) {
+        return Ok(None);
+    }
+    let mut lease = staging
+        .workbenches
+        .lease(device, staging.pool().slot_len())?;
+    let compresses = pieces.iter().any(|(_, task)| task.is_compression());
+    match lease.workbench().reserve(compresses) {
+        Ok(()) => Ok(Some(lease)),
+        // A framework may have taken all the memory. The host then does the work.
+        Err(error) if matches!(error.kind(), ErrorKind::OutOfMemory { .. }) => Ok(None),
+        Err(error) => Err(error),
     }
 }

@@ -1,15 +1,16 @@
 //! Decodes messages to a device, for a task.
 
 use std::future::poll_fn;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
 
 use tokio::io::AsyncRead;
+use tokio::task::{JoinHandle, spawn_blocking};
 use varwire_core::{Decoder, Event, Item, Message, Name, Result};
 use varwire_io::tokio::Reader;
 
-use super::offload::Offloaded;
-use crate::collector::{Delivery, Progress, Source};
+use super::offload::not_run;
+use crate::collector::{Delivery, Progress, Source, Waited};
 use crate::{Device, Values, Work};
 
 /// The blocking [`Collector`](crate::Collector), for a task and a tokio [`Reader`]. It is made by
@@ -21,21 +22,24 @@ use crate::{Device, Values, Work};
 /// When it fails or is dropped inside a message, it does block until the copies that it has started
 /// are over. Those are at most the pool's size.
 #[derive(Debug)]
-pub struct Collector<D: Device>(Offloaded<crate::Collector<D>, Result<()>>);
+pub struct Collector<D: Device> {
+    inner: crate::Collector<D>,
+    /// The wait that is under way on another thread, if any.
+    wait: Option<JoinHandle<Result<Waited>>>,
+}
 
 impl<D: Device> Collector<D> {
-    pub(super) fn new(collector: crate::Collector<D>) -> Self {
-        Self(Offloaded::Here(collector))
+    pub(super) fn new(inner: crate::Collector<D>) -> Self {
+        Self { inner, wait: None }
     }
 
     /// Has the next variable of this name overwrite `values`, as the
-    /// [blocking call](crate::Collector::lend) does.
+    /// [blocking collector](crate::Collector::lend) does.
     ///
     /// # Errors
-    /// Fails as that does, or with the error of a wait that a dropped future had started.
-    pub async fn lend(&mut self, name: impl Into<Name>, values: Values<D>) -> Result<()> {
-        poll_fn(|task| self.poll_wait(task)).await?;
-        self.0.get_mut()?.lend(name, values)
+    /// Fails if `values` are not on the collector's device.
+    pub fn lend(&mut self, name: impl Into<Name>, values: Values<D>) -> Result<()> {
+        self.inner.lend(name, values)
     }
 
     /// The next item of a reader, or `None` at the end of its input.
@@ -62,16 +66,15 @@ impl<D: Device> Collector<D> {
             let Some(item) = next.await? else {
                 return Ok(None);
             };
-            if let Some(message) = self.0.get_mut()?.add_to_message(item)? {
+            if let Some(message) = self.inner.add_to_message(item)? {
                 return Ok(Some(message));
             }
         }
     }
 
-    /// How the work has been shared between the device and the host. It is `None` while a wait is
-    /// under way.
-    pub fn work(&mut self) -> Option<Work> {
-        Some(self.0.get_mut().ok()?.work())
+    /// How the work on the variables so far has been shared between the device and the host.
+    pub fn work(&self) -> Work {
+        self.inner.work()
     }
 
     fn poll_item(
@@ -87,21 +90,23 @@ impl<D: Device> Collector<D> {
                 task,
                 is_pending: false,
             };
-            match self.0.get_mut()?.advance(&mut source, delivery)? {
+            match self.inner.advance(&mut source, delivery)? {
                 Progress::Item(item) => return Poll::Ready(Ok(Some(item))),
                 Progress::OutOfInput if source.is_pending => return Poll::Pending,
                 Progress::OutOfInput => return Poll::Ready(Ok(None)),
-                Progress::Blocked(obstacle) => {
-                    self.0.start(move |collector| collector.wait_for(obstacle));
-                }
+                Progress::Blocked(wait) => self.wait = Some(spawn_blocking(move || wait.run())),
             }
         }
     }
 
     /// Sees out the wait that is under way, if there is one.
     fn poll_wait(&mut self, task: &mut Context<'_>) -> Poll<Result<()>> {
-        let outcome = ready!(self.0.poll_return(task))?;
-        Poll::Ready(outcome.unwrap_or(Ok(())))
+        let Some(wait) = &mut self.wait else {
+            return Poll::Ready(Ok(()));
+        };
+        let joined = ready!(Pin::new(wait).poll(task));
+        self.wait = None;
+        Poll::Ready(self.inner.resume(joined.map_err(not_run)?))
     }
 }
 

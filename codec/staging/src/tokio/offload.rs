@@ -60,7 +60,7 @@ impl<T: Send + 'static, R: Send + 'static> Offloaded<T, R> {
 }
 
 /// A panic goes on in the task, as it would have if the task had done the work.
-fn not_run(error: JoinError) -> Error {
+pub(super) fn not_run(error: JoinError) -> Error {
     match error.try_into_panic() {
         Ok(panic) => resume_unwind(panic),
         Err(cancelled) => io::Error::other(cancelled).into(),

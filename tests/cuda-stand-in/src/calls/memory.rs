@@ -176,7 +176,11 @@ pub(super) fn allocate(driver: &mut Driver, origin: Origin, len: usize) -> Outco
     let device = driver.current_device()?;
     driver.forbid_during_capture()?;
     driver.require(len > 0, "an allocation is empty")?;
-    if len > MAX_ALLOCATION_LEN {
+    let device_limit = driver
+        .settings
+        .max_allocation_len
+        .filter(|_| origin != Origin::HostAlloc);
+    if len > device_limit.unwrap_or(MAX_ALLOCATION_LEN) {
         return Err(OUT_OF_MEMORY);
     }
 

@@ -9,7 +9,12 @@ const CU_STREAM_NON_BLOCKING: u32 = 1;
 
 #[unsafe(no_mangle)]
 extern "C" fn cuStreamCreate(stream: &mut usize, flags: u32) -> Status {
-    call("cuStreamCreate", |driver| {
+    cuStreamCreateWithPriority(stream, flags, 0)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuStreamCreateWithPriority(stream: &mut usize, flags: u32, _priority: i32) -> Status {
+    call("cuStreamCreateWithPriority", |driver| {
         let device = driver.current_device()?;
         let misuse = "the stream would synchronize with the default stream";
         driver.require(flags == CU_STREAM_NON_BLOCKING, misuse)?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use varwire::frame::{self, Compression, EncodeOptions};
 use varwire::staging::{Cuda, Device, Producer};
-use varwire::{DType, Decoder, Description, Message, Result, Variable};
+use varwire::{DType, Decoder, Description, Encoder, Message, Result, Variable};
 use varwire_cuda_stand_in::{Report, Settings, StandIn};
 use varwire_gpu_check::cuda_cases;
 use varwire_gpu_check::fixtures::{drain, frame_of, receive_frame, tensor};
@@ -159,4 +159,32 @@ fn the_reference_reader_decodes_what_the_kernels_make() {
         }
         Ok(())
     });
+}
+
+#[test]
+#[ignore = "needs g++"]
+fn the_host_takes_over_when_a_device_has_no_memory_to_spare() {
+    let stand_in = StandIn::start(Settings {
+        max_allocation_len: Some(1 << 19),
+        ..with_kernels()
+    });
+    let check = || {
+        let staging = compressing(&[Cuda::new(0)?], 1 << 20)?;
+        let sent = everything()?;
+        for compression in [Compression::None, Compression::Auto] {
+            let options = EncodeOptions::default().with_compression(compression);
+            let (bytes, work) = encode(&staging, &sent, options)?;
+
+            assert!(
+                bytes
+                    == frame::Encoder::with_options(options)
+                        .encode(&sent)?
+                        .into_bytes()?
+            );
+            assert_eq!(work.checksummed_on_device + work.compressed_on_device, 0);
+        }
+        Ok::<(), varwire::Error>(())
+    };
+    check().unwrap();
+    stand_in.finish();
 }

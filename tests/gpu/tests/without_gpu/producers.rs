@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use varwire::io::tokio::Reader;
 use varwire::staging::{Cuda, Target, Values};
-use varwire::{Envelope, Message, Result, Scope, Variable, frame};
+use varwire::{Envelope, Item, Message, Result, Scope, Variable, frame};
 use varwire_gpu_check::fixtures::{FIRST, check_round_trip, drain, frame_of, staging, tensor};
 use varwire_gpu_check::foreign::LateTensor;
 use varwire_gpu_check::framework::Framework;
@@ -63,7 +63,7 @@ fn a_slow_producer_delays_no_other_upload() {
         block_on(async {
             let mut reader = Reader::new(&bytes[..], frame::Decoder::new());
             let mut collector = staging.collector(0)?;
-            collector.lend("w", borrowed.storage().clone()).await?;
+            collector.lend("w", borrowed.storage().clone())?;
             assert!(
                 poll_once(collector.read_message(&mut reader))
                     .await
@@ -132,6 +132,29 @@ fn a_slow_producer_delays_no_other_task() {
         let both = async { tokio::try_join!(staging.download(&borrowed), release) };
         let (downloaded, ()) = block_on(both)?;
         assert!(downloaded == expected, "it was copied too early");
+        Ok(())
+    });
+}
+
+#[test]
+fn a_slow_producer_delays_no_earlier_variable() {
+    on_the_stand_in(|devices| {
+        let weights = tensor(&[100], 1)?;
+        let (late, borrowed) = late(&devices[0], &weights)?;
+        let sent = Message::new("m")
+            .with("early", weights.clone())?
+            .with("late", weights)?;
+        let mut bytes = frame_of(&sent)?;
+        let mut collector = staging(devices, 1)?.collector(0)?;
+        collector.lend("late", borrowed.storage().clone())?;
+        let mut decoder = frame::Decoder::new();
+
+        collector.next_item(&mut decoder, &mut bytes)?;
+        let item = collector.next_item(&mut decoder, &mut bytes)?;
+
+        assert!(matches!(item, Some(Item::Variable(name, _)) if name == "early"));
+        assert!(late.framework.is_busy(), "it waited for the later one");
+        drop(late.stall);
         Ok(())
     });
 }
