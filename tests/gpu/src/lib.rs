@@ -21,6 +21,7 @@ pub mod kernels;
 pub mod pool;
 pub mod rows;
 pub mod tasks;
+pub mod weights;
 mod wire;
 
 use varwire::Result;

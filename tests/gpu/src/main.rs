@@ -1,19 +1,22 @@
 //! Runs the staging suite on this machine's GPUs, and then prints the `gpu.*` rows. It needs only
 //! the driver.
 //!
-//! `gpu-check TEXT` runs only the tests whose names contain that text, and times nothing.
+//! `gpu-check TEXT` runs only the tests whose names contain that text, and times nothing. The rows
+//! use the weights of the bf16 model at the path in `VARWIRE_BF16_MODEL_PATH`, if that is set.
 
 use std::error::Error;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitCode;
-use std::time::Duration;
 
-use varwire::staging::Cuda;
-use varwire_gpu_check::cuda_cases;
-use varwire_gpu_check::rows::Workload;
+use varwire::staging::{Cuda, Device};
+use varwire_gpu_check::rows::{Workload, small_row};
+use varwire_gpu_check::{cuda_cases, weights};
 
 /// The size of the tensor that is timed.
 const TIMED_LEN: u64 = 1 << 30;
+
+/// The number of tensors in `gpu.small`.
+const SMALL_COUNT: u64 = 20_000;
 
 fn main() -> ExitCode {
     match run() {
@@ -30,6 +33,9 @@ fn run() -> Result<(), Box<dyn Error>> {
     println!("{} x {}", devices.len(), devices[0].name()?);
     if devices.len() == 1 {
         println!("SKIPPED copies between GPUs: there is only one");
+    }
+    if !devices[0].has_kernels() {
+        println!("SKIPPED the kernels: this GPU or its driver cannot run them");
     }
 
     if let Some(filter) = std::env::args().nth(1) {
@@ -64,22 +70,30 @@ fn run_suite(devices: &[Cuda], filter: &str) -> Result<(), Box<dyn Error>> {
 }
 
 fn print_rows(device: &Cuda) -> Result<(), Box<dyn Error>> {
-    let workload = Workload::new(device, TIMED_LEN)?;
+    let weights = if let Some(path) = std::env::var_os("VARWIRE_BF16_MODEL_PATH") {
+        weights::of_model(path.as_ref(), TIMED_LEN)?
+    } else {
+        println!("The weights are made up. Set VARWIRE_BF16_MODEL_PATH to time real ones.");
+        weights::made_up(TIMED_LEN)?
+    };
+    let workload = Workload::new(device, weights)?;
     let mut rows = workload.wire_rows()?;
+    let (compressed_rows, size_ratio) = workload.compressed_rows()?;
+    rows.extend(compressed_rows);
+    rows.push(workload.load_row()?);
     rows.push(workload.pageable_row()?);
+    rows.push(small_row(device, SMALL_COUNT)?);
 
     for row in rows {
-        let ours = gigabytes_per_second(row.our_time);
-        let theirs = gigabytes_per_second(row.peer_time);
-        let ratio = ours / theirs;
+        let ratio = row.peer_time.div_duration_f64(row.our_time);
         println!(
-            "{:<28}{ratio:>8.3}   varwire {ours:.1} GB/s, {} {theirs:.1} GB/s",
-            row.name, row.peer
+            "{:<28}{ratio:>8.3}   varwire {:.2?}, {} {:.2?}",
+            row.name, row.our_time, row.peer, row.peer_time
         );
     }
+    println!(
+        "{:<28}{size_ratio:>8.3}   the host's size over the GPU's",
+        "gpu.ratio"
+    );
     Ok(())
-}
-
-fn gigabytes_per_second(time: Duration) -> f64 {
-    TIMED_LEN as f64 / time.as_secs_f64() / 1e9
 }

@@ -5,10 +5,12 @@ use std::hint::black_box;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use varwire::staging::{Cuda, Producer, Staging, Values};
-use varwire::{Bytes, Encoder, Message, Result, Variable};
+use varwire::files::{self, Checkpoint, WriteOptions};
+use varwire::frame::{self, Compression};
+use varwire::staging::{Cuda, Options, Producer, Staging, Values};
+use varwire::{Bytes, Decoder, Encoder, Message, Result, Variable};
 
-use crate::fixtures::{download, tensor};
+use crate::fixtures::{FIRST, download, drain, tensor, upload};
 use crate::framework::Framework;
 use crate::wire::Wire;
 
@@ -66,10 +68,10 @@ pub struct Workload {
 }
 
 impl Workload {
-    /// A tensor of `len` bytes on `device`, which must be the first. `len` is a multiple of 4096.
-    pub fn new(device: &Cuda, len: u64) -> Result<Self> {
-        let staging = Staging::new(vec![device.clone()])?;
-        let weights = tensor(&[len / 4096, 1024], 0)?;
+    /// `weights` on `device`, which must be the first.
+    pub fn new(device: &Cuda, weights: Variable) -> Result<Self> {
+        let options = Options::default().with_compression_on_device(true);
+        let staging = Staging::with_options(vec![device.clone()], options)?;
         let framework = Arc::new(Framework::new(weights.bytes()));
         framework.upload();
         framework.wait();
@@ -90,10 +92,7 @@ impl Workload {
     /// Encoding and decoding on each wire, beside one copy between the GPU and pinned memory.
     pub fn wire_rows(&self) -> Result<Vec<Row>> {
         let bare_download = || self.framework.download();
-        let bare_upload = || {
-            self.framework.upload();
-            self.framework.wait();
-        };
+        let bare_upload = || self.bare_upload();
 
         let mut rows = Vec::new();
         for timed in TIMED_WIRES {
@@ -101,7 +100,7 @@ impl Workload {
             let bytes = wire.encoder().encode(&self.on_host)?.into_bytes()?;
             self.check_is_exact(wire, &bytes)?;
 
-            let encode = || self.encode(wire);
+            let encode = || self.encode(wire.encoder());
             rows.push(race(timed.encode_row, encode, BARE_COPY, bare_download)?);
             let decode = || self.decode_in_place(wire, &bytes);
             rows.push(race(timed.decode_row, decode, BARE_COPY, bare_upload)?);
@@ -109,10 +108,52 @@ impl Workload {
         Ok(rows)
     }
 
+    /// Compressed frames beside a bare copy of the whole tensor. It also gives the size of the host's
+    /// frame divided by that of the GPU's.
+    pub fn compressed_rows(&self) -> Result<([Row; 2], f64)> {
+        let encoder = || frame::Encoder::with_compression(Compression::Auto);
+        let bytes = Bytes::from(drain(self.staging.encode(&self.on_device, encoder())?)?);
+        assert!(
+            frame::Decoder::new().decode(bytes.clone())? == self.on_host,
+            "the values changed"
+        );
+        let host_len = encoder().encode(&self.on_host)?.byte_len();
+
+        let encode = || self.encode(encoder());
+        let decode = || self.decode_in_place(Wire::ParallelFrame, &bytes);
+        let rows = [
+            race("gpu.compressed_encode", encode, BARE_COPY, || {
+                self.framework.download()
+            })?,
+            race("gpu.compressed_decode", decode, BARE_COPY, || {
+                self.bare_upload()
+            })?,
+        ];
+        Ok((rows, host_len as f64 / bytes.len() as f64))
+    }
+
+    /// Loading a sealed file that is in the page cache, beside a bare copy.
+    pub fn load_row(&self) -> Result<Row> {
+        let folder = tempfile::tempdir()?;
+        let path = folder.path().join("weights.vwf");
+        files::save(&path, &self.on_host, &WriteOptions::default())?;
+
+        let load = || {
+            self.staging
+                .load_into(&Checkpoint::open(&path)?, [("w", &self.values)])
+        };
+        race("gpu.load", load, BARE_COPY, || self.bare_upload())
+    }
+
+    fn bare_upload(&self) {
+        self.framework.upload();
+        self.framework.wait();
+    }
+
     /// Encoding beside Paddle's method: a copy to new pageable memory, and from there another into
     /// the message. This needs a real driver, since the stand-in refuses pageable copies.
     pub fn pageable_row(&self) -> Result<Row> {
-        let encode = || self.encode(Wire::Paddle);
+        let encode = || self.encode(Wire::Paddle.encoder());
         let paddles_method = || {
             let pageable = black_box(self.framework.download_pageable());
             black_box(pageable.clone());
@@ -138,8 +179,8 @@ impl Workload {
     }
 
     /// Encodes the tensor, and drops each piece as if it had been sent at once.
-    fn encode(&self, wire: Wire) -> Result<()> {
-        for piece in self.staging.encode(&self.on_device, wire.encoder())? {
+    fn encode(&self, encoder: impl Encoder) -> Result<()> {
+        for piece in self.staging.encode(&self.on_device, encoder)? {
             black_box(piece?);
         }
         Ok(())
@@ -153,6 +194,31 @@ impl Workload {
         assert!(received.is_some());
         Ok(())
     }
+}
+
+/// Encoding `count` tensors of 8 KiB as a frame, beside the same with one copy for each.
+pub fn small_row(device: &Cuda, count: u64) -> Result<Row> {
+    let gathering = Staging::new(vec![device.clone()])?;
+    let copying = Staging::new(vec![device.clone().without_kernels()])?;
+    let mut on_host = Message::new("m");
+    for index in 0..count {
+        on_host.push(format!("w{index}"), tensor(&[2048], index)?)?;
+    }
+    let on_device = upload(&gathering, &on_host, &[FIRST])?;
+    let encoding = |staging: &Staging<Cuda>| staging.encode(&on_device, frame::Encoder::new());
+    assert!(
+        drain(encoding(&gathering)?)? == drain(encoding(&copying)?)?,
+        "the bytes differ"
+    );
+
+    let encode = |staging| encoding(staging)?.try_for_each(|piece| black_box(piece).map(drop));
+    let copy_each = || encode(&copying).expect("it has just worked");
+    race(
+        "gpu.small",
+        || encode(&gathering),
+        "one copy for each",
+        copy_each,
+    )
 }
 
 fn race(

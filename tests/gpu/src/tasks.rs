@@ -61,8 +61,13 @@ pub fn tasks_on_one_thread_share_one_slot<D: Device>(devices: &[D]) -> Result<()
         let mut reader = Reader::new(source, wire.decoder());
         let mut collector = receiver.collector(0)?;
 
-        let received = collector.read_message(&mut reader).await?.unwrap();
-        assert!(collector.read_message(&mut reader).await?.is_none());
+        // Spawning shows that these futures can move between threads.
+        let receiving = tokio::spawn(async move {
+            let received = collector.read_message(&mut reader).await?;
+            assert!(collector.read_message(&mut reader).await?.is_none());
+            Ok::<_, varwire::Error>(received.unwrap())
+        });
+        let received = receiving.await.unwrap()?;
         assert_eq!(received.variables().len(), sent.variables().len());
         for (name, variable) in received.variables() {
             assert_eq!(variable.storage().place(), FIRST);

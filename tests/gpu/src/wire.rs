@@ -35,7 +35,7 @@ impl Wire {
         Box::new(frame::Encoder::with_options(options))
     }
 
-    pub(crate) fn decoder(self) -> Box<dyn Decoder> {
+    pub(crate) fn decoder(self) -> Box<dyn Decoder + Send> {
         if self == Self::Paddle {
             return Box::new(brpc::Decoder::new());
         }

@@ -45,6 +45,17 @@ impl Tensor {
 
     /// A tensor whose values are all the bytes of `source`, which is read only when they are needed.
     ///
+    /// ```
+    /// use varwire_core::{Bytes, DType, Description};
+    /// use varwire_files::Tensor;
+    ///
+    /// let description = Description::new(DType::U8, &[2, 2])?;
+    /// let tensor = Tensor::from_source("w", description.clone(), Bytes::from("abcd"))?;
+    /// assert_eq!(tensor.slice(&[1..2])?.load()?.bytes(), b"cd");
+    /// assert!(Tensor::from_source("w", description, Bytes::from("abc")).is_err());
+    /// # Ok::<(), varwire_core::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// Fails if `source` does not have the size that `description` calls for, or cannot tell.
     pub fn from_source(

@@ -12,8 +12,8 @@ mod strictness;
 use varwire::Result;
 use varwire::staging::{Cuda, Host};
 use varwire_cuda_stand_in::{Report, Settings, StandIn};
-use varwire_gpu_check::rows::Workload;
-use varwire_gpu_check::{cases, cuda_cases};
+use varwire_gpu_check::rows::{Workload, small_row};
+use varwire_gpu_check::{cases, cuda_cases, weights};
 
 /// Runs `work` on the stand-in's devices, and fails on any misuse or leak.
 fn on_the_stand_in(work: impl FnOnce(&[Cuda]) -> Result<()>) -> Report {
@@ -56,8 +56,11 @@ fn the_suite_passes_on_devices_without_memory_pools() {
 #[test]
 fn the_code_of_the_gpu_rows_runs() {
     on_the_stand_in(|devices| {
-        let rows = Workload::new(&devices[0], 5 << 20)?.wire_rows()?;
-        assert_eq!(rows.len(), 6);
+        let workload = Workload::new(&devices[0], weights::made_up(5 << 20)?)?;
+        assert_eq!(workload.wire_rows()?.len(), 6);
+        workload.compressed_rows()?;
+        workload.load_row()?;
+        small_row(&devices[0], 10)?;
         Ok(())
     });
 }
