@@ -34,6 +34,7 @@ impl Task {
 
 /// What a device has made of a piece.
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(not(feature = "cuda"), allow(dead_code))]
 pub enum Made {
     /// Only a copy.
     Values,

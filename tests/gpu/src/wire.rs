@@ -1,7 +1,7 @@
 //! The formats that the tests and the timed rows go through.
 
 use varwire::frame::{self, Compression};
-use varwire::paddle::brpc;
+use varwire::paddle::{self, brpc};
 use varwire::{Decoder, Encoder};
 
 /// A format, with the settings of its encoder and decoder.
@@ -24,7 +24,11 @@ impl Wire {
     pub(crate) fn encoder(self) -> Box<dyn Encoder + Send> {
         let mut options = frame::EncodeOptions::default();
         match self {
-            Self::Paddle => return Box::new(brpc::Encoder::new()),
+            Self::Paddle => {
+                // The rows send bf16, which Paddle itself cannot receive.
+                let options = paddle::EncodeOptions::default().with_any_dtype(true);
+                return Box::new(brpc::Encoder::with_options(options));
+            }
             Self::Frame => {}
             Self::ParallelFrame => options.parallel = true,
             Self::CompressedFrame => {
