@@ -57,7 +57,9 @@ pub struct Placed {
 }
 
 /// The scratch memory and the stream with which a device fills one slot at a time.
-pub trait Workbench<D: Device>: Debug + Send {
+///
+/// It is `Sync` because an [`Encoding`](crate::Encoding), which holds some, must be.
+pub trait Workbench<D: Device>: Debug + Send + Sync {
     /// Allocates the scratch memory that [`start`](Self::start) needs, unless it has that already.
     fn reserve(&mut self, compresses: bool) -> Result<()>;
 
