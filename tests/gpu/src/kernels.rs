@@ -71,6 +71,10 @@ pub fn encode<D: Device>(
     options: EncodeOptions,
 ) -> Result<(Vec<u8>, Work)> {
     let placed = upload(staging, message, &[FIRST])?;
+    // Values that are not ready would end a slot early, and change the number of copies.
+    for (_, variable) in placed.variables() {
+        variable.storage().wait()?;
+    }
     let mut encoding = staging.encode(&placed, frame::Encoder::with_options(options))?;
     Ok((drain(&mut encoding)?, encoding.work()))
 }
