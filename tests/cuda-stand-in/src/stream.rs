@@ -62,7 +62,9 @@ impl Stream {
     pub fn mark(&self) -> Mark {
         let mark = Mark::default();
         let to_set = mark.clone();
-        self.run(move || to_set.set(()).unwrap());
+        // It does not count as pending, or the stream could still seem busy after a wait for it.
+        let set = move || to_set.set(()).unwrap();
+        self.queue.send(Box::new(set)).unwrap();
         mark
     }
 
