@@ -11,19 +11,17 @@ use varwire::staging::{Cuda, Target, Values};
 use varwire::{Envelope, Item, Message, Result, Scope, Variable, frame};
 use varwire_gpu_check::fixtures::{FIRST, check_round_trip, drain, frame_of, staging, tensor};
 use varwire_gpu_check::foreign::LateTensor;
-use varwire_gpu_check::framework::Framework;
 use varwire_gpu_check::tasks::{block_on, poll_once};
 
 use crate::on_the_stand_in;
+use crate::stalls::borrow_late;
 
 /// A test ends its stall itself, so only one that fails waits this long.
 const LONG: Duration = Duration::from_secs(10);
 
 /// A tensor that will have the values of `expected` once its stall is dropped.
 fn late(device: &Cuda, expected: &Variable) -> Result<(LateTensor, Variable<Values<Cuda>>)> {
-    let late = LateTensor::new(Framework::new(expected.bytes()), LONG);
-    let values = late.framework.lend(device, late.by_stream())?;
-    Ok((late, Variable::new(expected.description().clone(), values)?))
+    borrow_late(device, expected, LONG, LateTensor::by_stream)
 }
 
 #[test]

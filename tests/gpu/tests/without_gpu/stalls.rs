@@ -20,7 +20,7 @@ use crate::on_the_stand_in;
 const UNTIL_RELEASED: Duration = Duration::from_secs(60);
 
 /// Borrows a tensor into which a stalled framework is going to write `contents`.
-fn borrow_late(
+pub fn borrow_late(
     device: &Cuda,
     contents: &Variable,
     limit: Duration,
