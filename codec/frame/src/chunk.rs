@@ -7,6 +7,7 @@ use varwire_core::{Error, Result};
 
 use crate::StoredChunk;
 use crate::crc::{self, add_seed, crc, remove_seed};
+use crate::handover::Claim;
 use crate::padding::{ALIGNMENT, check_padding};
 
 // Where each field of the header lies. The codec's id is the first byte.
@@ -160,10 +161,30 @@ impl IncomingChunk {
                 return Err(unknown_codec);
             }
         };
-        let payload_seed = self.header.payload_seed(self.seed);
-        let payload_crc = remove_seed(payload_seed, self.header.chunk_crc, payload.len());
+        let payload_crc = self.payload_crc();
         let chunk = StoredChunk::from_parts(codec, payload, self.header.decoded_len, payload_crc)?;
         Ok(chunk.found_at(self.offset))
+    }
+
+    /// What the header says, for a payload that starts with `first_byte`.
+    pub(crate) fn claim(&self, first_byte: u8) -> Claim {
+        Claim {
+            codec_id: self.header.codec_id,
+            first_byte,
+            stored_len: self.header.stored_len,
+            decoded_len: self.header.decoded_len,
+            payload_crc: (!self.skip_checksum).then(|| self.payload_crc()),
+            decoded_crc: None,
+            offset: self.offset,
+            crc_offset: Some(self.crc_offset()),
+            call_id: None,
+        }
+    }
+
+    /// The unseeded checksum that the payload should have.
+    fn payload_crc(&self) -> u32 {
+        let payload_seed = self.header.payload_seed(self.seed);
+        remove_seed(payload_seed, self.header.chunk_crc, self.header.stored_len)
     }
 
     fn codec(&self) -> Result<Codec> {

@@ -8,6 +8,7 @@ use varwire_core::{Description, Error, Event, Message, Name, Result, Stored, Var
 
 use crate::contents::Contents;
 use crate::front::FrontReader;
+use crate::handover::Claim;
 use crate::index::IndexReader;
 use crate::seal::SealReader;
 use crate::section::{Encoding, SectionReader, Step, trailer_len};
@@ -130,6 +131,26 @@ impl Decoder {
         let mut checksum = self.section.deferred_checksum()?;
         checksum.call_id = self.call_id;
         Some(checksum)
+    }
+
+    /// Between two chunks of a variable, what the next one claims, or `None` if more input is
+    /// needed. It is then decoded as usual, unless [`hand_over_chunk`](Self::hand_over_chunk) is
+    /// called.
+    #[doc(hidden)]
+    pub fn peek_chunk(&mut self, input: &mut Bytes) -> Result<Option<Claim>> {
+        let call_id = self.call_id;
+        let claim = self.consume(input, |decoder, input| match decoder.state {
+            State::Values => decoder.section.peek_chunk(input),
+            State::Failed => Err(Error::already_failed()),
+            _ => Ok(None),
+        })?;
+        Ok(claim.map(|claim| Claim { call_id, ..claim }))
+    }
+
+    /// Has `fill` and `accept_raw` deliver the payload of that chunk, unchecked and as it is stored.
+    #[doc(hidden)]
+    pub fn hand_over_chunk(&mut self) {
+        self.section.hand_over_chunk();
     }
 
     /// Runs `read` on the input, and keeps track of the position and of failure.

@@ -46,7 +46,10 @@ mod stored;
 mod threads;
 mod view;
 
-// This serves `varwire-files`. It is not public API, and can change in any release.
+// These serve `varwire-staging` and `varwire-files`. They are not public API, and can change in any
+// release.
+#[doc(hidden)]
+pub mod handover;
 #[doc(hidden)]
 pub mod map;
 

@@ -28,6 +28,9 @@ pub(crate) const MIN_READ_LEN: usize = 16 << 10;
 /// The longest direct read. It is short enough that the checksum finds the bytes in the cache.
 const MAX_DIRECT_LEN: usize = 512 << 10;
 
+/// The longest read of a peek.
+const PEEK_LEN: usize = 64;
+
 /// The state of a reader.
 #[derive(Debug)]
 pub(crate) struct Inbox<R, D> {
@@ -37,6 +40,8 @@ pub(crate) struct Inbox<R, D> {
     input: Bytes,
     /// The part of the read buffer that the next read goes into. It is already initialised.
     spare: BytesMut,
+    /// The longest read into that buffer.
+    max_read_len: usize,
     /// The memory of the current message, if that is being read within a budget.
     claim: Option<Claim>,
 }
@@ -48,6 +53,7 @@ impl<R: Source, D: Decoder> Inbox<R, D> {
             collector: Collector::new(decoder),
             input: Bytes::new(),
             spare: BytesMut::new(),
+            max_read_len: BUFFER_LEN,
             claim: None,
         }
     }
@@ -97,6 +103,23 @@ impl<R: Source, D: Decoder> Inbox<R, D> {
             |collector, input| collector.decoder_mut().next_event(input),
             |collector| collector.decoder_mut().finish(),
         )
+    }
+
+    /// Reads until `look` finds something. It reads little at a time, so that what follows can
+    /// still be read directly.
+    pub(crate) fn poll_peek<T>(
+        &mut self,
+        task: &mut Context<'_>,
+        look: fn(&mut D, &mut Bytes) -> Result<Option<T>>,
+    ) -> Poll<Result<Option<T>>> {
+        self.max_read_len = PEEK_LEN;
+        let outcome = self.poll_next(
+            task,
+            |collector, input| look(collector.decoder_mut(), input),
+            |collector| collector.decoder_mut().finish().map(|_| None),
+        );
+        self.max_read_len = BUFFER_LEN;
+        outcome
     }
 
     /// Writes the current variable's next values to the start of `window`, and returns how many
@@ -258,7 +281,8 @@ impl<R: Source, D: Decoder> Inbox<R, D> {
         if self.spare.len() < MIN_READ_LEN {
             self.renew_buffer()?;
         }
-        let len = ready!(self.link.read(task, &mut self.spare))?;
+        let max_len = self.spare.len().min(self.max_read_len);
+        let len = ready!(self.link.read(task, &mut self.spare[..max_len]))?;
         self.input = self.spare.split_to(len).freeze();
         Poll::Ready(Ok(len))
     }

@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use varwire_core::{Buffer, Decoder, Event, Item, Message, Result};
+use varwire_core::{Buffer, Bytes, Decoder, Event, Item, Message, Result};
 
 use crate::blocking::{Blocking, block_on, poll_once};
 use crate::budget::{Budget, Share};
@@ -94,6 +94,15 @@ impl<R: Read, D: Decoder> Reader<R, D> {
     /// Fails if the source fails or ends before the values do, or if they cannot be decoded.
     pub fn read_values(&mut self, window: &mut [u8]) -> Result<usize> {
         poll_once(|task| self.inbox.poll_values(task, window))
+    }
+
+    /// Reads a little at a time until `look` finds something, for staging to see a chunk's header.
+    #[doc(hidden)]
+    pub fn peek<T>(
+        &mut self,
+        look: fn(&mut D, &mut Bytes) -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
+        poll_once(|task| self.inbox.poll_peek(task, look))
     }
 
     /// After [`Event::VariableStart`], drops the rest of the variable's values without checking

@@ -1,15 +1,17 @@
 //! The tensors of a file of frames, which are verified as they are read.
 
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use varwire_core::memory::try_zeroed;
-use varwire_core::{Description, Limits, Result};
+use varwire_core::{Description, Error, Limits, Result};
 use varwire_frame::StoredChunk;
+use varwire_frame::handover::Claim;
 use varwire_frame::map::{Fetch, Frames, Map};
 
 use super::source::Source;
 use crate::context::Context;
-use crate::tensor::Values;
+use crate::tensor::{Blocks, Values};
 use crate::{Checkpoint, Format, ReadOptions, Tensor};
 
 /// A seal takes 8 bytes for each block of 256 KiB. A tail of twice that share has room for the seal
@@ -128,6 +130,10 @@ impl Values for Framed {
             .context(self.file.source.label())
     }
 
+    fn blocks(&self) -> Option<&dyn Blocks> {
+        Some(self)
+    }
+
     fn description(&self, _listed: &Description) -> Result<Description> {
         self.map
             .description(&*self.file, self.position)
@@ -138,5 +144,23 @@ impl Values for Framed {
         self.map
             .check_end(&*self.file, self.position)
             .context(self.file.source.label())
+    }
+}
+
+impl Blocks for Framed {
+    fn stored_len(&self, range: &Range<u64>) -> Result<u64> {
+        self.map
+            .stored_len(&*self.file, self.position, range)
+            .context(self.file.source.label())
+    }
+
+    fn fetch(&self, range: &Range<u64>, out: &mut [u8]) -> Result<Vec<(usize, Claim)>> {
+        self.map
+            .fetch_blocks(&*self.file, self.position, range, out)
+            .context(self.file.source.label())
+    }
+
+    fn locate(&self, error: Error) -> Error {
+        error.in_context(self.file.source.label())
     }
 }

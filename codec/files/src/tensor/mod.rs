@@ -17,6 +17,7 @@ use crate::read::options::default_thread_count;
 use crate::read::source::ReadAt;
 use assembled::Assembled;
 use part::Part;
+pub use values::Blocks;
 use values::Plain;
 pub(crate) use values::Values;
 pub use windows::Window;
@@ -206,6 +207,12 @@ impl Tensor {
     #[doc(hidden)]
     pub fn check_end(&self) -> Result<()> {
         self.named(self.values.check_end())
+    }
+
+    /// The blocks that the values lie in, if they are in a frame.
+    #[doc(hidden)]
+    pub fn blocks(&self) -> Option<&dyn Blocks> {
+        self.values.blocks()
     }
 
     pub(crate) fn window_len(&self) -> usize {

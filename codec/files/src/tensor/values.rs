@@ -1,7 +1,10 @@
 //! What a tensor needs of the place where its values are.
 
-use varwire_core::{Buffer, Description, Result};
+use std::ops::Range;
+
+use varwire_core::{Buffer, Description, Error, Result};
 use varwire_frame::StoredChunk;
+use varwire_frame::handover::Claim;
 
 use crate::read::source::{DEFAULT_WINDOW_LEN, ReadAt};
 
@@ -20,6 +23,11 @@ pub(crate) trait Values: Send + Sync {
         Ok(Vec::new())
     }
 
+    /// The blocks that the values lie in, if they are in a frame.
+    fn blocks(&self) -> Option<&dyn Blocks> {
+        None
+    }
+
     /// The values, if they can be shared without a read.
     fn in_memory(&self) -> Option<&Buffer> {
         None
@@ -34,6 +42,21 @@ pub(crate) trait Values: Send + Sync {
     fn check_end(&self) -> Result<()> {
         Ok(())
     }
+}
+
+/// The blocks of a tensor in a frame, for a device to check and decode. Each range is one whole
+/// window of the values.
+#[doc(hidden)]
+pub trait Blocks {
+    /// The size of the blocks in their file.
+    fn stored_len(&self, range: &Range<u64>) -> Result<u64>;
+
+    /// Fetches them into `out`, which has that size, and does not check them. Returns each one's
+    /// claim, with the offset in `out` of its payload.
+    fn fetch(&self, range: &Range<u64>, out: &mut [u8]) -> Result<Vec<(usize, Claim)>>;
+
+    /// Adds the file's name to the error of a false claim.
+    fn locate(&self, error: Error) -> Error;
 }
 
 impl Values for Buffer {

@@ -19,6 +19,7 @@ use varwire_core::{Buffer, Description, Envelope, Error, ErrorKind, Name, Result
 
 use crate::StoredChunk;
 use crate::contents::{Contents, Sections};
+use crate::handover::Claim;
 use lazy::Lazy;
 use places::Place;
 use reader::BlockReader;
@@ -122,6 +123,37 @@ impl Map {
     ) -> Result<Vec<StoredChunk>> {
         self.reader(source, self.sections.values_of(variable))?
             .read_stored(offset, out)
+    }
+
+    /// The stored size of the blocks that hold `range` of a variable's values. The range is not
+    /// empty, and consists of whole blocks.
+    ///
+    /// # Errors
+    /// Fails if the blocks cannot be found.
+    pub fn stored_len(
+        &self,
+        source: &dyn Fetch,
+        variable: usize,
+        range: &Range<u64>,
+    ) -> Result<u64> {
+        self.reader(source, self.sections.values_of(variable))?
+            .stored_len(range)
+    }
+
+    /// Fetches those blocks into `out`, which has that size, and does not check them. Returns each
+    /// one's claim, with the offset in `out` of its payload.
+    ///
+    /// # Errors
+    /// Fails if the blocks cannot be read, or if the header of a chunk is invalid.
+    pub fn fetch_blocks(
+        &self,
+        source: &dyn Fetch,
+        variable: usize,
+        range: &Range<u64>,
+        out: &mut [u8],
+    ) -> Result<Vec<(usize, Claim)>> {
+        self.reader(source, self.sections.values_of(variable))?
+            .fetch_blocks(range, out)
     }
 
     /// Checks the bytes that follow a variable's values, which no read of the values looks at.

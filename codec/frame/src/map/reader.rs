@@ -12,6 +12,7 @@ use super::{Fetch, fetch_new};
 use crate::StoredChunk;
 use crate::chunk::{ChunkHeader, IncomingChunk};
 use crate::crc::{CRC_LEN, add_seed, crc};
+use crate::handover::Claim;
 use crate::padding::{ALIGNMENT, check_padding};
 use crate::seal::not_as_sealed;
 use crate::section::{Encoding, RAW_BLOCK_LEN, Section, check_trailer};
@@ -91,6 +92,39 @@ impl BlockReader<'_> {
             chunks.push(stored.with_decoded_crc(decoded_crc));
         }
         Ok(chunks)
+    }
+
+    /// The size in the source of the whole blocks that decode to `range`.
+    pub(super) fn stored_len(&self, range: &Range<u64>) -> Result<u64> {
+        let cover = self.cover(range.start, (range.end - range.start) as usize)?;
+        Ok(cover.span.end - cover.span.start)
+    }
+
+    /// Fetches those blocks into `out`, unchecked. Returns each one's claim, with the offset in
+    /// `out` of its payload.
+    pub(super) fn fetch_blocks(
+        &self,
+        range: &Range<u64>,
+        out: &mut [u8],
+    ) -> Result<Vec<(usize, Claim)>> {
+        debug_assert!(range.start.is_multiple_of(self.section.block_len as u64));
+        let cover = self.cover(range.start, (range.end - range.start) as usize)?;
+        self.source.fetch(cover.span.start, out)?;
+
+        let mut claims = try_with_capacity(cover.blocks.len())?;
+        for (index, block) in (cover.first..).zip(cover.blocks) {
+            let start = (block.span.start - cover.span.start) as usize;
+            let bytes = &out[start..][..block.len()];
+            if self.section.encoding == Encoding::Raw {
+                claims.push((start, Claim::of_raw(bytes, block.crc, block.span.start)));
+                continue;
+            }
+            let chunk = self.parse_chunk(index, block, bytes)?;
+            let mut claim = chunk.claim(bytes[ChunkHeader::LEN]);
+            claim.decoded_crc = block.crc;
+            claims.push((start + ChunkHeader::LEN, claim));
+        }
+        Ok(claims)
     }
 
     /// Checks what follows the blocks.

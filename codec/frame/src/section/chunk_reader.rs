@@ -2,13 +2,14 @@
 
 use bytes::{Buf, Bytes};
 use varwire_compress::Codec;
-use varwire_core::copy::is_streamed;
+use varwire_core::copy::{copy_values, is_streamed};
 use varwire_core::{ErrorKind, Result, Stored};
 
 use super::context::Context;
 use super::{Step, pass_over};
 use crate::chunk::{ChunkHeader, IncomingChunk};
 use crate::crc::{add_seed, crc};
+use crate::handover::Claim;
 use crate::padding::{check_padding, padding_len};
 use crate::seal::{Digest, add_stored_len};
 use crate::{StoredChunk, threads};
@@ -44,7 +45,14 @@ pub(super) struct ChunkReader {
 enum State {
     Header,
     Payload(IncomingChunk),
-    SkippedPayload { missing_len: u64 },
+    SkippedPayload {
+        missing_len: u64,
+    },
+    /// A payload that the caller takes as it is stored.
+    HandedOver {
+        header: ChunkHeader,
+        missing_len: u64,
+    },
     Padding,
 }
 
@@ -94,6 +102,7 @@ impl ChunkReader {
             State::Header => ChunkHeader::LEN as u64,
             State::Payload(chunk) => chunk.header.stored_len as u64,
             State::SkippedPayload { missing_len } => missing_len,
+            State::HandedOver { missing_len, .. } => missing_len,
             State::Padding => padding_len(self.stored_len) as u64,
         }
     }
@@ -118,6 +127,13 @@ impl ChunkReader {
             self.move_past(&chunk.header, context);
             let missing_len = (chunk.header.stored_len - context.gather.discard()) as u64;
             self.state = State::SkippedPayload { missing_len };
+        } else if let State::HandedOver {
+            header,
+            missing_len,
+        } = self.state
+        {
+            self.move_past(&header, context);
+            self.state = State::SkippedPayload { missing_len };
         }
     }
 
@@ -128,6 +144,9 @@ impl ChunkReader {
                 State::Header => self.read_header(input, context)?,
                 State::Payload(chunk) => self.decode_to_own_memory(&chunk, input, context)?,
                 State::SkippedPayload { missing_len } => self.pass_payload(input, missing_len),
+                State::HandedOver { .. } => {
+                    return Err(ErrorKind::Misuse("a payload was taken only in part").into());
+                }
                 State::Padding => return self.read_padding(input, context),
             };
             if !got_further {
@@ -160,6 +179,58 @@ impl ChunkReader {
         Ok(Some(chunk.into_stored(payload)?))
     }
 
+    /// What the next chunk claims, once its header and one more byte have arrived. That byte is
+    /// not consumed.
+    pub(super) fn peek(
+        &mut self,
+        input: &mut Bytes,
+        context: &mut Context,
+    ) -> Result<Option<Claim>> {
+        debug_assert!(self.decoded.is_empty());
+        if let State::Header = self.state {
+            self.read_header(input, context)?;
+        }
+        match (self.state, input.first()) {
+            (State::Payload(chunk), Some(&first_byte)) => Ok(Some(chunk.claim(first_byte))),
+            _ => Ok(None),
+        }
+    }
+
+    /// After [`peek`](Self::peek), treats that chunk's payload as raw bytes, and does not check it.
+    pub(super) fn hand_over(&mut self) {
+        if let State::Payload(IncomingChunk { header, .. }) = self.state {
+            let missing_len = header.stored_len as u64;
+            self.state = State::HandedOver {
+                header,
+                missing_len,
+            };
+            self.digest.values_crc = None;
+        }
+    }
+
+    /// How many of the next input bytes are a payload that has been handed over.
+    pub(super) fn raw_len(&self) -> u64 {
+        match self.state {
+            State::HandedOver { missing_len, .. } => missing_len,
+            _ => 0,
+        }
+    }
+
+    /// Accounts for `len` of those bytes.
+    pub(super) fn accept_raw(&mut self, len: usize, context: &mut Context) {
+        if let State::HandedOver {
+            header,
+            missing_len,
+        } = &mut self.state
+        {
+            *missing_len -= len as u64;
+            if *missing_len == 0 {
+                let header = *header;
+                self.move_past(&header, context);
+            }
+        }
+    }
+
     /// Decodes into the start of `window`, and returns how many bytes that is.
     pub(super) fn fill(
         &mut self,
@@ -167,6 +238,14 @@ impl ChunkReader {
         window: &mut [u8],
         context: &mut Context,
     ) -> Result<usize> {
+        if let State::HandedOver { missing_len, .. } = self.state {
+            let len = input.len().min(window.len()).min(missing_len as usize);
+            copy_values(&mut window[..len], &input[..len], self.len);
+            input.advance(len);
+            self.accept_raw(len, context);
+            return Ok(len);
+        }
+
         let missing_at_first = self.missing_len();
         let mut filled_len = 0;
         while filled_len < window.len() && self.missing_len() > 0 {

@@ -9,6 +9,7 @@ use super::chunk_reader::ChunkReader;
 use super::context::Context;
 use super::raw::{RawReader, trailer_len};
 use super::{Encoding, Step, pass_over};
+use crate::handover::Claim;
 use crate::seal::{Digest, SealReader};
 use crate::{DecodeOptions, DeferredChecksum, StoredChunk};
 
@@ -100,7 +101,8 @@ impl SectionReader {
     pub(crate) fn raw_len(&self) -> u64 {
         match &self.body {
             Body::Raw(raw) => raw.missing_len(),
-            _ => 0,
+            Body::Chunks(chunks) => chunks.raw_len(),
+            Body::Ignored { .. } => 0,
         }
     }
 
@@ -152,6 +154,21 @@ impl SectionReader {
         }
     }
 
+    /// What the next chunk claims, or `None` if there is no other or it has not begun to arrive.
+    pub(crate) fn peek_chunk(&mut self, input: &mut Bytes) -> Result<Option<Claim>> {
+        match &mut self.body {
+            Body::Chunks(chunks) => chunks.peek(input, &mut self.context),
+            _ => Ok(None),
+        }
+    }
+
+    /// Leaves that chunk's payload to the caller.
+    pub(crate) fn hand_over_chunk(&mut self) {
+        if let Body::Chunks(chunks) = &mut self.body {
+            chunks.hand_over();
+        }
+    }
+
     /// Writes the next decoded bytes to the start of `window`, and returns how many that is.
     #[inline]
     pub(crate) fn fill(&mut self, input: &mut Bytes, window: &mut [u8]) -> Result<usize> {
@@ -165,8 +182,10 @@ impl SectionReader {
     /// Accounts for at most [`raw_len`](Self::raw_len) bytes that the caller has read itself.
     #[inline]
     pub(crate) fn accept_raw(&mut self, data: &[u8]) {
-        if let Body::Raw(raw) = &mut self.body {
-            raw.accept(data, &self.context);
+        match &mut self.body {
+            Body::Raw(raw) => raw.accept(data, &self.context),
+            Body::Chunks(chunks) => chunks.accept_raw(data.len(), &mut self.context),
+            Body::Ignored { .. } => {}
         }
     }
 

@@ -6,7 +6,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use tokio::io::{AsyncRead, ReadBuf};
-use varwire_core::{Buffer, Decoder, Event, Item, Message, Result};
+use varwire_core::{Buffer, Bytes, Decoder, Event, Item, Message, Result};
 
 use crate::budget::{Budget, Share};
 use crate::inbox::Inbox;
@@ -89,6 +89,15 @@ impl<R: AsyncRead + Unpin, D: Decoder> Reader<R, D> {
     /// Fails if the source fails or ends before the values do, or if they cannot be decoded.
     pub async fn read_values(&mut self, window: &mut [u8]) -> Result<usize> {
         poll_fn(|task| self.inbox.poll_values(task, window)).await
+    }
+
+    /// Reads a little at a time until `look` finds something, for staging to see a chunk's header.
+    #[doc(hidden)]
+    pub async fn peek<T>(
+        &mut self,
+        look: fn(&mut D, &mut Bytes) -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
+        poll_fn(|task| self.inbox.poll_peek(task, look)).await
     }
 
     /// After [`Event::VariableStart`], drops the rest of the variable's values without checking
