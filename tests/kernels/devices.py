@@ -13,16 +13,30 @@ THREAD_COUNT = 512
 
 CRC_JOB = np.dtype([("data", "u8"), ("len", "u4"), ("crc", "u4")])
 COPY_JOB = np.dtype([("to", "u8"), ("from", "u8"), ("len", "u8")])
-FIELDS_JOB = np.dtype(
+ENCODE_JOB = np.dtype(
     [
         ("data", "u8"),
         ("payload", "u8"),
         ("data_len", "u4"),
         ("payload_len", "u4"),
         ("layout", "u4"),
-        ("is_valid", "u4"),
+        ("unused", "u4"),
     ]
 )
+UNPACK_JOB = np.dtype(
+    [
+        ("data", "u8"),
+        ("payload", "u8"),
+        ("data_len", "u4"),
+        ("payload_len", "u4"),
+        ("data_crc", "u4"),
+        ("payload_crc", "u4"),
+        ("steps", "u4"),
+        ("verdict", "u4"),
+    ]
+)
+CHECK_PAYLOAD, DECODE_FIELDS, CHECK_DATA = 1, 2, 4
+DONE, WRONG_PAYLOAD_CRC, INVALID_PAYLOAD, WRONG_DATA_CRC = 1, 2, 3, 4
 
 
 class Emulator:

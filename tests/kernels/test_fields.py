@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from devices import FIELDS_JOB
+import devices
 from host import CHUNK_LEN, FIELDS_CODEC, NO_CODEC, Chunk
 
 # A stream has at most this many symbols.
 BLOCK_COUNT = 16_384
+UNWRITTEN = b"\xa5"
 ELEMENT_COUNTS = [1, 7, 33, 1000, BLOCK_COUNT, BLOCK_COUNT + 1, 50_003, 300_000]
 
 
@@ -60,19 +61,48 @@ def encode(device, layout, data, gap_len=0):
     _source, data_address = device.put(data, gap_len)
     payload, payload_address = device.put(bytes(len(data) + min(len(data), BLOCK_COUNT) + 1))
     job = (data_address, payload_address, len(data), 0, layout.number, 0)
-    [result] = device.run("encode_fields", np.array([job], FIELDS_JOB))
+    [result] = device.run("encode_fields", np.array([job], devices.ENCODE_JOB))
     if result["payload_len"] >= len(data):
         return Chunk(NO_CODEC, data, len(data))
     return Chunk(FIELDS_CODEC, device.get(payload)[: result["payload_len"]], len(data))
 
 
-def decode(device, chunk, gap_len=0):
-    """The values of a chunk, or None if the kernel refuses it."""
-    target, data_address = device.put(b"\xa5" * chunk.decoded_len, gap_len)
+def unpack(device, chunk, payload_crc, data_crc=None, gap_len=0):
+    """The kernel's verdict on a chunk, and what it leaves in a target that held UNWRITTEN."""
+    steps = devices.CHECK_PAYLOAD
+    if chunk.codec == FIELDS_CODEC:
+        steps |= devices.DECODE_FIELDS
+    if data_crc is not None:
+        steps |= devices.CHECK_DATA
+    target, data_address = device.put(UNWRITTEN * chunk.decoded_len, gap_len)
     _source, payload_address = device.put(chunk.payload)
-    job = (data_address, payload_address, chunk.decoded_len, len(chunk.payload), 0, 0)
-    [result] = device.run("decode_fields", np.array([job], FIELDS_JOB))
-    return device.get(target) if result["is_valid"] else None
+    lens = (chunk.decoded_len, len(chunk.payload))
+    job = (data_address, payload_address, *lens, data_crc or 0, payload_crc, steps, 0)
+    [result] = device.run("unpack_blocks", np.array([job], devices.UNPACK_JOB))
+    return result["verdict"], device.get(target)
+
+
+def decode(device, chunk, gap_len=0):
+    """The values of a chunk that has a valid CRC, or None if the kernel refuses it."""
+    verdict, data = unpack(device, chunk, zlib.crc32(chunk.payload), gap_len=gap_len)
+    assert verdict in (devices.DONE, devices.INVALID_PAYLOAD)
+    return data if verdict == devices.DONE else None
+
+
+@pytest.mark.parametrize("is_compressed", [False, True])
+def test_a_chunk_is_checked_before_and_after_it_is_decoded(device, is_compressed):
+    data = samples("BF16", 20_001)[0]
+    chunk = Chunk(NO_CODEC, data, len(data))
+    if is_compressed:
+        chunk = encode(device, LAYOUTS["BF16"], data)
+        assert chunk.codec == FIELDS_CODEC
+    payload_crc = zlib.crc32(chunk.payload)
+    data_crc = zlib.crc32(data)
+
+    assert unpack(device, chunk, payload_crc, data_crc) == (devices.DONE, data)
+    untouched = UNWRITTEN * len(data)
+    assert unpack(device, chunk, payload_crc ^ 1) == (devices.WRONG_PAYLOAD_CRC, untouched)
+    assert unpack(device, chunk, payload_crc, data_crc ^ 1)[0] == devices.WRONG_DATA_CRC
 
 
 @pytest.mark.parametrize("dtype", LAYOUTS)

@@ -159,32 +159,32 @@ __device__ inline u32 power_over_warp(u32 exponent) {
     return power;
 }
 
-__device__ inline void run(Job& job) {
+// The whole block computes the CRC, and every thread gets it.
+__device__ inline u32 of(const u8* data, u32 len) {
     __shared__ RowMover mover;
     __shared__ u32 warp_sums[WARP_COUNT];
+    __shared__ u32 result;
     mover.fill();
     __syncthreads();
 
     // Padding the end to a whole vector aligns every vector before it.
-    const u8* data = job.data;
-    u32 len = job.len;
     u32 padding_len = (VECTOR_LEN - misalignment(data + len, VECTOR_LEN)) % VECTOR_LEN;
-
     u32 warp_sum = sum_over_warp(sum_column(mover, data, len, len + padding_len));
     if (this_lane() == 0) {
         warp_sums[this_warp()] = warp_sum;
     }
     __syncthreads();
-    if (this_warp() != 0) {
-        return;
-    }
 
-    u32 padded_sum = sum_over_warp(this_lane() < WARP_COUNT ? warp_sums[this_lane()] : 0);
-    u32 past_the_data = power_over_warp(8 * len);
-    if (this_lane() == 0) {
-        u32 sum = multiply(padded_sum, TABLES.back[padding_len]);
-        job.crc = ~(sum ^ multiply(past_the_data, INITIAL_VALUE));
+    if (this_warp() == 0) {
+        u32 padded_sum = sum_over_warp(this_lane() < WARP_COUNT ? warp_sums[this_lane()] : 0);
+        u32 past_the_data = power_over_warp(8 * len);
+        if (this_lane() == 0) {
+            u32 sum = multiply(padded_sum, TABLES.back[padding_len]);
+            result = ~(sum ^ multiply(past_the_data, INITIAL_VALUE));
+        }
     }
+    __syncthreads();
+    return result;
 }
 
 }  // namespace crc

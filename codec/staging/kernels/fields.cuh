@@ -8,18 +8,16 @@
 
 namespace fields {
 
-struct Job {
-    u8* data;
-    // To encode, it needs room for data_len + min(data_len, 16384) + 1 bytes.
+struct EncodeJob {
+    const u8* data;
+    // It needs room for data_len + min(data_len, 16384) + 1 bytes.
     u8* payload;
     // Whole elements, from one up to 4 MiB.
     u32 data_len;
-    // Out when encoding. If it is not below data_len, the payload is of no use: store the data.
+    // Out. If it is not below data_len, the payload is of no use: store the data.
     u32 payload_len;
-    // In when encoding.
     u32 layout;
-    // Out when decoding. If it is 0, the data holds unspecified bytes.
-    u32 is_valid;
+    u32 unused;
 };
 
 constexpr u32 MAX_FIELD_COUNT = 4;
@@ -134,7 +132,7 @@ struct Field {
 constexpr u32 STRIDE = VECTOR_LEN * THREAD_COUNT;
 
 // Returns the payload's length.
-__device__ inline u32 encode(const Job job) {
+__device__ inline u32 encode(const EncodeJob job) {
     __shared__ symbols::Workspace work;
     __shared__ symbols::Plan plans[MAX_FIELD_COUNT];
     if (job.layout >= LAYOUT_COUNT) {
@@ -174,27 +172,27 @@ __device__ inline u32 encode(const Job job) {
     return out - job.payload;
 }
 
-// Returns whether the payload is valid. No payload makes it leave the job's buffers.
-__device__ inline bool decode(const Job job) {
+// Returns whether the payload is valid. No payload makes it leave the two buffers.
+__device__ inline bool decode(const u8* payload, u32 payload_len, u8* data, u32 data_len) {
     __shared__ symbols::Workspace work;
-    if (job.payload_len == 0 || job.payload[0] >= LAYOUT_COUNT) {
+    if (payload_len == 0 || payload[0] >= LAYOUT_COUNT) {
         return false;
     }
-    const Layout& layout = LAYOUTS[job.payload[0]];
-    if (job.data_len % layout.element_len != 0) {
+    const Layout& layout = LAYOUTS[payload[0]];
+    if (data_len % layout.element_len != 0) {
         return false;
     }
 
     u32 read_len = 1;
     u32 max_block_len = layout.element_len * symbols::MAX_COUNT;
-    for (u32 start = 0; start < job.data_len; start += max_block_len) {
-        u8* block = job.data + start;
-        u32 block_len = least(job.data_len - start, max_block_len);
+    for (u32 start = 0; start < data_len; start += max_block_len) {
+        u8* block = data + start;
+        u32 block_len = least(data_len - start, max_block_len);
         u32 count = block_len / layout.element_len;
 
         for (u32 index = 0; index < layout.field_count; ++index) {
-            const u8* unread = job.payload + read_len;
-            u32 stream_len = symbols::decode(work, unread, job.payload_len - read_len, count);
+            const u8* unread = payload + read_len;
+            u32 stream_len = symbols::decode(work, unread, payload_len - read_len, count);
             if (stream_len == symbols::INVALID) {
                 return false;
             }
@@ -209,7 +207,7 @@ __device__ inline bool decode(const Job job) {
             }
         }
     }
-    return read_len == job.payload_len;
+    return read_len == payload_len;
 }
 
 }  // namespace fields

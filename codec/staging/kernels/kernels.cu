@@ -2,15 +2,20 @@
 // block of THREAD_COUNT threads for each job. No block waits for another.
 #include "crc.cuh"
 #include "fields.cuh"
+#include "unpack.cuh"
 
 // The bounds keep a kernel to so few registers that two blocks fit on one multiprocessor.
 #define KERNEL extern "C" __global__ void __launch_bounds__(THREAD_COUNT, 2)
 
 KERNEL crc32(crc::Job* jobs) {
-    crc::run(jobs[blockIdx.x]);
+    crc::Job& job = jobs[blockIdx.x];
+    u32 crc = crc::of(job.data, job.len);
+    if (threadIdx.x == 0) {
+        job.crc = crc;
+    }
 }
 
-KERNEL encode_fields(fields::Job* jobs) {
+KERNEL encode_fields(fields::EncodeJob* jobs) {
     u32 payload_len = fields::encode(jobs[blockIdx.x]);
     // Every thread must have read the job before one writes to it.
     __syncthreads();
@@ -19,11 +24,11 @@ KERNEL encode_fields(fields::Job* jobs) {
     }
 }
 
-KERNEL decode_fields(fields::Job* jobs) {
-    bool is_valid = fields::decode(jobs[blockIdx.x]);
+KERNEL unpack_blocks(unpack::Job* jobs) {
+    u32 verdict = unpack::run(jobs[blockIdx.x]);
     __syncthreads();
     if (threadIdx.x == 0) {
-        jobs[blockIdx.x].is_valid = is_valid;
+        jobs[blockIdx.x].verdict = verdict;
     }
 }
 
@@ -33,7 +38,7 @@ struct CopyJob {
     u64 len;  // Under 4 GiB.
 };
 
-// Gathers or scatters many ranges in one launch, where the driver would take a call for each.
+// Gathers many ranges in one launch, where the driver would take a call for each.
 KERNEL copy_ranges(CopyJob* jobs) {
     const CopyJob job = jobs[blockIdx.x];
     block_copy(job.to, job.from, job.len);

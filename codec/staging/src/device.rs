@@ -5,8 +5,10 @@ use std::fmt::Debug;
 use std::ops::Range;
 use std::sync::Arc;
 
-use varwire_core::Result;
+use varwire_core::{ErrorKind, Result};
 
+use crate::ring::Ring;
+use crate::unpacker::Unpacker;
 use crate::workbench::{Workbench, no_kernels};
 
 /// For the `block` argument of [`Event::is_done`] and [`Pinned::is_idle`]: wait for the work.
@@ -83,6 +85,18 @@ pub trait Device: Clone + Debug + Send + Sync + 'static {
     fn new_workbench(&self, _slot_len: usize) -> Result<Box<dyn Workbench<Self>>> {
         no_kernels()
     }
+
+    /// Likewise, for the way in.
+    #[doc(hidden)]
+    fn new_unpacker(&self, _slot_len: usize) -> Result<Box<dyn Unpacker<Self>>> {
+        no_kernels()
+    }
+
+    /// Links these devices for broadcasts, if there is a library that can.
+    #[doc(hidden)]
+    fn new_ring(_devices: &[Self]) -> Result<Option<Box<dyn Ring<Self>>>> {
+        Ok(None)
+    }
 }
 
 /// Marks the end of some work on a device.
@@ -148,6 +162,15 @@ impl<D: Device> Span<D> {
             Some(event) => event.is_done(block),
             None => Ok(true),
         }
+    }
+
+    /// Fails unless it is `expected` bytes long.
+    pub(crate) fn check_len(&self, expected: u64) -> Result<()> {
+        let found = self.len;
+        if found != expected {
+            return Err(ErrorKind::LengthMismatch { expected, found }.into());
+        }
+        Ok(())
     }
 
     /// Where the first byte is, in the device's address space.

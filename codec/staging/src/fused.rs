@@ -99,7 +99,8 @@ impl<D: Device> Staging<D> {
     /// and with one transfer for each target.
     ///
     /// A target is a place and an index into `scopes`. A target at the place of `fused` gets that
-    /// very buffer, and not a copy.
+    /// very buffer, and not a copy. With [`Options::uses_nccl`](crate::Options::uses_nccl), one call to
+    /// NCCL fills all the other GPUs.
     ///
     /// # Errors
     /// Fails as `broadcast` does. An error changes no scope.
@@ -118,7 +119,19 @@ impl<D: Device> Staging<D> {
                 wanted.push(Wanted::CopyAt(place));
             }
         }
-        let buffers = self.spread(&fused.values, &wanted)?;
+        let places: Vec<Place> = targets.iter().map(|(place, _)| *place).collect();
+        let by_ring = self.copy_by_ring(&fused.values, &places)?;
+        // Each of those copies serves the first target at its place, and `spread` serves the rest.
+        let first_at = |copy: &Values<D>| places.iter().position(|&place| place == copy.place());
+        for index in by_ring.iter().filter_map(first_at) {
+            wanted[index] = Wanted::Source;
+        }
+        let mut buffers = self.spread(&fused.values, &wanted)?;
+        for copy in by_ring {
+            if let Some(index) = first_at(&copy) {
+                buffers[index] = copy;
+            }
+        }
 
         let mut copies = Vec::with_capacity(targets.len());
         for (values, &(_, scope)) in buffers.into_iter().zip(targets) {

@@ -4,7 +4,7 @@
 //! that the system never moves or swaps out. Pinning is slow, so a [`Staging`] pins a few buffers
 //! once, called *slots*, and passes every tensor through them in pieces. While the device fills one
 //! slot, the host encodes another and the network sends a third. An NVIDIA GPU computes the frame's
-//! checksums itself, and can compress floats.
+//! checksums itself, and compresses and decompresses floats.
 //!
 //! ```
 //! use varwire_core::{Envelope, Message, Variable};
@@ -40,10 +40,12 @@ mod fused;
 mod host;
 mod pack;
 mod pool;
+mod ring;
 mod staging;
 #[cfg(feature = "tokio")]
 pub mod tokio;
 mod treatment;
+mod unpacker;
 mod uploads;
 mod values;
 mod work;

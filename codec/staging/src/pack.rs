@@ -110,7 +110,7 @@ impl<D: Device> Staging<D> {
             previous_end = Some(part.end());
         }
         uploads.flush()?;
-        Ok(uploads.latest().cloned())
+        Ok(uploads.underway.latest().cloned())
     }
 
     /// Unlike packing on a device, this waits until the bytes have arrived.

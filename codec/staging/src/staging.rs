@@ -9,6 +9,8 @@ use std::time::Duration;
 
 use varwire_core::{ErrorKind, Result};
 
+use crate::ring::Rings;
+use crate::unpacker::Unpackers;
 use crate::workbench::Workbenches;
 use crate::{Device, Place, Pool, Slot, Span};
 
@@ -23,6 +25,9 @@ pub struct Staging<D: Device> {
     /// How long to wait for a free slot.
     timeout: Duration,
     pub(crate) workbenches: Workbenches<D>,
+    pub(crate) unpackers: Unpackers<D>,
+    /// It is `None` unless the options ask for NCCL.
+    pub(crate) rings: Option<Rings<D>>,
     pub(crate) compresses_on_device: bool,
 }
 
@@ -50,6 +55,8 @@ impl<D: Device> Staging<D> {
             pool,
             timeout: options.timeout,
             workbenches: Workbenches::new(),
+            unpackers: Unpackers::new(options.slot_len),
+            rings: options.uses_nccl.then(Rings::new),
             compresses_on_device: options.compresses_on_device,
         })
     }
@@ -120,6 +127,9 @@ pub struct Options {
     /// Any decoder reads the result, but its bytes are not those that the host would make. The
     /// default is false.
     pub compresses_on_device: bool,
+    /// Whether [`Staging::broadcast_fused`] goes through NCCL, where that is installed. The default
+    /// is false, since NCCL can hang if the application runs collectives of its own at the same time.
+    pub uses_nccl: bool,
 }
 
 impl Options {
@@ -146,6 +156,12 @@ impl Options {
         self.compresses_on_device = compresses_on_device;
         self
     }
+
+    /// Sets [`uses_nccl`](Self::uses_nccl).
+    pub fn with_nccl(mut self, uses_nccl: bool) -> Self {
+        self.uses_nccl = uses_nccl;
+        self
+    }
 }
 
 impl Default for Options {
@@ -155,6 +171,7 @@ impl Default for Options {
             slot_len: 4 << 20,
             timeout: Duration::from_secs(30),
             compresses_on_device: false,
+            uses_nccl: false,
         }
     }
 }

@@ -15,6 +15,9 @@ pub(crate) const PIECE_ALIGNMENT: usize = 64;
 /// The most pieces that a workbench takes at once.
 pub(crate) const MAX_PIECE_COUNT: usize = 1024;
 
+/// More copies than this take longer to start than a kernel that gathers or scatters their bytes.
+pub(crate) const MAX_COPY_COUNT: usize = 4;
+
 /// What a device does to a piece of a variable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Task {
@@ -151,4 +154,12 @@ impl<D: Device> Drop for Lease<D> {
 
 pub(crate) fn no_kernels<T>() -> Result<T> {
     Err(ErrorKind::Misuse("the device has no kernels").into())
+}
+
+/// A framework may have taken all of a device's memory. The host then does the work.
+pub(crate) fn unless_out_of_memory<T>(outcome: Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if matches!(error.kind(), ErrorKind::OutOfMemory { .. }) => Ok(None),
+        outcome => outcome.map(Some),
+    }
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{LazyLock, Mutex, MutexGuard};
 use std::thread::{self, ThreadId};
 
+use crate::calls::nccl::{Broadcast, Communicator};
 use crate::memory::Allocation;
 use crate::status::{INVALID_VALUE, Outcome, Status, UNKNOWN};
 use crate::stream::{Capture, Mark, Stream};
@@ -39,6 +40,8 @@ pub struct Driver {
     pub plain_handles: BTreeSet<usize>,
     /// The device of each module that is loaded, by its handle.
     pub modules: BTreeMap<usize, usize>,
+    /// NCCL's, by handle.
+    pub communicators: BTreeMap<usize, Communicator>,
     threads: HashMap<ThreadId, ThreadState>,
     handle_count: usize,
     /// The function that is being called, for the description of a misuse.
@@ -51,6 +54,8 @@ pub struct ThreadState {
     /// The devices whose contexts it has pushed. The last is current.
     pub contexts: Vec<usize>,
     pub capture_mode: u32,
+    /// The calls to NCCL since it began a group.
+    pub group: Option<Vec<Broadcast>>,
 }
 
 /// Which stream a handle means, once the calling thread and its context are taken into account.
@@ -230,6 +235,7 @@ impl Driver {
         }
         list("event", self.events.len());
         list("module", self.modules.len());
+        list("communicator", self.communicators.len());
         list("handle", self.plain_handles.len());
         for thread in self.threads.values() {
             list("pushed context", thread.contexts.len());

@@ -59,6 +59,8 @@ pub struct Report {
     pub copy_counts: [u64; 3],
     /// How many kernels were launched.
     pub launch_count: u64,
+    /// How many broadcasts NCCL has made.
+    pub broadcast_count: u64,
     /// The most pinned memory that there was at once.
     pub peak_pinned_len: usize,
     /// The function that was made to fail.

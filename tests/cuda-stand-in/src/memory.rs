@@ -89,6 +89,7 @@ impl Allocation {
 }
 
 /// A place in an allocation. It keeps the bytes alive, and has them count as being copied.
+#[derive(Clone)]
 pub struct Pointer {
     bytes: Arc<[AtomicU8]>,
     offset: usize,

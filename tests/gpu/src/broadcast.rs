@@ -1,7 +1,7 @@
 //! Broadcasts, plain and fused. Each place has one scope, at the same index.
 #![allow(missing_docs, reason = "each name says what is tested")]
 
-use varwire::staging::{Device, Fused, Place, Staging, Target, Values};
+use varwire::staging::{Device, Fused, Options, Place, Staging, Target, Values};
 use varwire::{Message, Result, Scope, Storage, Variable};
 
 use crate::assert_fails;
@@ -119,6 +119,33 @@ pub fn fused_variables_arrive_aligned_in_one_buffer<D: Device>(devices: &[D]) ->
         for (copy, scope) in copies.iter().zip(&scopes) {
             let is_the_same_buffer = copy.values().address() == fused.values().address();
             assert_eq!(is_the_same_buffer, copy.values().place() == fused_place);
+            check_fused_scope(&staging, scope, copy, &sent)?;
+        }
+    }
+    Ok(())
+}
+
+/// Without NCCL, or with one device, this takes the usual path.
+pub fn a_fused_broadcast_may_go_through_nccl<D: Device>(devices: &[D]) -> Result<()> {
+    let staging = Staging::with_options(devices.to_vec(), Options::default().with_nccl(true))?;
+    let last = Place::Device(devices[devices.len() - 1].ordinal());
+    let mut places = places(devices);
+    places.push(FIRST);
+    let targets: Vec<_> = places.iter().copied().zip(0..).collect();
+
+    // The second is too long for one call to NCCL.
+    for (element_count, fused_place) in [(5, FIRST), (9 << 20, last)] {
+        let sent = Message::new("m").with("w", tensor(&[element_count], 3)?)?;
+        let mut source = Scope::default();
+        source.store(upload(&staging, &sent, &[Place::Host])?)?;
+        let mut scopes = vec![Scope::default(); places.len()];
+
+        let fused = staging.fuse(&source, &["w"], fused_place)?;
+        let copies = staging.broadcast_fused(&mut scopes, &fused, &targets)?;
+        drop(fused);
+
+        for ((copy, scope), place) in copies.iter().zip(&scopes).zip(&places) {
+            assert_eq!(copy.values().place(), *place);
             check_fused_scope(&staging, scope, copy, &sent)?;
         }
     }

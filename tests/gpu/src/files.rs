@@ -51,7 +51,7 @@ fn stagings<D: Device>(devices: &[D]) -> Result<[Staging<D>; 2]> {
     Ok([with_slots(1, 300_001)?, with_slots(6, 3 << 19)?])
 }
 
-fn targets<D: Device>(message: &Message<Values<D>>) -> Vec<(&str, &Values<D>)> {
+pub(crate) fn targets<D: Device>(message: &Message<Values<D>>) -> Vec<(&str, &Values<D>)> {
     let variables = message.variables().iter();
     variables
         .map(|(name, variable)| (name.as_str(), variable.storage()))
@@ -147,7 +147,8 @@ pub fn a_damaged_value_never_reaches_a_device<D: Device>(devices: &[D]) -> Resul
             .load_into(&Checkpoint::open(&path)?, targets(&live))
             .unwrap_err();
 
-        assert_eq!(error.variable(), Some("embed"));
+        let on_host = Checkpoint::open(&path)?.get("embed")?.load().unwrap_err();
+        assert_eq!(error.to_string(), on_host.to_string());
         let after = download(&staging, &live)?;
         let [after, old, new] =
             [&after, &old, &new].map(|model| model.get("embed").unwrap().bytes());

@@ -124,3 +124,9 @@ pub fn drain(pieces: impl Iterator<Item = Result<Bytes>>) -> Result<Vec<u8>> {
     }
     Ok(bytes)
 }
+
+/// The same sequence each time. Its high bits are the most random.
+pub(crate) fn random_words() -> impl Iterator<Item = u64> {
+    let next = |word: &u64| Some(word.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1));
+    std::iter::successors(next(&1), next)
+}

@@ -10,14 +10,15 @@ use varwire::{
 };
 
 use crate::fixtures::{
-    FIRST, download, drain, frame_of, places, receive_frame, sample, staging, tensor, upload,
+    FIRST, download, drain, frame_of, places, random_words, receive_frame, sample, staging, tensor,
+    upload,
 };
 
 /// It cuts a block of a seal, and holds more than one part of a checksum.
 const SLOT_LEN: usize = 600_011;
 
 /// The dtypes that the kernels compress.
-const COMPRESSED: [DType; 6] = [
+pub(crate) const COMPRESSED: [DType; 6] = [
     DType::F8E4M3,
     DType::F8E5M2,
     DType::F16,
@@ -43,22 +44,16 @@ pub fn compressible(dtype: DType, len: u64) -> Result<Variable> {
 }
 
 /// Bytes that no codec shrinks.
-fn noise(len: u64) -> Result<Variable> {
-    let mut state = 1u64;
-    let next_byte = |_| {
-        state = state
-            .wrapping_mul(6_364_136_223_846_793_005)
-            .wrapping_add(1);
-        (state >> 56) as u8
-    };
-    let bytes: Vec<u8> = (0..len).map(next_byte).collect();
+pub(crate) fn noise(len: u64) -> Result<Variable> {
+    let random = random_words().take(len as usize);
+    let bytes: Vec<u8> = random.map(|word| (word >> 56) as u8).collect();
     Variable::new(Description::new(DType::BF16, &[len / 2])?, bytes.into())
 }
 
-/// Every kind of variable and every dtype of whole bytes, with chunks that shrink and that do not.
+/// Every kind of variable and every dtype, with chunks that shrink and that do not.
 pub fn everything() -> Result<Message> {
     let mut message = sample()?.with("noise", noise(50_002)?)?;
-    for &dtype in DType::ALL {
+    for &dtype in DType::ALL_WITH_SUB_BYTE {
         message.push(format!("of {dtype}"), compressible(dtype, 20_016)?)?;
     }
     Ok(message)
@@ -79,7 +74,7 @@ pub fn encode<D: Device>(
     Ok((drain(&mut encoding)?, encoding.work()))
 }
 
-fn values_len(message: &Message) -> u64 {
+pub(crate) fn values_len(message: &Message) -> u64 {
     message
         .variables()
         .iter()

@@ -19,8 +19,10 @@ pub mod foreign;
 pub mod framework;
 pub mod kernels;
 pub mod pool;
+mod preloaded;
 pub mod rows;
 pub mod tasks;
+pub mod unpacking;
 pub mod weights;
 mod wire;
 
@@ -59,6 +61,7 @@ pub fn cases<D: Device>() -> Vec<Case<D>> {
         broadcast::every_target_gets_the_variable,
         broadcast::a_bad_broadcast_changes_nothing,
         broadcast::fused_variables_arrive_aligned_in_one_buffer,
+        broadcast::a_fused_broadcast_may_go_through_nccl,
         kernels::checksums_from_a_device_are_those_of_the_host,
         kernels::what_a_device_compresses_the_host_decodes,
         kernels::each_float_shrinks_on_a_device,
@@ -68,6 +71,15 @@ pub fn cases<D: Device>() -> Vec<Case<D>> {
         kernels::a_device_checks_what_it_receives,
         kernels::a_device_refuses_damage_as_the_host_does,
         kernels::a_seal_still_refuses_halves_of_two_frames,
+        unpacking::a_device_decodes_what_the_host_compresses,
+        unpacking::a_device_decodes_a_frame_that_arrives_in_any_pieces,
+        unpacking::the_host_decodes_what_a_device_cannot,
+        unpacking::a_device_refuses_a_damaged_chunk_as_the_host_does,
+        unpacking::an_invalid_payload_under_a_valid_checksum_is_refused,
+        unpacking::a_frame_that_ends_inside_a_chunk_is_truncated,
+        unpacking::small_tensors_are_scattered,
+        unpacking::a_file_stays_compressed_until_it_is_on_a_device,
+        unpacking::a_device_refuses_a_file_made_of_two,
         files::a_saved_file_has_the_bytes_of_the_host,
         files::a_loaded_file_has_the_values_of_the_host,
         files::targets_on_several_devices_are_filled_in_place,

@@ -1,17 +1,19 @@
 //! The `gpu.*` rows: timings of staging beside a simpler way to move the same bytes. They mean
 //! something only on a real GPU.
 
+use std::cell::RefCell;
 use std::hint::black_box;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use varwire::files::{self, Checkpoint, WriteOptions};
 use varwire::frame::{self, Compression};
-use varwire::staging::{Cuda, Options, Producer, Staging, Values};
+use varwire::staging::{Cuda, Device, Options, Producer, Staging, Values};
 use varwire::{Bytes, Decoder, Encoder, Message, Result, Variable};
 
 use crate::fixtures::{FIRST, download, drain, tensor, upload};
 use crate::framework::Framework;
+use crate::preloaded::Preloaded;
 use crate::wire::Wire;
 
 /// How many times each side of a row runs. The two take turns, and the best time of each counts.
@@ -26,7 +28,7 @@ struct TimedWire {
     decode_row: &'static str,
 }
 
-const TIMED_WIRES: [TimedWire; 3] = [
+const TIMED_WIRES: [TimedWire; 2] = [
     TimedWire {
         wire: Wire::Paddle,
         encode_row: "gpu.encode",
@@ -36,11 +38,6 @@ const TIMED_WIRES: [TimedWire; 3] = [
         wire: Wire::Frame,
         encode_row: "gpu.frame_encode",
         decode_row: "gpu.frame_decode",
-    },
-    TimedWire {
-        wire: Wire::ParallelFrame,
-        encode_row: "gpu.frame_encode_threads",
-        decode_row: "gpu.frame_decode_threads",
     },
 ];
 
@@ -92,7 +89,6 @@ impl Workload {
     /// Encoding and decoding on each wire, beside one copy between the GPU and pinned memory.
     pub fn wire_rows(&self) -> Result<Vec<Row>> {
         let bare_download = || self.framework.download();
-        let bare_upload = || self.bare_upload();
 
         let mut rows = Vec::new();
         for timed in TIMED_WIRES {
@@ -102,8 +98,7 @@ impl Workload {
 
             let encode = || self.encode(wire.encoder());
             rows.push(race(timed.encode_row, encode, BARE_COPY, bare_download)?);
-            let decode = || self.decode_in_place(wire, &bytes);
-            rows.push(race(timed.decode_row, decode, BARE_COPY, bare_upload)?);
+            rows.push(self.decode_row(timed.decode_row, wire, bytes)?);
         }
         Ok(rows)
     }
@@ -120,14 +115,11 @@ impl Workload {
         let host_len = encoder().encode(&self.on_host)?.byte_len();
 
         let encode = || self.encode(encoder());
-        let decode = || self.decode_in_place(Wire::ParallelFrame, &bytes);
         let rows = [
             race("gpu.compressed_encode", encode, BARE_COPY, || {
                 self.framework.download()
             })?,
-            race("gpu.compressed_decode", decode, BARE_COPY, || {
-                self.bare_upload()
-            })?,
+            self.decode_row("gpu.compressed_decode", Wire::Frame, bytes.clone())?,
         ];
         Ok((rows, host_len as f64 / bytes.len() as f64))
     }
@@ -141,6 +133,7 @@ impl Workload {
         let load = || {
             self.staging
                 .load_into(&Checkpoint::open(&path)?, [("w", &self.values)])
+                .map(drop)
         };
         race("gpu.load", load, BARE_COPY, || self.bare_upload())
     }
@@ -186,13 +179,29 @@ impl Workload {
         Ok(())
     }
 
-    /// Decodes bytes that are in ordinary memory into the framework's tensor.
-    fn decode_in_place(&self, wire: Wire, bytes: &Bytes) -> Result<()> {
-        let mut collector = self.staging.collector(0)?;
-        collector.lend("w", self.values.clone())?;
-        let received = collector.next_message(&mut wire.decoder(), &mut bytes.clone())?;
-        assert!(received.is_some());
-        Ok(())
+    /// Decoding into the framework's tensor, from bytes that are in the slots, beside a bare copy.
+    fn decode_row(&self, name: &'static str, wire: Wire, bytes: Bytes) -> Result<Row> {
+        let total_len = bytes.len();
+        let source = RefCell::new(Preloaded::new(self.staging.device(0)?, bytes)?);
+        let decode = || {
+            let mut source = source.borrow_mut();
+            source.rewind()?;
+            source.decode(wire.decoder(), &self.values)
+        };
+        let row = race(name, decode, BARE_COPY, || self.bare_upload())?;
+
+        let source = source.into_inner();
+        let host_decodes =
+            name == "gpu.compressed_decode" && !self.staging.device(0)?.has_kernels();
+        assert!(
+            host_decodes || source.copied_len < total_len / 10,
+            "the bytes were not in place"
+        );
+        assert!(
+            download(&self.staging, &self.on_device)? == self.on_host,
+            "the values changed"
+        );
+        Ok(row)
     }
 }
 

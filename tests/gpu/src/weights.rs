@@ -5,6 +5,8 @@ use std::path::Path;
 use varwire::files::Checkpoint;
 use varwire::{DType, Description, ErrorKind, Result, Variable};
 
+use crate::fixtures::random_words;
+
 /// The bf16 tensors of a model, one after another, repeated up to `len` bytes.
 pub fn of_model(path: &Path, len: u64) -> Result<Variable> {
     let mut bytes = Vec::new();
@@ -21,14 +23,10 @@ pub fn of_model(path: &Path, len: u64) -> Result<Variable> {
 
 /// `len` bytes of values that are spread much as weights are.
 pub fn made_up(len: u64) -> Result<Variable> {
-    let mut state = 1u64;
     let mut bytes = Vec::new();
-    for _ in 0..1 << 20 {
-        state = state
-            .wrapping_mul(6_364_136_223_846_793_005)
-            .wrapping_add(1);
+    for word in random_words().take(1 << 20) {
         // A sum of uniform numbers is close to normal.
-        let [_, _, uniform @ ..] = state.to_le_bytes();
+        let [_, _, uniform @ ..] = word.to_le_bytes();
         let sum: f32 = uniform.iter().map(|&byte| f32::from(byte) - 127.4).sum();
         // A bf16 is the upper half of an f32.
         bytes.extend_from_slice(&(sum * 1e-4).to_le_bytes()[2..]);

@@ -11,8 +11,6 @@ pub(crate) enum Wire {
     Paddle,
     /// Frames with checksums.
     Frame,
-    /// Frames whose checksums are spread over all cores.
-    ParallelFrame,
     /// Frames that are compressed in chunks smaller than a slot.
     CompressedFrame,
 }
@@ -30,7 +28,6 @@ impl Wire {
                 return Box::new(brpc::Encoder::with_options(options));
             }
             Self::Frame => {}
-            Self::ParallelFrame => options.parallel = true,
             Self::CompressedFrame => {
                 options.compression = Compression::Auto;
                 options.chunk_len = 8192;
@@ -43,8 +40,6 @@ impl Wire {
         if self == Self::Paddle {
             return Box::new(brpc::Decoder::new());
         }
-        let mut options = frame::DecodeOptions::default();
-        options.parallel = self == Self::ParallelFrame;
-        Box::new(frame::Decoder::with_options(options))
+        Box::new(frame::Decoder::new())
     }
 }

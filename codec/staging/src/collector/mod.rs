@@ -4,8 +4,9 @@
 //! of the message. Between a variable's start and end, the collector has the decoder write the
 //! values into pinned slots, which are then uploaded. A variable is *ready* once its uploads have
 //! finished and its checksum has held. The decoder tests that as it goes, unless a device with
-//! kernels does so after the uploads.
+//! kernels does so after the uploads. Such a device also takes chunks as they are stored.
 
+mod incoming;
 mod source;
 mod steps;
 mod wait;
@@ -13,21 +14,24 @@ mod wait;
 use std::collections::{HashMap, VecDeque};
 use std::io::Read;
 
-use varwire_core::{Bytes, Decoder, Description, Envelope, ErrorKind, Item, Message, Name, Result};
+use varwire_core::{Bytes, Decoder, Envelope, ErrorKind, Item, Message, Name, Result};
 use varwire_frame::DeferredChecksum;
 use varwire_io::Reader;
 
 use crate::uploads::Uploads;
 use crate::values::Repr;
 use crate::{Device, Span, Staging, Values, Work};
+use incoming::Incoming;
 use source::Pushed;
 pub(crate) use source::Source;
+#[cfg(feature = "tokio")]
+pub(crate) use source::peek_chunk;
 pub(crate) use steps::Progress;
 use wait::Wait;
 pub(crate) use wait::Waited;
 
 /// Gathers a decoder's events into variables on one device, as [`varwire_core::Collector`] does on
-/// the host. Values are read or decompressed straight into pinned slots.
+/// the host. Values are read straight into pinned slots.
 ///
 /// A variable is yielded only when it is verified and its copies have finished. Once the collector
 /// has failed or is dropped, it writes nothing more to the device. It holds no slot between two
@@ -66,17 +70,6 @@ struct Unchecked<D: Device> {
     checksum: DeferredChecksum,
 }
 
-/// A variable that has started and not yet ended.
-#[derive(Debug)]
-struct Incoming<D: Device> {
-    name: Name,
-    description: Description,
-    /// Where its values go.
-    span: Span<D>,
-    /// How many bytes of them have been decoded.
-    filled_len: u64,
-}
-
 /// When the collector stops to wait for its uploads, so that it can yield items.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Delivery {
@@ -93,7 +86,7 @@ impl<D: Device> Staging<D> {
     /// Fails with [`ErrorKind::UnknownDevice`] if this staging has no such device.
     pub fn collector(&self, ordinal: u32) -> Result<Collector<D>> {
         Ok(Collector {
-            uploads: Uploads::new(self, self.device(ordinal)?),
+            uploads: Uploads::with_kernels(self, self.device(ordinal)?),
             lent: HashMap::new(),
             incoming: None,
             items: VecDeque::new(),

@@ -3,8 +3,9 @@
 
 use std::io::Read;
 
-use varwire_core::{Bytes, Decoder, Event, Result};
+use varwire_core::{Bytes, Decoder, ErrorKind, Event, Result};
 use varwire_frame as frame;
+use varwire_frame::handover::Claim;
 use varwire_io::Reader;
 
 /// A decoder together with its input.
@@ -20,11 +21,25 @@ pub(crate) trait Source {
     /// means that the input has run out.
     fn fill(&mut self, window: &mut [u8]) -> Result<usize>;
 
+    /// What the next chunk of a frame claims, or `None` if the input has run out.
+    fn peek_chunk(&mut self) -> Result<Option<Claim>>;
+
     fn decoder(&mut self) -> &mut dyn Decoder;
 
     /// The decoder, if it is the frame's, which can leave a checksum to a device.
     fn frame_decoder(&mut self) -> Option<&mut frame::Decoder> {
-        self.decoder().as_any()?.downcast_mut()
+        as_frame_decoder(self.decoder())
+    }
+}
+
+fn as_frame_decoder(decoder: &mut dyn Decoder) -> Option<&mut frame::Decoder> {
+    decoder.as_any()?.downcast_mut()
+}
+
+pub(crate) fn peek_chunk(decoder: &mut impl Decoder, input: &mut Bytes) -> Result<Option<Claim>> {
+    match as_frame_decoder(decoder) {
+        Some(decoder) => decoder.peek_chunk(input),
+        None => Err(ErrorKind::Misuse("the decoder was changed inside a variable").into()),
     }
 }
 
@@ -45,6 +60,10 @@ impl<T: Decoder> Source for Pushed<'_, T> {
         self.decoder.fill(self.input, window)
     }
 
+    fn peek_chunk(&mut self) -> Result<Option<Claim>> {
+        peek_chunk(self.decoder, self.input)
+    }
+
     fn decoder(&mut self) -> &mut dyn Decoder {
         self.decoder
     }
@@ -59,6 +78,10 @@ impl<R: Read, T: Decoder> Source for Reader<R, T> {
 
     fn fill(&mut self, window: &mut [u8]) -> Result<usize> {
         self.read_values(window)
+    }
+
+    fn peek_chunk(&mut self) -> Result<Option<Claim>> {
+        self.peek(peek_chunk)
     }
 
     fn decoder(&mut self) -> &mut dyn Decoder {

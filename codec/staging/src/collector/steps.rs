@@ -9,9 +9,6 @@ use crate::device::POLL;
 use crate::values::Repr;
 use crate::{Device, Span, Values};
 
-/// The host checksums fewer bytes than this in the time that it takes to start a kernel.
-const MIN_DEFERRED_LEN: u64 = 64 << 10;
-
 /// Why [`Collector::advance`] has stopped.
 pub(crate) enum Progress<D: Device> {
     Item(Item<Values<D>>),
@@ -95,11 +92,9 @@ impl<D: Device> Collector<D> {
             return self.wait_for_uploads().map(Some);
         }
         let wait = match &self.incoming {
-            Some(Incoming {
-                span, filled_len, ..
-            }) if *filled_len < span.len => {
-                if !span.is_ready(POLL)? {
-                    Wait::Producer(span.clone())
+            Some(incoming) if !incoming.is_complete() => {
+                if !incoming.span.is_ready(POLL)? {
+                    Wait::Producer(incoming.span.clone())
                 } else if !self.uploads.try_take_slot()? {
                     Wait::Slot(self.uploads.staging.clone())
                 } else {
@@ -120,14 +115,9 @@ impl<D: Device> Collector<D> {
     /// Takes some values or one event from `source`. Returns false if its input has run out.
     fn step(&mut self, source: &mut impl Source) -> Result<bool> {
         if let Some(incoming) = &mut self.incoming
-            && incoming.filled_len < incoming.span.len
+            && !incoming.is_complete()
         {
-            let offset = incoming.filled_len;
-            let window = self.uploads.window(incoming.span.len - offset)?;
-            let len = source.fill(window)?;
-            self.uploads.advance(len, &incoming.span, offset)?;
-            incoming.filled_len += len as u64;
-            return Ok(len > 0);
+            return incoming.step(source, &mut self.uploads);
         }
 
         let Some(event) = source.next_event()? else {
@@ -148,13 +138,7 @@ impl<D: Device> Collector<D> {
                 Ok(())
             }
             (Event::VariableStart(name, description), None) => {
-                if let Some(decoder) = decoder
-                    && description.byte_len() >= MIN_DEFERRED_LEN
-                    && self.uploads.device.has_kernels()
-                {
-                    decoder.defer_checksum();
-                }
-                self.start_variable(name, description)
+                self.start_variable(name, description, decoder)
             }
             (Event::VariableEnd, Some(incoming)) => {
                 let checksum = decoder.and_then(|decoder| decoder.deferred_checksum());
@@ -168,16 +152,19 @@ impl<D: Device> Collector<D> {
         }
     }
 
-    fn start_variable(&mut self, name: Name, description: Description) -> Result<()> {
+    fn start_variable(
+        &mut self,
+        name: Name,
+        description: Description,
+        decoder: Option<&mut frame::Decoder>,
+    ) -> Result<()> {
         let span = self
             .memory_for(&name, description.byte_len())
             .map_err(|error| error.in_variable(&name))?;
-        self.incoming = Some(Incoming {
-            name,
-            description,
-            span,
-            filled_len: 0,
-        });
+        let incoming = self.incoming.insert(Incoming::new(name, description, span));
+        if let Some(decoder) = decoder {
+            incoming.relieve(decoder, &self.uploads.device);
+        }
         Ok(())
     }
 
@@ -192,8 +179,9 @@ impl<D: Device> Collector<D> {
                 span: incoming.span.clone(),
                 checksum,
             }),
-            None => self.work.left_to_host += incoming.span.len,
+            None => self.work.left_to_host += incoming.span.len - incoming.chunked_len,
         }
+        self.work.decompressed_on_device += incoming.chunked_len;
         let values = Values(Repr::Device {
             ordinal: self.uploads.device.ordinal(),
             span: incoming.span,
@@ -209,13 +197,7 @@ impl<D: Device> Collector<D> {
         let Some(span) = self.lent.remove(name) else {
             return self.uploads.staging.allocate(&self.uploads.device, len);
         };
-        if span.len != len {
-            let mismatch = ErrorKind::LengthMismatch {
-                expected: len,
-                found: span.len,
-            };
-            return Err(mismatch.into());
-        }
+        span.check_len(len)?;
         Ok(span)
     }
 
@@ -229,7 +211,7 @@ impl<D: Device> Collector<D> {
         Ok(Wait::Uploads {
             staging: self.uploads.staging.clone(),
             device: self.uploads.device.clone(),
-            latest: self.uploads.latest().cloned(),
+            underway: self.uploads.underway.clone(),
             unchecked: spans.collect(),
         })
     }
@@ -241,7 +223,7 @@ impl<D: Device> Collector<D> {
             self.unchecked.len(),
             "no variable goes unchecked"
         );
-        // The uploads have finished, so this only lets go of their memory.
+        // The uploads have finished, so this only looks at what the device has found in them.
         self.uploads.wait()?;
         for (unchecked, crc) in self.unchecked.drain(..).zip(crcs) {
             let outcome = unchecked.checksum.check(crc);

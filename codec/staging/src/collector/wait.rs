@@ -4,7 +4,8 @@
 use varwire_core::Result;
 
 use crate::device::BLOCK;
-use crate::{Device, Event, Span, Staging};
+use crate::uploads::Underway;
+use crate::{Device, Span, Staging};
 
 pub(crate) enum Wait<D: Device> {
     /// For the work that is still writing this lent memory.
@@ -15,7 +16,7 @@ pub(crate) enum Wait<D: Device> {
     Uploads {
         staging: Staging<D>,
         device: D,
-        latest: Option<D::Event>,
+        underway: Underway<D>,
         unchecked: Vec<Span<D>>,
     },
 }
@@ -44,12 +45,10 @@ impl<D: Device> Wait<D> {
             Self::Uploads {
                 staging,
                 device,
-                latest,
+                underway,
                 unchecked,
             } => {
-                if let Some(latest) = latest {
-                    latest.is_done(BLOCK)?;
-                }
+                underway.wait()?;
                 Ok(Waited::Uploaded(checksums(&staging, &device, &unchecked)?))
             }
         }

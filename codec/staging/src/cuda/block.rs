@@ -18,8 +18,8 @@ pub(super) struct Block {
     context: Arc<Context>,
 }
 
-// SAFETY: a block never reads or writes its bytes once it is made. They are reached only through
-// the one `Pinned` that owns it, by the usual rules of borrowing.
+// SAFETY: a block never reads or writes its bytes once it is made. Whoever does so through
+// `start` says why that is sound.
 unsafe impl Send for Block {}
 // SAFETY: as above.
 unsafe impl Sync for Block {}

@@ -63,14 +63,8 @@ impl Flight {
     /// and marks their end.
     pub(super) fn launch(self, queue_copies: impl FnOnce(&Driver) -> Result<()>) -> Result<Self> {
         debug_assert!(self.0.end.get().is_none(), "a flight is launched once");
+        self.follow_predecessors()?;
         let stream = &self.0.stream;
-        for earlier in self.predecessors() {
-            if let Some(event) = earlier.0.end.get() {
-                // SAFETY: `earlier` keeps its event alive.
-                unsafe { stream.wait_for(event.handle) }?;
-            }
-        }
-
         let driver = stream.context.enter()?;
         queue_copies(&driver)?;
         drop(driver);
@@ -78,6 +72,17 @@ impl Flight {
         let end = stream.record()?;
         self.0.end.get_or_init(|| end);
         Ok(self)
+    }
+
+    /// Has the stream wait until the spans are ready.
+    pub(super) fn follow_predecessors(&self) -> Result<()> {
+        for earlier in self.predecessors() {
+            if let Some(event) = earlier.0.end.get() {
+                // SAFETY: `earlier` keeps its event alive.
+                unsafe { self.0.stream.wait_for(event.handle) }?;
+            }
+        }
+        Ok(())
     }
 
     /// The flights that last wrote this one's spans.

@@ -70,6 +70,25 @@ impl EncodeJob {
     }
 }
 
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct UnpackJob {
+    pub(super) data: u64,
+    pub(super) payload: u64,
+    pub(super) data_len: u32,
+    pub(super) payload_len: u32,
+    pub(super) data_crc: u32,
+    pub(super) payload_crc: u32,
+    pub(super) steps: u32,
+    pub(super) verdict: u32,
+}
+
+impl Job for UnpackJob {
+    fn function(kernels: &Kernels) -> FunctionHandle {
+        kernels.unpack_blocks
+    }
+}
+
 impl Job for CrcJob {
     fn function(kernels: &Kernels) -> FunctionHandle {
         kernels.crc32
@@ -94,6 +113,7 @@ pub(super) struct Kernels {
     crc32: FunctionHandle,
     copy_ranges: FunctionHandle,
     encode_fields: FunctionHandle,
+    unpack_blocks: FunctionHandle,
     _module: Module,
 }
 
@@ -124,6 +144,7 @@ impl Kernels {
             crc32: look_up(c"crc32")?,
             copy_ranges: look_up(c"copy_ranges")?,
             encode_fields: look_up(c"encode_fields")?,
+            unpack_blocks: look_up(c"unpack_blocks")?,
             _module: module,
         }))
     }

@@ -118,6 +118,14 @@ impl Allocator {
         })
     }
 
+    /// One whose memory other GPUs can reach once they have peer access, unlike that of a pool.
+    pub(super) fn plain(context: &Arc<Context>) -> Self {
+        Self {
+            context: context.clone(),
+            method: Method::Plain,
+        }
+    }
+
     /// Returns the address of `len` new bytes, which may be used after `wait_for_allocations`.
     fn start_allocation(&self, len: u64) -> Result<u64> {
         let out_of_memory = ErrorKind::OutOfMemory { len };

@@ -3,7 +3,9 @@
 //! From the bottom up: `driver` is the table of C functions, `context` prepares a thread to call
 //! them, and `stream`, `memory` and `block` own the driver's objects. `flight` keeps memory alive
 //! while it is copied, and `pinned` keeps the CPU away from it meanwhile. `address` and `producer`
-//! deal with the tensors of other frameworks. `workbench` runs the `kernels` on jobs in a `table`.
+//! deal with the tensors of other frameworks. A `runner` runs the `kernels` on jobs in a `table`,
+//! for the `workbench` on the way out and for the `unpacker` on the way in. A `ring` broadcasts
+//! over `nccl`.
 #![allow(unsafe_code)]
 
 mod address;
@@ -13,10 +15,14 @@ mod driver;
 mod flight;
 mod kernels;
 mod memory;
+mod nccl;
 mod pinned;
 mod producer;
+mod ring;
+mod runner;
 mod stream;
 mod table;
+mod unpacker;
 mod workbench;
 
 use std::any::Any;
@@ -25,6 +31,8 @@ use std::sync::Arc;
 use varwire_core::{ErrorKind, Result};
 
 use crate::device::POLL;
+use crate::ring::Ring;
+use crate::unpacker::Unpacker;
 use crate::values::Repr;
 use crate::workbench::{Workbench, no_kernels};
 use crate::{Device, Span, Values};
@@ -241,6 +249,18 @@ impl Device for Cuda {
             )?)),
             None => no_kernels(),
         }
+    }
+
+    fn new_unpacker(&self, slot_len: usize) -> Result<Box<dyn Unpacker<Self>>> {
+        match &self.kernels {
+            Some(kernels) => Ok(Box::new(unpacker::Unpacker::new(self, kernels, slot_len)?)),
+            None => no_kernels(),
+        }
+    }
+
+    fn new_ring(devices: &[Self]) -> Result<Option<Box<dyn Ring<Self>>>> {
+        let ring = ring::Ring::new(devices)?;
+        Ok(ring.map(|ring| Box::new(ring) as _))
     }
 }
 

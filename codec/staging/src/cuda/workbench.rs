@@ -15,18 +15,14 @@ use crc32fast::Hasher;
 use varwire_core::{ErrorKind, Result};
 
 use super::Cuda;
-use super::driver::Driver;
-use super::flight::{Cargo, Flight};
-use super::kernels::{CopyJob, CrcJob, EncodeJob, Job, Kernels};
+use super::flight::Flight;
+use super::kernels::{CopyJob, CrcJob, EncodeJob, Kernels};
 use super::pinned::Pinned;
-use super::stream::Stream;
-use super::table::{Jobs, Table};
+use super::runner::{PART_LEN, Runner, part_count, parts};
+use super::table::Jobs;
 use crate::device::BLOCK;
 use crate::workbench::{self, MAX_PIECE_COUNT, Made, PIECE_ALIGNMENT, Placed, Task};
 use crate::{Device, Pinned as _, Span};
-
-/// A longer piece is checksummed or gathered in *parts*, so that several blocks of threads share it.
-const PART_LEN: u64 = 256 << 10;
 
 /// The kernels are fastest on ranges that start at a multiple of this.
 const VECTOR_LEN: u64 = 16;
@@ -34,10 +30,7 @@ const VECTOR_LEN: u64 = 16;
 #[derive(Debug)]
 pub(super) struct Workbench {
     device: Cuda,
-    kernels: Arc<Kernels>,
-    /// With a stream each, the kernels of one slot overlap the copy of another.
-    stream: Arc<Stream>,
-    table: Table,
+    runner: Runner,
     slot_len: u64,
     /// Room for what will be sent, then for the chunks' values, then for their payloads. It has only
     /// as many of those as have been needed.
@@ -77,9 +70,7 @@ impl Workbench {
         let len_per_part = size_of::<CopyJob>() + size_of::<EncodeJob>() + size_of::<CrcJob>();
         Ok(Self {
             device: device.clone(),
-            kernels: kernels.clone(),
-            stream: Arc::new(Stream::urgent(&device.context)?),
-            table: Table::new(&device.context, max_part_count * len_per_part)?,
+            runner: Runner::new(&device.context, kernels, max_part_count * len_per_part)?,
             slot_len: slot_len.next_multiple_of(PIECE_ALIGNMENT) as u64,
             scratch: Span::whole(device.allocate(0)?, 0),
             pieces: Vec::new(),
@@ -112,16 +103,16 @@ impl Workbench {
             });
         }
 
-        self.table.clear();
-        let gatherings = self.table.push(&gatherings)?;
-        let encodings = self.table.push(&encodings)?;
-        let checksums = self.table.push(&checksums)?;
+        self.runner.table.clear();
+        let gatherings = self.runner.table.push(&gatherings)?;
+        let encodings = self.runner.table.push(&encodings)?;
+        let checksums = self.runner.table.push(&checksums)?;
         self.prepare_flight(sources, None).launch(|driver| {
             // SAFETY: each job names slices of the sources or of the scratch memory.
             unsafe {
-                self.launch(driver, gatherings)?;
-                self.launch(driver, encodings)?;
-                self.launch(driver, checksums)
+                self.runner.launch(driver, gatherings)?;
+                self.runner.launch(driver, encodings)?;
+                self.runner.launch(driver, checksums)
             }
         })?;
         self.stage = Stage::Compressing(Compressing {
@@ -133,8 +124,8 @@ impl Workbench {
 
     /// Notes the results of the first stage.
     fn take_payloads(&mut self, jobs: Compressing) {
-        let encodings = self.table.read(jobs.encodings);
-        let checksums = self.table.read(jobs.checksums);
+        let encodings = self.runner.table.read(jobs.encodings);
+        let checksums = self.runner.table.read(jobs.checksums);
         let chunks = self
             .pieces
             .iter_mut()
@@ -161,18 +152,18 @@ impl Workbench {
             checksums.extend(parts(&piece.bytes).map(|part| crc_job(&part)));
         }
 
-        self.table.clear();
-        let gatherings = self.table.push(&gatherings)?;
-        let checksums = self.table.push(&checksums)?;
+        self.runner.table.clear();
+        let gatherings = self.runner.table.push(&gatherings)?;
+        let checksums = self.runner.table.push(&checksums)?;
         self.prepare_flight(sources, Some(slot)).launch(|driver| {
             let to = slot.block().start();
             let from = self.scratch.address();
             // SAFETY: as in `compress`. The copy ends within the scratch memory and the slot, which
             // the flight holds too.
             unsafe {
-                self.launch(driver, gatherings)?;
-                driver.cuMemcpyDtoHAsync_v2(to, from, sent_len, self.stream.handle)?;
-                self.launch(driver, checksums)
+                self.runner.launch(driver, gatherings)?;
+                driver.cuMemcpyDtoHAsync_v2(to, from, sent_len, self.runner.stream.handle)?;
+                self.runner.launch(driver, checksums)
             }
         })?;
         self.stage = Stage::Sending(checksums);
@@ -207,46 +198,20 @@ impl Workbench {
     /// Checksums each of `parts`, and waits for the finished jobs.
     fn checksum_parts(&mut self, parts: &[Span<Cuda>]) -> Result<Vec<CrcJob>> {
         let jobs: Vec<CrcJob> = parts.iter().map(crc_job).collect();
-        self.table.clear();
-        let jobs = self.table.push(&jobs)?;
+        self.runner.table.clear();
+        let jobs = self.runner.table.push(&jobs)?;
         self.prepare_flight(parts.to_vec(), None).launch(|driver| {
             // SAFETY: each job names one of the parts.
-            unsafe { self.launch(driver, jobs) }
+            unsafe { self.runner.launch(driver, jobs) }
         })?;
-        self.table.pinned.is_idle(BLOCK)?;
-        Ok(self.table.read(jobs))
+        self.runner.table.pinned.is_idle(BLOCK)?;
+        Ok(self.runner.table.read(jobs))
     }
 
-    /// A flight that holds `spans` and all of the workbench that a kernel can touch. The table and
-    /// the slot are busy from now on.
+    /// A flight that holds `spans` and the scratch memory.
     fn prepare_flight(&mut self, mut spans: Vec<Span<Cuda>>, slot: Option<&mut Pinned>) -> Flight {
-        // They are ready, so the stream need not be told to wait for each.
-        for span in &mut spans {
-            span.ready = None;
-        }
         spans.push(self.scratch.clone());
-        let mut pinned = vec![&mut self.table.pinned];
-        pinned.extend(slot);
-        let cargo = Cargo {
-            spans,
-            pinned: pinned.iter().map(|pinned| pinned.block().clone()).collect(),
-            _kernels: Some(self.kernels.clone()),
-        };
-
-        let flight = Flight::new(&self.stream, cargo);
-        for pinned in pinned {
-            pinned.occupy(&flight);
-        }
-        flight
-    }
-
-    /// # Safety
-    /// A flight from `prepare_flight` must hold all the memory that the jobs name.
-    unsafe fn launch<J: Job>(&self, driver: &Driver, jobs: Jobs<J>) -> Result<()> {
-        let address = self.table.address(jobs);
-        let stream = self.stream.handle;
-        // SAFETY: the table is pinned. The flight keeps it and the kernels alive, and the host away.
-        unsafe { self.kernels.launch(driver, address, jobs.count, stream) }
+        self.runner.prepare_flight(spans, slot)
     }
 }
 
@@ -284,7 +249,7 @@ impl workbench::Workbench<Cuda> for Workbench {
 
     fn go_on(&mut self, slot: &mut Pinned, block: bool) -> Result<()> {
         if let Stage::Compressing(jobs) = self.stage
-            && self.table.pinned.is_idle(block)?
+            && self.runner.table.pinned.is_idle(block)?
         {
             self.take_payloads(jobs);
             self.send(slot)?;
@@ -297,11 +262,11 @@ impl workbench::Workbench<Cuda> for Workbench {
         let Stage::Sending(checksums) = self.stage else {
             return Ok(None);
         };
-        if !self.table.pinned.is_idle(block)? {
+        if !self.runner.table.pinned.is_idle(block)? {
             return Ok(None);
         }
 
-        let mut checksums = self.table.read(checksums).into_iter();
+        let mut checksums = self.runner.table.read(checksums).into_iter();
         let mut places = Vec::new();
         for piece in &self.pieces {
             let mut take_crc = || join_crcs(checksums.by_ref().take(part_count(&piece.bytes)));
@@ -335,7 +300,7 @@ impl workbench::Workbench<Cuda> for Workbench {
     }
 
     fn clear(&mut self) -> Result<()> {
-        self.table.pinned.is_idle(BLOCK)?;
+        self.runner.table.pinned.is_idle(BLOCK)?;
         self.pieces.clear();
         self.stage = Stage::Idle;
         Ok(())
@@ -348,15 +313,6 @@ impl Piece {
         let range = self.bytes.range();
         range.start as usize..range.end as usize
     }
-}
-
-fn part_count(span: &Span<Cuda>) -> usize {
-    span.len.div_ceil(PART_LEN) as usize
-}
-
-fn parts(span: &Span<Cuda>) -> impl Iterator<Item = Span<Cuda>> {
-    let starts = (0..span.len).step_by(PART_LEN as usize);
-    starts.map(|start| span.slice(start, PART_LEN.min(span.len - start)))
 }
 
 /// `span` is a part or a chunk, so it has at most 4 MiB.

@@ -2,15 +2,14 @@
 
 use std::collections::VecDeque;
 
-use varwire_core::{Buffer, ErrorKind, Result};
+use varwire_core::{Buffer, Result};
 
 use super::Piece;
 use crate::device::POLL;
-use crate::workbench::{Lease, Made, PIECE_ALIGNMENT, Placed, Task};
+use crate::workbench::{
+    Lease, MAX_COPY_COUNT, Made, PIECE_ALIGNMENT, Placed, Task, unless_out_of_memory,
+};
 use crate::{Device, Pinned, Slot, Span, Staging};
-
-/// More copies than this take longer to start than a kernel that gathers their bytes for one.
-const MAX_COPY_COUNT: usize = 4;
 
 #[derive(Debug)]
 pub(super) enum Batch<D: Device> {
@@ -129,10 +128,6 @@ fn lease_if_useful<D: Device>(
         .workbenches
         .lease(device, staging.pool().slot_len())?;
     let compresses = pieces.iter().any(|(_, task)| task.is_compression());
-    match lease.workbench().reserve(compresses) {
-        Ok(()) => Ok(Some(lease)),
-        // A framework may have taken all the memory. The host then does the work.
-        Err(error) if matches!(error.kind(), ErrorKind::OutOfMemory { .. }) => Ok(None),
-        Err(error) => Err(error),
-    }
+    let reserved = unless_out_of_memory(lease.workbench().reserve(compresses))?;
+    Ok(reserved.map(|()| lease))
 }

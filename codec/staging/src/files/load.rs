@@ -1,21 +1,34 @@
-//! Reads a checkpoint to devices. Several threads read, verify and decompress straight into slots.
+//! Reads a checkpoint to devices. Several threads read straight into slots. The blocks of a frame
+//! stay as they are stored, if the device can check and decode them.
 
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use varwire_core::{Error, ErrorKind, Message, Result, Variable};
 use varwire_files::internal::Portion;
 use varwire_files::{Checkpoint, Tensor};
 
-use crate::device::BLOCK;
-use crate::uploads::Uploads;
+use crate::device::{BLOCK, POLL};
+use crate::unpacker::{Block, can_unpack};
+use crate::uploads::{Underway, Uploads};
 use crate::values::Repr;
-use crate::{Device, Event, Span, Staging, Values};
+use crate::workbench::MAX_PIECE_COUNT;
+use crate::{Device, Span, Staging, Values, Work};
 
 /// A tensor, and the memory that it is read into.
 struct Transfer<'a, D: Device> {
     tensor: &'a Tensor,
     device: &'a D,
     target: &'a Span<D>,
+    /// It is set once a block has been fetched in vain, since the device cannot decode it.
+    is_left_to_host: AtomicBool,
+}
+
+/// What the threads have started.
+struct Started<D: Device> {
+    uploads: Vec<Underway<D>>,
+    work: Work,
 }
 
 impl<D: Device> Staging<D> {
@@ -43,18 +56,17 @@ impl<D: Device> Staging<D> {
     }
 
     /// Reads the named tensors into memory that exists, such as that of a live model. The targets
-    /// may be on several devices, and nothing may be reading them.
+    /// may be on several devices, and nothing may be reading them. Returns who did the work.
     ///
     /// # Errors
     /// Fails before it writes anything if a name is unknown, or if a target is not on one of the
     /// devices or does not have the size of its tensor. Otherwise it fails as [`load`](Self::load)
-    /// does. The targets then hold some new values and some old ones, but no damaged value, and
-    /// nothing is written later.
+    /// does. The targets then hold unspecified bytes, and nothing is written later.
     pub fn load_into<'a>(
         &self,
         checkpoint: &Checkpoint,
         targets: impl IntoIterator<Item = (&'a str, &'a Values<D>)>,
-    ) -> Result<()> {
+    ) -> Result<Work> {
         let mut transfers = Vec::new();
         for (name, values) in targets {
             let transfer = self.transfer(checkpoint.get(name)?, values);
@@ -64,15 +76,21 @@ impl<D: Device> Staging<D> {
             transfer.target.is_ready(BLOCK)?;
         }
 
-        let started = Mutex::new(Vec::new());
+        let started = Mutex::new(Started {
+            uploads: Vec::new(),
+            work: Work::default(),
+        });
         let read_batch = |portions: &[Portion]| {
             let ordinal_of = |portion: &Portion| transfers[portion.position].device.ordinal();
             for portions in portions.chunk_by(|a, b| ordinal_of(a) == ordinal_of(b)) {
-                let mut uploads = Uploads::new(self, transfers[portions[0].position].device);
+                let device = transfers[portions[0].position].device;
+                let mut uploads = Uploads::with_kernels(self, device);
                 let outcome = upload_portions(&mut uploads, &transfers, portions);
+
                 let mut started = started.lock().unwrap_or_else(PoisonError::into_inner);
-                started.extend(uploads.latest().cloned());
-                outcome?;
+                started.uploads.push(uploads.underway);
+                started.work += outcome?;
+                started.check(POLL)?;
             }
             Ok(())
         };
@@ -83,11 +101,17 @@ impl<D: Device> Staging<D> {
         let outcome = checkpoint.share_out(&tensors, max_thread_count, &read_batch);
 
         // This comes even after an error, so that nothing is written once the call has returned.
-        for upload in started.into_inner().unwrap_or_else(PoisonError::into_inner) {
-            upload.is_done(BLOCK)?;
+        let mut started = started.into_inner().unwrap_or_else(PoisonError::into_inner);
+        for underway in &started.uploads {
+            underway.wait()?;
         }
         self.pool().release_finished_copies()?;
-        outcome
+
+        // A refusal stays among the uploads, so it is found again here.
+        started
+            .check(BLOCK)
+            .map_err(|error| name_the_file(checkpoint, error))?;
+        outcome.map(|()| started.work)
     }
 
     fn transfer<'a>(
@@ -98,17 +122,31 @@ impl<D: Device> Staging<D> {
         let Repr::Device { ordinal, span } = &values.0 else {
             return Err(ErrorKind::Misuse("a target must be on a device").into());
         };
-        if span.len != tensor.byte_len() {
-            return Err(Error::from(ErrorKind::LengthMismatch {
-                expected: tensor.byte_len(),
-                found: span.len,
-            }));
-        }
+        span.check_len(tensor.byte_len())?;
         Ok(Transfer {
             tensor,
             device: self.device(*ordinal)?,
             target: span,
+            is_left_to_host: AtomicBool::new(false),
         })
+    }
+}
+
+impl<D: Device> Started<D> {
+    fn check(&mut self, block: bool) -> Result<()> {
+        for underway in &mut self.uploads {
+            underway.check(block)?;
+        }
+        self.uploads.retain(|underway| !underway.is_empty());
+        Ok(())
+    }
+}
+
+fn name_the_file(checkpoint: &Checkpoint, error: Error) -> Error {
+    let tensor = error.variable().and_then(|name| checkpoint.get(name).ok());
+    match tensor.and_then(Tensor::blocks) {
+        Some(blocks) => blocks.locate(error),
+        None => error,
     }
 }
 
@@ -117,9 +155,62 @@ fn upload_portions<D: Device>(
     uploads: &mut Uploads<D>,
     transfers: &[Transfer<'_, D>],
     portions: &[Portion],
-) -> Result<()> {
+) -> Result<Work> {
+    let mut work = Work::default();
     for Portion { position, range } in portions {
-        let Transfer { tensor, target, .. } = transfers[*position];
+        let transfer = &transfers[*position];
+        let as_blocks = transfer.upload_blocks(uploads, range);
+        match as_blocks.map_err(|error| error.in_variable(transfer.tensor.name()))? {
+            Some(on_device) => work += on_device,
+            None => {
+                transfer.upload_values(uploads, range)?;
+                work.left_to_host += range.end - range.start;
+            }
+        }
+    }
+    uploads.flush()?;
+    Ok(work)
+}
+
+impl<D: Device> Transfer<'_, D> {
+    /// Sends a portion as it is stored. Returns `None` if the device cannot take it so.
+    fn upload_blocks(&self, uploads: &mut Uploads<D>, range: &Range<u64>) -> Result<Option<Work>> {
+        let Some(blocks) = self.tensor.blocks() else {
+            return Ok(None);
+        };
+        if self.is_left_to_host.load(Ordering::Relaxed) || !uploads.can_unpack()? {
+            return Ok(None);
+        }
+        let stored_len = blocks.stored_len(range)?;
+        if stored_len > uploads.staging.pool().slot_len() as u64 {
+            return Ok(None);
+        }
+
+        uploads.make_room(stored_len)?;
+        let claims = blocks.fetch(range, uploads.window(stored_len)?)?;
+        if claims.len() > MAX_PIECE_COUNT || !claims.iter().all(|(_, claim)| can_unpack(claim)) {
+            self.is_left_to_host.store(true, Ordering::Relaxed);
+            return Ok(None);
+        }
+
+        let mut work = Work::default();
+        // Only a chunk has a header before its payload.
+        let (first_payload_offset, _) = claims[0];
+        if first_payload_offset > 0 {
+            work.decompressed_on_device = range.end - range.start;
+        } else {
+            work.checksummed_on_device = range.end - range.start;
+        }
+        let blocks = claims.into_iter().map(|(offset, claim)| {
+            let variable = self.tensor.name().clone();
+            (offset, Block { claim, variable })
+        });
+        uploads.advance_blocks(stored_len as usize, blocks, self.target, range.start)?;
+        Ok(Some(work))
+    }
+
+    /// Sends a portion once this thread has verified and decompressed it.
+    fn upload_values(&self, uploads: &mut Uploads<D>, range: &Range<u64>) -> Result<()> {
         // A portion that was cut across two slots would have the block at the cut read twice.
         uploads.make_room(range.end - range.start)?;
 
@@ -127,10 +218,10 @@ fn upload_portions<D: Device>(
         while offset < range.end {
             let window = uploads.window(range.end - offset)?;
             let len = window.len();
-            tensor.read_at(offset, window)?;
-            uploads.advance(len, target, offset)?;
+            self.tensor.read_at(offset, window)?;
+            uploads.advance(len, self.target, offset)?;
             offset += len as u64;
         }
+        Ok(())
     }
-    uploads.flush()
 }

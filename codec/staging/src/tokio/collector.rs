@@ -7,10 +7,11 @@ use std::task::{Context, Poll, ready};
 use tokio::io::AsyncRead;
 use tokio::task::{JoinHandle, spawn_blocking};
 use varwire_core::{Decoder, Event, Item, Message, Name, Result};
+use varwire_frame::handover::Claim;
 use varwire_io::tokio::Reader;
 
 use super::offload::not_run;
-use crate::collector::{Delivery, Progress, Source, Waited};
+use crate::collector::{Delivery, Progress, Source, Waited, peek_chunk};
 use crate::{Device, Values, Work};
 
 /// The blocking [`Collector`](crate::Collector), for a task and a tokio [`Reader`]. It is made by
@@ -136,6 +137,14 @@ impl<R: AsyncRead + Unpin, T: Decoder> Source for Polled<'_, '_, R, T> {
             return Ok(0);
         };
         len
+    }
+
+    fn peek_chunk(&mut self) -> Result<Option<Claim>> {
+        let Poll::Ready(claim) = pin!(self.reader.peek(peek_chunk)).poll(self.task) else {
+            self.is_pending = true;
+            return Ok(None);
+        };
+        claim
     }
 
     fn decoder(&mut self) -> &mut dyn Decoder {

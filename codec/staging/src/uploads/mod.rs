@@ -1,11 +1,18 @@
 //! Takes values to a device. They are gathered in a pinned slot, and the copies of a slot start
 //! when it is full or flushed, so that many small tensors share one.
 
+mod blocks;
+mod underway;
+
 use varwire_core::copy::copy_values;
 use varwire_core::{ErrorKind, Result};
 
-use crate::device::BLOCK;
-use crate::{Device, Event, Slot, Span, Staging};
+use crate::device::{BLOCK, POLL};
+use crate::unpacker::Parcel;
+use crate::workbench::{MAX_COPY_COUNT, MAX_PIECE_COUNT};
+use crate::{Device, Slot, Span, Staging};
+use blocks::PartialPayload;
+pub(crate) use underway::Underway;
 
 /// Values on their way to one device.
 ///
@@ -15,26 +22,44 @@ use crate::{Device, Event, Slot, Span, Staging};
 pub(crate) struct Uploads<D: Device> {
     pub(crate) staging: Staging<D>,
     pub(crate) device: D,
+    /// Whether the device's kernels may empty a slot. Slots then finish in any order.
+    may_unpack: bool,
     /// The slot that is being filled, if any.
     slot: Option<Slot<D>>,
     /// How many bytes of that slot are filled.
     filled_len: usize,
-    /// The copies that will empty that slot: an offset in it, and where the bytes from there go.
-    copies: Vec<(usize, Span<D>)>,
-    /// The end of the last upload that was started.
-    latest: Option<D::Event>,
+    /// What those bytes are.
+    parcels: Vec<Parcel<D>>,
+    partial: PartialPayload,
+    pub(crate) underway: Underway<D>,
 }
 
 impl<D: Device> Uploads<D> {
+    /// Uploads by plain copies, which finish in order.
     pub(crate) fn new(staging: &Staging<D>, device: &D) -> Self {
         Self {
             staging: staging.clone(),
             device: device.clone(),
+            may_unpack: false,
             slot: None,
             filled_len: 0,
-            copies: Vec::new(),
-            latest: None,
+            parcels: Vec::new(),
+            partial: PartialPayload::default(),
+            underway: Underway::default(),
         }
+    }
+
+    /// Uploads that use the device's kernels, if it has any.
+    pub(crate) fn with_kernels(staging: &Staging<D>, device: &D) -> Self {
+        Self {
+            may_unpack: device.has_kernels(),
+            ..Self::new(staging, device)
+        }
+    }
+
+    /// Whether the device can take blocks as they are stored.
+    pub(crate) fn can_unpack(&self) -> Result<bool> {
+        Ok(self.may_unpack && self.staging.unpackers.serve(&self.device)?)
     }
 
     /// Takes a slot for the next window, unless it has one. Returns false if none is free.
@@ -55,7 +80,6 @@ impl<D: Device> Uploads<D> {
     }
 
     /// Flushes the slot if it has less room left than `len`.
-    #[cfg(feature = "files")]
     pub(crate) fn make_room(&mut self, len: u64) -> Result<()> {
         let room_len = self.staging.pool().slot_len() - self.filled_len;
         if (room_len as u64) < len {
@@ -90,16 +114,26 @@ impl<D: Device> Uploads<D> {
         // joined to its neighbour, since the two may have different events to wait for.
         let target = to.slice(offset, len as u64);
         if offset > 0
-            && let Some((_, last)) = self.copies.last_mut()
-            && last.is_followed_by(&target)
+            && let Some(last) = self.parcels.last_mut()
+            && last.block.is_none()
+            && last.target.is_followed_by(&target)
         {
-            last.len += target.len;
+            last.target.len += target.len;
         } else {
-            self.copies.push((self.filled_len, target));
+            self.parcels.push(Parcel {
+                offset: self.filled_len,
+                target,
+                block: None,
+            });
         }
+        self.mark_filled(len)
+    }
 
+    /// Counts `len` more bytes of the slot as filled, and flushes it if it can take no more.
+    fn mark_filled(&mut self, len: usize) -> Result<()> {
         self.filled_len += len;
-        if self.filled_len == self.staging.pool().slot_len() {
+        let has_many = self.may_unpack && self.parcels.len() >= MAX_PIECE_COUNT;
+        if has_many || self.filled_len == self.staging.pool().slot_len() {
             self.flush()?;
         }
         Ok(())
@@ -121,29 +155,37 @@ impl<D: Device> Uploads<D> {
 
     /// Starts the copies of the slot that is being filled, and gives that slot back to the pool.
     pub(crate) fn flush(&mut self) -> Result<()> {
-        let copies = std::mem::take(&mut self.copies);
-        self.filled_len = 0;
-        if let Some(mut slot) = self.slot.take()
-            && !copies.is_empty()
-        {
-            self.latest = Some(self.device.upload(slot.pinned(), &copies)?);
+        let parcels = std::mem::take(&mut self.parcels);
+        let filled_len = std::mem::take(&mut self.filled_len);
+        let Some(mut slot) = self.slot.take() else {
+            return Ok(());
+        };
+        self.partial.move_out_of(&slot.as_ref()[filled_len..]);
+        if parcels.is_empty() {
+            return Ok(());
         }
+
+        let has_blocks = parcels.iter().any(|parcel| parcel.block.is_some());
+        if has_blocks || (parcels.len() > MAX_COPY_COUNT && self.can_unpack()?) {
+            let unpackers = &self.staging.unpackers;
+            let receipt = unpackers.start(&self.device, slot.pinned(), &parcels)?;
+            self.underway.add_unpacking(receipt, parcels);
+            return self.underway.check(POLL);
+        }
+
+        let as_copy = |parcel: Parcel<D>| (parcel.offset, parcel.target);
+        let copies: Vec<_> = parcels.into_iter().map(as_copy).collect();
+        let end = self.device.upload(slot.pinned(), &copies)?;
+        self.underway.add_copies(end);
         Ok(())
     }
 
-    /// The end of the last upload that was started. A device finishes its uploads in order, so this
-    /// is the end of them all.
-    pub(crate) fn latest(&self) -> Option<&D::Event> {
-        self.latest.as_ref()
-    }
-
-    /// Waits for every upload that has started.
+    /// Waits for every upload that has started. Fails if the device has refused a block.
     pub(crate) fn wait(&mut self) -> Result<()> {
-        let Some(latest) = &self.latest else {
+        if self.underway.is_empty() {
             return Ok(());
-        };
-        latest.is_done(BLOCK)?;
-        self.latest = None;
+        }
+        self.underway.check(BLOCK)?;
         self.staging.pool().release_finished_copies()
     }
 
@@ -151,8 +193,11 @@ impl<D: Device> Uploads<D> {
     pub(crate) fn abandon(&mut self) {
         self.slot = None;
         self.filled_len = 0;
-        self.copies.clear();
-        // If the wait fails then the device has stopped, and there is no caller to tell.
+        self.parcels.clear();
+        self.partial = PartialPayload::default();
+        // If a wait fails then the device has stopped, and there is no caller to tell.
+        let _ = self.underway.wait();
         let _ = self.wait();
+        self.underway = Underway::default();
     }
 }

@@ -21,7 +21,7 @@ struct Kernel {
 }
 
 /// The handle of a function is its index here.
-const KERNELS: [Kernel; 3] = [
+const KERNELS: [Kernel; 4] = [
     Kernel {
         name: "crc32",
         word_count: 2,
@@ -39,6 +39,11 @@ const KERNELS: [Kernel; 3] = [
             let data_len = low_half(job[2]);
             vec![data_len, data_len + data_len.min(16384) + 1]
         },
+    },
+    Kernel {
+        name: "unpack_blocks",
+        word_count: 5,
+        range_lens: |job| vec![low_half(job[2]), low_half(job[2] >> 32)],
     },
 ];
 

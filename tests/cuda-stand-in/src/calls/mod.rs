@@ -9,6 +9,7 @@ mod event;
 mod kernel;
 mod mapping;
 mod memory;
+pub mod nccl;
 mod stream;
 
 use crate::driver::{self, Driver};

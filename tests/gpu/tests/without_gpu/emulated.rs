@@ -7,10 +7,10 @@ use varwire::frame::{self, Compression, EncodeOptions};
 use varwire::staging::{Cuda, Device, Producer};
 use varwire::{DType, Decoder, Description, Encoder, Message, Result, Variable};
 use varwire_cuda_stand_in::{Report, Settings, StandIn};
-use varwire_gpu_check::cuda_cases;
-use varwire_gpu_check::fixtures::{drain, frame_of, receive_frame, tensor};
+use varwire_gpu_check::fixtures::{download, drain, frame_of, receive_frame, tensor};
 use varwire_gpu_check::framework::Framework;
 use varwire_gpu_check::kernels::{self, compressible, compressing, encode, everything};
+use varwire_gpu_check::{cuda_cases, unpacking, weights};
 
 use crate::faults::fail_each_call;
 
@@ -65,6 +65,20 @@ fn a_thousand_tensors_cross_in_one_copy() {
 
 #[test]
 #[ignore = "needs g++"]
+fn a_thousand_tensors_arrive_in_one_copy() {
+    let report = emulated(unpacking::small_tensors_are_scattered);
+    let [upload_count, _, _] = report.copy_counts;
+    assert_eq!(upload_count, 2);
+}
+
+#[test]
+#[ignore = "needs g++"]
+fn the_code_of_the_gpu_rows_runs_with_kernels() {
+    emulated(crate::run_the_rows);
+}
+
+#[test]
+#[ignore = "needs g++"]
 fn borrowed_values_at_any_alignment_are_checksummed_and_compressed() {
     emulated(|devices| {
         let staging = compressing(devices, 1 << 20)?;
@@ -106,6 +120,7 @@ fn borrowed_values_at_any_alignment_are_checksummed_and_compressed() {
 #[test]
 #[ignore = "needs g++"]
 fn an_error_at_any_call_with_kernels_is_reported() {
+    let weights = weights::made_up(64 << 10).unwrap();
     fail_each_call(with_kernels(), || {
         let staging = compressing(&[Cuda::new(0)?], 8192)?;
         let sent = Message::new("m")
@@ -122,6 +137,14 @@ fn an_error_at_any_call_with_kernels_is_reported() {
         let long = Message::new("m").with("w", tensor(&[16_384], 1)?)?;
         let roomy = compressing(&[staging.device(0)?.clone()], 1 << 16)?;
         receive_frame(&roomy, 0, frame_of(&long)?)?;
+
+        let chunked = Message::new("m").with("w", weights.clone())?;
+        let mut encoder = frame::Encoder::with_options(options.with_chunk_len(32 << 10));
+        receive_frame(
+            &compressing(&[staging.device(0)?.clone()], 30_000)?,
+            0,
+            encoder.encode(&chunked)?.into_bytes()?,
+        )?;
         Ok(())
     });
 }
@@ -183,6 +206,15 @@ fn the_host_takes_over_when_a_device_has_no_memory_to_spare() {
             );
             assert_eq!(work.checksummed_on_device + work.compressed_on_device, 0);
         }
+
+        let sent = Message::new("m").with("w", weights::made_up(100_000)?)?;
+        let mut bytes = frame::Encoder::with_compression(Compression::Auto)
+            .encode(&sent)?
+            .into_bytes()?;
+        let mut collector = staging.collector(0)?;
+        let received = collector.next_message(&mut frame::Decoder::new(), &mut bytes)?;
+        assert!(download(&staging, &received.unwrap())? == sent);
+        assert_eq!(collector.work().left_to_host, 100_000);
         Ok::<(), varwire::Error>(())
     };
     check().unwrap();

@@ -17,7 +17,7 @@ fn an_error_at_any_call_is_reported_and_never_frees_or_reuses_memory_early() {
 }
 
 /// Makes `trip` once for each of its calls to the driver, and has that call fail.
-pub fn fail_each_call(usual: Settings, trip: fn() -> Result<()>) {
+pub fn fail_each_call(usual: Settings, trip: impl Fn() -> Result<()>) {
     let mut reported_count = 0;
     'calls: for failing_call in 1.. {
         for is_sticky in [false, true] {

@@ -5,6 +5,7 @@ mod costs;
 mod emulated;
 mod faults;
 mod loading;
+mod nccl;
 mod producers;
 mod stalls;
 mod strictness;
@@ -55,12 +56,14 @@ fn the_suite_passes_on_devices_without_memory_pools() {
 /// The times are not looked at, since they are not a GPU's.
 #[test]
 fn the_code_of_the_gpu_rows_runs() {
-    on_the_stand_in(|devices| {
-        let workload = Workload::new(&devices[0], weights::made_up(5 << 20)?)?;
-        assert_eq!(workload.wire_rows()?.len(), 6);
-        workload.compressed_rows()?;
-        workload.load_row()?;
-        small_row(&devices[0], 10)?;
-        Ok(())
-    });
+    on_the_stand_in(run_the_rows);
+}
+
+fn run_the_rows(devices: &[Cuda]) -> Result<()> {
+    let workload = Workload::new(&devices[0], weights::made_up(5 << 20)?)?;
+    assert_eq!(workload.wire_rows()?.len(), 4);
+    workload.compressed_rows()?;
+    workload.load_row()?;
+    small_row(&devices[0], 10)?;
+    Ok(())
 }
