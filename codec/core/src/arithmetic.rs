@@ -1,8 +1,10 @@
 //! What a parameter server does with what it receives: adding, and merging rows.
 
 use crate::number::{Component, Number};
+use crate::table::Table;
 use crate::{
-    DType, Dist, Error, ErrorKind, Placement, Reduction, Result, Variable, bf16, f16, with_number,
+    DType, Dist, Error, ErrorKind, Placement, Reduction, Result, Variable, Writable, bf16, f16,
+    with_number,
 };
 
 /// One row of selected rows. The derived order is by id, and then by position.
@@ -12,17 +14,17 @@ struct Row {
     position: usize,
 }
 
-impl Variable {
+impl<S: Writable> Variable<S> {
     /// Adds `term` to these values, in place unless they are shared. Integers wrap on overflow.
     ///
     /// A dense term must have the same shape. Selected rows are added to the rows that their ids
-    /// name, which must exist; their height is not consulted. A dist tensor takes only the same
-    /// shard of another.
+    /// name, which must exist; their height is not consulted. A dist tensor takes the same shard of
+    /// another, or selected rows whose ids are rows that it holds of the global table.
     ///
     /// # Errors
     /// Fails if [`check_add`](Self::check_add) does, or if there is no memory to copy shared
     /// values. Nothing has changed then.
-    pub fn add(&mut self, term: &Self) -> Result<()> {
+    pub fn add(&mut self, term: &Variable) -> Result<()> {
         self.check_add(term)?;
         with_number!(
             self.dtype(),
@@ -36,7 +38,7 @@ impl Variable {
     ///
     /// # Errors
     /// As `add`. Integers cannot be scaled.
-    pub fn add_scaled(&mut self, term: &Self, scale: f64) -> Result<()> {
+    pub fn add_scaled(&mut self, term: &Variable, scale: f64) -> Result<()> {
         self.check_add(term)?;
         let dtype = self.dtype();
         let scale_f32 = scale as f32;
@@ -55,13 +57,16 @@ impl Variable {
     /// # Errors
     /// Fails if the dtypes, shapes or shards differ, if a row id is out of range, if the dtype is bool
     /// or has no Rust [`Element`](crate::Element) type, or if this variable is selected rows itself.
-    pub fn check_add(&self, term: &Self) -> Result<()> {
+    pub fn check_add(&self, term: &Variable) -> Result<()> {
         term.check_dtype(self.dtype())?;
         check_can_add(self.dtype())?;
         if self.rows().is_some() {
             return Err(Error::unsupported("adding into selected rows"));
         }
-        if self.dist() != term.dist() {
+        if self.patch().is_some() || term.patch().is_some() {
+            return Err(Error::unsupported("adding a patch"));
+        }
+        if self.dist() != term.dist() && term.rows().is_none() {
             let what = "adding tensors that are not the same piece";
             return Err(Error::unsupported(what));
         }
@@ -72,13 +77,11 @@ impl Variable {
 
         let mut expected_shape = self.shape().to_vec();
         if let Some(rows) = term.rows()
-            && let Some(&height) = self.shape().first()
+            && !self.shape().is_empty()
         {
+            let table = Table::of(self)?;
             for id in rows.ids() {
-                // A negative id becomes a huge one.
-                if id as u64 >= height {
-                    return Err(ErrorKind::RowOutOfRange { id, height }.into());
-                }
+                table.row_of(id)?;
             }
             // The term can have any number of rows.
             expected_shape[0] = term.shape()[0];
@@ -86,6 +89,31 @@ impl Variable {
         term.check_shape(&expected_shape)
     }
 
+    /// Adds a `term` that has been checked, with each of its values passed through `weigh`.
+    fn accumulate<T: Number>(
+        &mut self,
+        term: &Variable,
+        weigh: impl Fn(T::Wide) -> T::Wide,
+    ) -> Result<()> {
+        if term.bytes().is_empty() {
+            return Ok(());
+        }
+        let Some(rows) = term.rows() else {
+            add_values::<T>(self.bytes_mut()?, term.bytes(), &weigh);
+            return Ok(());
+        };
+        let table = Table::of(self)?;
+        let values = self.bytes_mut()?;
+        let row_len = term.rows_len(1) as usize;
+        for (id, row) in rows.ids().zip(term.bytes().chunks_exact(row_len)) {
+            let table_row = &mut values[table.row_of(id)? * row_len..][..row_len];
+            add_values::<T>(table_row, row, &weigh);
+        }
+        Ok(())
+    }
+}
+
+impl Variable {
     /// These selected rows with each id once, in rising order. Rows of equal id are summed in
     /// their order here, and 16-bit floats are summed in `f32`.
     ///
@@ -115,28 +143,6 @@ impl Variable {
             return Err(cannot_add(self.dtype()))
         );
         merged.with_rows(rows.height(), ids)
-    }
-
-    /// Adds a `term` that has been checked, with each of its values passed through `weigh`.
-    fn accumulate<T: Number>(
-        &mut self,
-        term: &Self,
-        weigh: impl Fn(T::Wide) -> T::Wide,
-    ) -> Result<()> {
-        if term.bytes().is_empty() {
-            return Ok(());
-        }
-        let table = self.bytes_mut()?;
-        let Some(rows) = term.rows() else {
-            add_values::<T>(table, term.bytes(), &weigh);
-            return Ok(());
-        };
-        let row_len = term.rows_len(1) as usize;
-        for (id, row) in rows.ids().zip(term.bytes().chunks_exact(row_len)) {
-            let table_row = &mut table[id as usize * row_len..][..row_len];
-            add_values::<T>(table_row, row, &weigh);
-        }
-        Ok(())
     }
 
     /// Writes the sum of each group of rows as one row of `out`.

@@ -103,30 +103,13 @@ impl Buffer {
         Ok(())
     }
 
-    /// The bytes as elements, which they must be a whole number of. They are copied if they are
-    /// misaligned.
-    pub(crate) fn typed<T: Element>(&self) -> Result<Cow<'_, [T]>> {
-        debug_assert!(self.len().is_multiple_of(size_of::<T>()));
-        match checked::try_cast_slice(self) {
-            Ok(values) => Ok(Cow::Borrowed(values)),
-            Err(CheckedCastError::InvalidBitPattern) => Err(self.invalid_bool()),
-            // The bytes are misaligned. So `T` is not bool, and every bit pattern is a `T`.
-            Err(CheckedCastError::PodCastError(_)) => {
-                let elements = self.chunks_exact(size_of::<T>());
-                let mut values = try_with_capacity(elements.len())?;
-                values.extend(elements.map(checked::pod_read_unaligned::<T>));
-                Ok(Cow::Owned(values))
-            }
-        }
-    }
-
     /// The bytes as elements for writing. They are copied if they are misaligned or shared.
     pub(crate) fn typed_mut<T: Element>(&mut self) -> Result<&mut [T]> {
         if !self.as_ptr().cast::<T>().is_aligned() {
             *self = self.copy()?;
         }
         // This gives an error for an invalid bool, at which the cast below would panic.
-        self.typed::<T>()?;
+        typed::<T>(self)?;
         Ok(checked::cast_slice_mut(self.make_mut()?))
     }
 
@@ -137,7 +120,7 @@ impl Buffer {
         {
             return Ok(std::mem::take(original));
         }
-        match self.typed::<T>()? {
+        match typed::<T>(&self)? {
             Cow::Owned(values) => Ok(values),
             Cow::Borrowed(borrowed) => {
                 let mut values = try_with_capacity(borrowed.len())?;
@@ -164,13 +147,30 @@ impl Buffer {
         block.bytes_mut().copy_from_slice(self);
         Ok(Self::owned(block))
     }
+}
 
-    /// The error that names the first byte that is not a bool. There must be one.
-    fn invalid_bool(&self) -> Error {
-        let index = self.iter().position(|&byte| byte > 1).unwrap_or_default();
-        let byte = self[index];
-        ErrorKind::InvalidBool { index, byte }.into()
+/// The bytes as elements, which they must be a whole number of. They are copied if they are
+/// misaligned.
+pub(crate) fn typed<T: Element>(bytes: &[u8]) -> Result<Cow<'_, [T]>> {
+    debug_assert!(bytes.len().is_multiple_of(size_of::<T>()));
+    match checked::try_cast_slice(bytes) {
+        Ok(values) => Ok(Cow::Borrowed(values)),
+        Err(CheckedCastError::InvalidBitPattern) => Err(invalid_bool(bytes)),
+        // The bytes are misaligned. So `T` is not bool, and every bit pattern is a `T`.
+        Err(CheckedCastError::PodCastError(_)) => {
+            let elements = bytes.chunks_exact(size_of::<T>());
+            let mut values = try_with_capacity(elements.len())?;
+            values.extend(elements.map(checked::pod_read_unaligned::<T>));
+            Ok(Cow::Owned(values))
+        }
     }
+}
+
+/// The error that names the first byte that is not a bool. There must be one.
+fn invalid_bool(bytes: &[u8]) -> Error {
+    let index = bytes.iter().position(|&byte| byte > 1).unwrap_or_default();
+    let byte = bytes[index];
+    ErrorKind::InvalidBool { index, byte }.into()
 }
 
 impl Default for Buffer {
@@ -193,6 +193,7 @@ impl Deref for Buffer {
 }
 
 impl AsRef<[u8]> for Buffer {
+    #[inline]
     fn as_ref(&self) -> &[u8] {
         self
     }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use smallvec::SmallVec;
 
-use crate::{Buffer, DType, Dist, Error, ErrorKind, Lod, Result, Rows, Sharding};
+use crate::{Buffer, DType, Dist, Error, ErrorKind, Lod, Patch, Result, Rows, Sharding};
 
 /// Shapes of up to this many dims need no allocation.
 const INLINE_DIM_COUNT: usize = 4;
@@ -31,6 +31,8 @@ pub enum Kind {
     SelectedRows(Rows),
     /// One rank's shard of a global tensor.
     Dist(Dist),
+    /// A change to an earlier version of a tensor.
+    Patch(Patch),
 }
 
 /// What the dims of an image or video tensor mean. Values are row-major whatever the layout.
@@ -80,6 +82,19 @@ impl Description {
             byte_len,
             kind: Kind::Dense(Lod::NONE),
         })
+    }
+
+    /// A patch whose coded changes take `coded_len` bytes. Fails if there are changes without any
+    /// bytes, or bytes without any changes.
+    #[doc(hidden)]
+    pub fn of_patch(patch: Patch, coded_len: u64) -> Result<Self> {
+        let has_changes = matches!(&patch, Patch::Changes(changes) if changes.count() > 0);
+        if has_changes != (coded_len > 0) {
+            return Err(Error::malformed(
+                "a patch has values only if it has changes",
+            ));
+        }
+        Self::new(DType::U8, &[coded_len])?.with_kind(Kind::Patch(patch))
     }
 
     /// This plain tensor with sequences over its first dim.
@@ -222,6 +237,31 @@ impl Description {
         }
     }
 
+    /// What it does, if it is a patch.
+    #[inline]
+    pub fn patch(&self) -> Option<&Patch> {
+        match &self.kind {
+            Kind::Patch(patch) => Some(patch),
+            _ => None,
+        }
+    }
+
+    /// The tensor that this is a patch for, and otherwise this one.
+    #[doc(hidden)]
+    #[inline]
+    pub fn subject(&self) -> &Self {
+        match &self.kind {
+            Kind::Patch(Patch::Changes(changes)) => changes.tensor(),
+            _ => self,
+        }
+    }
+
+    /// Whether a patch can be for this tensor.
+    #[doc(hidden)]
+    pub fn can_be_patched(&self) -> bool {
+        self.is_plain() || self.dist().is_some()
+    }
+
     /// The size of the LoD offsets or row ids, which come on top of the values.
     #[inline]
     pub fn index_len(&self) -> u64 {
@@ -231,7 +271,7 @@ impl Description {
                 (offset_count * size_of::<u64>()) as u64
             }
             Kind::SelectedRows(rows) => rows.id_bytes().len() as u64,
-            Kind::Dist(_) => 0,
+            Kind::Dist(_) | Kind::Patch(_) => 0,
         }
     }
 

@@ -162,6 +162,12 @@ pub enum ErrorKind {
     /// Ranges of indices do not fit the dims of the tensor that they are to slice.
     #[error("{0}")]
     InvalidRange(String),
+    /// A tensor has neither the values that a patch was made from nor those that it gives.
+    #[error("the patch is for values with the CRC-32 {expected:08x}, but these have {found:08x}")]
+    WrongBase { expected: u32, found: u32 },
+    /// Two names are tied to one memory, but a message has different values for them.
+    #[error("it is tied to {other:?}, but their new values differ")]
+    TiesDiffer { other: String },
 }
 
 /// A list of ranks that is short enough for a message.

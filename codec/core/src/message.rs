@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::OnceLock;
 
 use crate::memory::{ITEM_LEN, check_headroom, try_reserve, try_reserve_entry};
-use crate::{Buffer, CallError, Envelope, Error, ErrorKind, Name, Result, Variable};
+use crate::{Buffer, CallError, Description, Envelope, Error, ErrorKind, Name, Result, Variable};
 
 /// Up to this many variables, comparing names beats hashing them.
 const MAX_SCANNED_COUNT: usize = 16;
@@ -57,6 +57,14 @@ impl<S> Message<S> {
     #[inline]
     pub fn variables(&self) -> &[(Name, Variable<S>)] {
         &self.variables
+    }
+
+    /// The names and descriptions, as [`Outline::new`](crate::Outline::new) takes them.
+    pub fn descriptions(&self) -> Vec<(Name, Description)> {
+        let variables = self.variables.iter();
+        variables
+            .map(|(name, variable)| (name.clone(), variable.description().clone()))
+            .collect()
     }
 
     /// The variable of that name.

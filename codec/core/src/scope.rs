@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use crate::memory::check_headroom;
-use crate::{Buffer, Envelope, Error, ErrorKind, Message, Name, Result, Storage, Variable};
+use crate::{
+    Buffer, Envelope, Error, ErrorKind, Lent, Message, Name, Result, Storage, Variable, Writable,
+};
 
 /// Received values up to this size are always copied out of the input.
 const SMALL_LEN: u64 = 64 << 10;
@@ -32,8 +34,25 @@ const SMALL_RATIO: u64 = 64;
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Scope<S = Buffer> {
-    /// `None` is a name that is declared but has no value yet.
-    variables: BTreeMap<Name, Option<Variable<S>>>,
+    variables: BTreeMap<Name, Entry<S>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Entry<S> {
+    /// A name that has no value yet.
+    Declared,
+    Value(Variable<S>),
+    /// Another name for the variable of this one, which is not tied itself.
+    TiedTo(Name),
+}
+
+impl<S> Entry<S> {
+    fn into_value(self) -> Option<Variable<S>> {
+        match self {
+            Self::Value(variable) => Some(variable),
+            _ => None,
+        }
+    }
 }
 
 impl Scope {
@@ -46,17 +65,51 @@ impl Scope {
 impl<S> Scope<S> {
     /// Sets a variable, and returns the one that it replaces.
     pub fn insert(&mut self, name: impl Into<Name>, variable: Variable<S>) -> Option<Variable<S>> {
-        self.variables.insert(name.into(), Some(variable)).flatten()
+        self.variables
+            .insert(name.into(), Entry::Value(variable))?
+            .into_value()
     }
 
     /// Makes a name known to [`fill`](Self::fill) without giving it a value.
     pub fn declare(&mut self, name: impl Into<Name>) {
-        self.variables.entry(name.into()).or_default();
+        self.variables.entry(name.into()).or_insert(Entry::Declared);
+    }
+
+    /// Makes `alias` a second name for the variable `name`, as a model's tied weights have. What is
+    /// written in place under one name shows under both. To insert or remove `alias` unties it.
+    ///
+    /// # Errors
+    /// Fails if `name` has no variable, or if `alias` is in use.
+    pub fn tie(&mut self, alias: impl Into<Name>, name: &str) -> Result<()> {
+        let alias = alias.into();
+        if self.variables.contains_key(&alias) {
+            return Err(Error::from(ErrorKind::RepeatedName).in_variable(&alias));
+        }
+        let owner = self.owner(name)?.clone();
+        self.variables.insert(alias, Entry::TiedTo(owner));
+        Ok(())
+    }
+
+    /// The name under which the variable `name` was inserted, which differs if `name` is tied.
+    #[doc(hidden)]
+    pub fn owner(&self, name: &str) -> Result<&Name> {
+        Ok(self.find(name).ok_or_else(|| unknown(name))?.0)
+    }
+
+    fn find(&self, name: &str) -> Option<(&Name, &Variable<S>)> {
+        let mut found = self.variables.get_key_value(name)?;
+        if let (_, Entry::TiedTo(owner)) = found {
+            found = self.variables.get_key_value(owner)?;
+        }
+        match found {
+            (owner, Entry::Value(variable)) => Some((owner, variable)),
+            _ => None,
+        }
     }
 
     /// Forgets a name, and returns its variable.
     pub fn remove(&mut self, name: &str) -> Option<Variable<S>> {
-        self.variables.remove(name).flatten()
+        self.variables.remove(name)?.into_value()
     }
 
     /// The variable of that name.
@@ -64,10 +117,7 @@ impl<S> Scope<S> {
     /// # Errors
     /// [`ErrorKind::UnknownName`] if the name is unknown, or is only declared.
     pub fn get(&self, name: &str) -> Result<&Variable<S>> {
-        match self.variables.get(name) {
-            Some(Some(variable)) => Ok(variable),
-            _ => Err(unknown(name)),
-        }
+        Ok(self.find(name).ok_or_else(|| unknown(name))?.1)
     }
 
     /// The variable of that name, for changing.
@@ -75,17 +125,52 @@ impl<S> Scope<S> {
     /// # Errors
     /// As [`get`](Self::get).
     pub fn get_mut(&mut self, name: &str) -> Result<&mut Variable<S>> {
-        match self.variables.get_mut(name) {
-            Some(Some(variable)) => Ok(variable),
+        let owner = self.owner(name)?.clone();
+        match self.variables.get_mut(&owner) {
+            Some(Entry::Value(variable)) => Ok(variable),
             _ => Err(unknown(name)),
         }
     }
 
-    /// The variables, ordered by name.
+    /// The variables, ordered by name. One that is tied comes under each of its names.
     pub fn iter(&self) -> impl Iterator<Item = (&Name, &Variable<S>)> {
         self.variables
             .iter()
-            .filter_map(|(name, variable)| Some((name, variable.as_ref()?)))
+            .filter_map(|(name, entry)| match entry {
+                Entry::Value(variable) => Some((name, variable)),
+                _ => Some((name, self.find(name)?.1)),
+            })
+    }
+
+    /// The variables for changing, ordered by name. Each comes once, under the name that it was
+    /// inserted with.
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (&Name, &mut Variable<S>)> {
+        self.variables
+            .iter_mut()
+            .filter_map(|(name, entry)| match entry {
+                Entry::Value(variable) => Some((name, variable)),
+                _ => None,
+            })
+    }
+}
+
+impl<S: Writable> Scope<S> {
+    /// The same variables and ties in lent memory, for calls that write in place. Shared values are
+    /// copied first.
+    ///
+    /// # Errors
+    /// Fails if there is no memory for those copies.
+    pub fn lend(&mut self) -> Result<Scope<Lent<'_>>> {
+        let mut variables = BTreeMap::new();
+        for (name, entry) in &mut self.variables {
+            let lent = match entry {
+                Entry::Declared => Entry::Declared,
+                Entry::Value(variable) => Entry::Value(variable.lend()?),
+                Entry::TiedTo(owner) => Entry::TiedTo(owner.clone()),
+            };
+            variables.insert(name.clone(), lent);
+        }
+        Ok(Scope { variables })
     }
 }
 
@@ -152,6 +237,24 @@ impl<S: Storage> Scope<S> {
     }
 }
 
+impl<N: Into<Name>, S> FromIterator<(N, Variable<S>)> for Scope<S> {
+    fn from_iter<I: IntoIterator<Item = (N, Variable<S>)>>(variables: I) -> Self {
+        let mut scope = Self::default();
+        for (name, variable) in variables {
+            scope.insert(name, variable);
+        }
+        scope
+    }
+}
+
+/// The variables of a message, as they are. Unlike [`Scope::store`], it copies nothing.
+impl<S> From<Message<S>> for Scope<S> {
+    fn from(message: Message<S>) -> Self {
+        let (_, variables) = message.into_parts();
+        variables.into_iter().collect()
+    }
+}
+
 impl<S> Default for Scope<S> {
     fn default() -> Self {
         Self {
@@ -160,7 +263,7 @@ impl<S> Default for Scope<S> {
     }
 }
 
-fn check_succeeded(envelope: &Envelope) -> Result<()> {
+pub(crate) fn check_succeeded(envelope: &Envelope) -> Result<()> {
     if let Some(failure) = &envelope.error {
         let error = Error::from(ErrorKind::CallFailed(failure.clone()));
         return Err(error.in_call(envelope.call_id));

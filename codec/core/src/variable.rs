@@ -3,7 +3,10 @@
 use std::borrow::Cow;
 use std::ops::Deref;
 
-use crate::{Buffer, Bytes, Description, Element, ErrorKind, Layout, Lod, Result, Sharding};
+use crate::buffer::typed;
+use crate::{
+    Buffer, Bytes, Description, Element, ErrorKind, Layout, Lent, Lod, Result, Sharding, Writable,
+};
 
 /// A [`Description`] and values of exactly the size that it calls for.
 ///
@@ -11,8 +14,8 @@ use crate::{Buffer, Bytes, Description, Element, ErrorKind, Layout, Lod, Result,
 /// equals itself, and 0.0 differs from -0.0.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Variable<S = Buffer> {
-    description: Description,
-    storage: S,
+    pub(crate) description: Description,
+    pub(crate) storage: S,
 }
 
 /// Memory that can hold a variable's values, on the host or elsewhere.
@@ -120,9 +123,54 @@ impl<S> Variable<S> {
         &self.storage
     }
 
+    /// Takes on what values that have overwritten these say of themselves, such as their LoD.
+    #[doc(hidden)]
+    pub fn describe_as(&mut self, description: &Description) {
+        assert_eq!(description.byte_len(), self.description.byte_len());
+        self.description = description.clone();
+    }
+
     /// The description and the values.
     pub fn into_parts(self) -> (Description, S) {
         (self.description, self.storage)
+    }
+}
+
+impl<S: AsRef<[u8]>> Variable<S> {
+    /// The raw values: little-endian and row-major.
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        self.storage.as_ref()
+    }
+
+    /// The values as `T`: borrowed when their address is aligned, and copied when it is not.
+    ///
+    /// # Errors
+    /// Fails if `T` is not the dtype, if a bool's byte is above 1, or if memory runs out.
+    pub fn values<T: Element>(&self) -> Result<Cow<'_, [T]>> {
+        self.check_dtype(T::DTYPE)?;
+        typed(self.bytes())
+    }
+}
+
+impl<S: Writable> Variable<S> {
+    /// The raw values for writing, copied first if they are shared.
+    ///
+    /// # Errors
+    /// Fails if there is no memory for that copy.
+    pub fn bytes_mut(&mut self) -> Result<&mut [u8]> {
+        self.storage.writable()
+    }
+
+    /// The same tensor in lent memory, for calls that write in place. Shared values are copied first.
+    ///
+    /// # Errors
+    /// Fails if there is no memory for that copy.
+    pub fn lend(&mut self) -> Result<Variable<Lent<'_>>> {
+        Variable::new(
+            self.description.clone(),
+            Lent::new(self.storage.writable()?),
+        )
     }
 }
 
@@ -142,29 +190,6 @@ impl Variable {
     pub fn zeroed(description: Description) -> Result<Self> {
         let storage = Buffer::zeroed(description.byte_len())?;
         Self::new(description, storage)
-    }
-
-    /// The raw values: little-endian and row-major.
-    #[inline]
-    pub fn bytes(&self) -> &[u8] {
-        &self.storage
-    }
-
-    /// The raw values for writing, copied first if they are shared.
-    ///
-    /// # Errors
-    /// Fails if there is no memory for that copy.
-    pub fn bytes_mut(&mut self) -> Result<&mut [u8]> {
-        self.storage.make_mut()
-    }
-
-    /// The values as `T`: borrowed when their address is aligned, and copied when it is not.
-    ///
-    /// # Errors
-    /// Fails if `T` is not the dtype, if a bool's byte is above 1, or if memory runs out.
-    pub fn values<T: Element>(&self) -> Result<Cow<'_, [T]>> {
-        self.check_dtype(T::DTYPE)?;
-        self.storage.typed()
     }
 
     /// The values as `T` for writing, copied first if they are shared or misaligned.

@@ -11,7 +11,9 @@ use std::task::{Context, Poll, ready};
 
 use bytes::{Bytes, BytesMut};
 use varwire_core::memory::check_headroom;
-use varwire_core::{Collector, Decoder, Error, Event, Item, Message, Result};
+use varwire_core::{
+    Collector, Decoder, Envelope, Error, Event, Item, Lent, Message, Result, Scope,
+};
 
 use crate::budget::{Budget, Claim, Growth, Share};
 use crate::link::{Link, Source};
@@ -103,6 +105,38 @@ impl<R: Source, D: Decoder> Inbox<R, D> {
             |collector, input| collector.decoder_mut().next_event(input),
             |collector| collector.decoder_mut().finish(),
         )
+    }
+
+    pub(crate) fn poll_into(
+        &mut self,
+        task: &mut Context<'_>,
+        targets: &mut Scope<Lent<'_>>,
+    ) -> Poll<Result<Option<Envelope>>> {
+        self.end_claim();
+        loop {
+            ready!(self.link.turn.yield_if_over(task));
+            let envelope = self.decode(|collector, input| collector.next_into(input, targets))?;
+            if envelope.is_some() {
+                self.link.turn.spend(CALL_LEN);
+                return Poll::Ready(Ok(envelope));
+            }
+            if self.link.turn.is_over() {
+                continue;
+            }
+
+            let window = self.collector.lent_window(targets)?;
+            let read_len = if self.wants_direct_read() && !window.is_empty() {
+                let len = ready!(self.read_raw_values(task, window))?;
+                self.collector.advance_lent(len);
+                len
+            } else {
+                ready!(self.read_more(task))?
+            };
+            if read_len == 0 {
+                let last_message = self.collector.finish()?;
+                return Poll::Ready(Ok(last_message.map(|message| message.into_parts().0)));
+            }
+        }
     }
 
     /// Reads until `look` finds something. It reads little at a time, so that what follows can

@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use varwire_core::{Buffer, Bytes, Decoder, Event, Item, Message, Result};
+use varwire_core::{Buffer, Bytes, Decoder, Envelope, Event, Item, Lent, Message, Result, Scope};
 
 use crate::blocking::{Blocking, block_on, poll_once};
 use crate::budget::{Budget, Share};
@@ -20,6 +20,7 @@ use crate::turn::Turn;
 /// | To hold | Call |
 /// |---|---|
 /// | a whole message | [`read_message`](Self::read_message) |
+/// | nothing but memory that exists | [`read_into`](Self::read_into) |
 /// | one variable | [`read_item`](Self::read_item) |
 /// | a piece of one variable | [`read_event`](Self::read_event) |
 ///
@@ -65,6 +66,17 @@ impl<R: Read, D: Decoder> Reader<R, D> {
     /// back.
     pub fn claimed_len(&self) -> u64 {
         self.inbox.claimed_len()
+    }
+
+    /// Reads each variable of the next message into the lent memory of its name, and returns the
+    /// envelope. After a timeout, go on with the same targets.
+    ///
+    /// # Errors
+    /// Fails as [`read_message`](Self::read_message) does, and as
+    /// [`Collector::next_into`](varwire_core::Collector::next_into), which says what the targets hold
+    /// then.
+    pub fn read_into(&mut self, targets: &mut Scope<Lent<'_>>) -> Result<Option<Envelope>> {
+        poll_once(|task| self.inbox.poll_into(task, targets))
     }
 
     /// Reads the next item: the start of a message, a whole verified variable, or the end of a

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use varwire_core::{Buffer, Encoder, Message, Outline, Result};
+use varwire_core::{Buffer, Encoder, Message, Outline, Readable, Result};
 
 use crate::blocking::{Blocking, poll_once};
 use crate::outbox::{Drain, Outbox};
@@ -39,6 +39,21 @@ impl<W: Write, E: Encoder> Writer<W, E> {
     pub fn write_message(&mut self, message: &Message) -> Result<()> {
         self.outbox.queue.push(message)?;
         self.flush()
+    }
+
+    /// Writes and flushes a message whose values are strided or borrowed, a tile at a time.
+    ///
+    /// # Errors
+    /// Fails as [`write_message`](Self::write_message) does. After an error of the sink, the message
+    /// cannot be completed.
+    pub fn write_from(&mut self, message: &Message<impl Readable>) -> Result<()> {
+        self.start(Outline::new(message.envelope(), &message.descriptions())?)?;
+        for (_, variable) in message.variables() {
+            for tile in variable.storage().tiles() {
+                self.write_values(&tile?)?;
+            }
+        }
+        self.finish()
     }
 
     /// Begins a message whose values will come piece by piece. See [`Encoder::start`].

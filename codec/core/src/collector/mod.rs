@@ -1,10 +1,12 @@
 //! Gathers a decoder's events into whole variables and messages.
 
+mod filling;
 mod incoming;
 mod spares;
 
 use bytes::Bytes;
 
+use self::filling::Filling;
 use self::incoming::{Incoming, beyond_window, out_of_step};
 use self::spares::Spares;
 use crate::event::until_error;
@@ -35,6 +37,8 @@ pub struct Collector<D> {
     variables: Vec<(Name, Variable)>,
     incoming: Option<Incoming>,
     spares: Spares,
+    /// The current message, if it goes to lent memory.
+    filling: Option<Box<Filling>>,
 }
 
 /// How far the collector has come. It is an [`Item`] whose contents stay in the collector, since
@@ -56,6 +60,7 @@ impl<D: Decoder> Collector<D> {
             variables: Vec::new(),
             incoming: None,
             spares: Spares::default(),
+            filling: None,
         }
     }
 
@@ -187,6 +192,7 @@ impl<D: Decoder> Collector<D> {
             self.envelope = None;
             self.variables = Vec::new();
             self.incoming = None;
+            self.filling = None;
         }
         error
     }

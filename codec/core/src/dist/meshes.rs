@@ -32,7 +32,7 @@ impl Meshes {
         // Most messages have none, and then neither build nor move this large struct.
         let mut meshes: Option<Box<Self>> = None;
         for (name, description) in outline.variables() {
-            let Some(dist) = description.dist() else {
+            let Some(dist) = description.subject().dist() else {
                 continue;
             };
             let meshes = meshes.get_or_insert_default();

@@ -12,6 +12,7 @@ mod sharding;
 use std::ops::Range;
 use std::sync::Arc;
 
+pub use crate::table::{check_cut_by_rows, check_row_id};
 pub use cut::{Holding, Split};
 pub use fields::{DistFields, PlacementFields};
 pub use mesh::Mesh;

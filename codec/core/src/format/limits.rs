@@ -63,7 +63,7 @@ impl Totals {
     fn add(&mut self, description: &Description, limits: &Limits) -> Result<()> {
         self.values_len = self.values_len.saturating_add(description.byte_len());
         self.index_len = self.index_len.saturating_add(description.index_len());
-        check_limit!(limits, max_rank, description.shape().len())?;
+        check_limit!(limits, max_rank, description.subject().shape().len())?;
         check_limit!(limits, max_lod_levels, description.lod().levels().len())?;
         check_limit!(limits, max_values_len, self.values_len)?;
         check_limit!(limits, max_index_len, self.index_len)

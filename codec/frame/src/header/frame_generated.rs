@@ -274,13 +274,14 @@ impl ::flatbuffers::SimpleToVerifyInSlice for Layout {}
 #[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
 pub const ENUM_MIN_KIND: u8 = 0;
 #[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
-pub const ENUM_MAX_KIND: u8 = 2;
+pub const ENUM_MAX_KIND: u8 = 3;
 #[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
 #[allow(non_camel_case_types)]
-pub const ENUM_VALUES_KIND: [Kind; 3] = [
+pub const ENUM_VALUES_KIND: [Kind; 4] = [
   Kind::Dense,
   Kind::SelectedRows,
   Kind::Dist,
+  Kind::Patch,
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Default)]
@@ -291,13 +292,15 @@ impl Kind {
   pub const Dense: Self = Self(0);
   pub const SelectedRows: Self = Self(1);
   pub const Dist: Self = Self(2);
+  pub const Patch: Self = Self(3);
 
   pub const ENUM_MIN: u8 = 0;
-  pub const ENUM_MAX: u8 = 2;
+  pub const ENUM_MAX: u8 = 3;
   pub const ENUM_VALUES: &'static [Self] = &[
     Self::Dense,
     Self::SelectedRows,
     Self::Dist,
+    Self::Patch,
   ];
   /// Returns the variant's name or "" if unknown.
   pub fn variant_name(self) -> Option<&'static str> {
@@ -305,6 +308,7 @@ impl Kind {
       Self::Dense => Some("Dense"),
       Self::SelectedRows => Some("SelectedRows"),
       Self::Dist => Some("Dist"),
+      Self::Patch => Some("Patch"),
       _ => None,
     }
   }
@@ -723,6 +727,90 @@ impl<'a> ::flatbuffers::Verifiable for Reduction {
 }
 
 impl ::flatbuffers::SimpleToVerifyInSlice for Reduction {}
+#[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
+pub const ENUM_MIN_PATCH_ACTION: u8 = 0;
+#[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
+pub const ENUM_MAX_PATCH_ACTION: u8 = 1;
+#[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
+#[allow(non_camel_case_types)]
+pub const ENUM_VALUES_PATCH_ACTION: [PatchAction; 2] = [
+  PatchAction::Changes,
+  PatchAction::Removal,
+];
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Default)]
+#[repr(transparent)]
+pub struct PatchAction(pub u8);
+#[allow(non_upper_case_globals)]
+impl PatchAction {
+  pub const Changes: Self = Self(0);
+  pub const Removal: Self = Self(1);
+
+  pub const ENUM_MIN: u8 = 0;
+  pub const ENUM_MAX: u8 = 1;
+  pub const ENUM_VALUES: &'static [Self] = &[
+    Self::Changes,
+    Self::Removal,
+  ];
+  /// Returns the variant's name or "" if unknown.
+  pub fn variant_name(self) -> Option<&'static str> {
+    match self {
+      Self::Changes => Some("Changes"),
+      Self::Removal => Some("Removal"),
+      _ => None,
+    }
+  }
+}
+impl ::core::fmt::Debug for PatchAction {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter) -> ::core::fmt::Result {
+    if let Some(name) = self.variant_name() {
+      f.write_str(name)
+    } else {
+      f.write_fmt(format_args!("<UNKNOWN {:?}>", self.0))
+    }
+  }
+}
+impl<'a> ::flatbuffers::Follow<'a> for PatchAction {
+  type Inner = Self;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    let b = unsafe { ::flatbuffers::read_scalar_at::<u8>(buf, loc) };
+    Self(b)
+  }
+}
+
+impl ::flatbuffers::Push for PatchAction {
+    type Output = PatchAction;
+    #[inline]
+    unsafe fn push(&self, dst: &mut [u8], _written_len: usize) {
+        unsafe { ::flatbuffers::emplace_scalar::<u8>(dst, self.0) };
+    }
+}
+
+impl ::flatbuffers::EndianScalar for PatchAction {
+  type Scalar = u8;
+  #[inline]
+  fn to_little_endian(self) -> u8 {
+    self.0.to_le()
+  }
+  #[inline]
+  #[allow(clippy::wrong_self_convention)]
+  fn from_little_endian(v: u8) -> Self {
+    let b = u8::from_le(v);
+    Self(b)
+  }
+}
+
+impl<'a> ::flatbuffers::Verifiable for PatchAction {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    u8::run_verifier(v, pos)
+  }
+}
+
+impl ::flatbuffers::SimpleToVerifyInSlice for PatchAction {}
 pub enum MeshOffset {}
 #[derive(Copy, Clone, PartialEq)]
 
@@ -1198,6 +1286,170 @@ impl ::core::fmt::Debug for Dist<'_> {
       ds.finish()
   }
 }
+pub enum PatchOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct Patch<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for Patch<'a> {
+  type Inner = Patch<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> Patch<'a> {
+  pub const VT_ACTION: ::flatbuffers::VOffsetT = 4;
+  pub const VT_BASE_CRC: ::flatbuffers::VOffsetT = 6;
+  pub const VT_NEW_CRC: ::flatbuffers::VOffsetT = 8;
+  pub const VT_CHANGE_COUNT: ::flatbuffers::VOffsetT = 10;
+  pub const VT_CODED_LEN: ::flatbuffers::VOffsetT = 12;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    Patch { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args PatchArgs
+  ) -> ::flatbuffers::WIPOffset<Patch<'bldr>> {
+    let mut builder = PatchBuilder::new(_fbb);
+    builder.add_coded_len(args.coded_len);
+    builder.add_change_count(args.change_count);
+    builder.add_new_crc(args.new_crc);
+    builder.add_base_crc(args.base_crc);
+    builder.add_action(args.action);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn action(&self) -> PatchAction {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<PatchAction>(Patch::VT_ACTION, Some(PatchAction::Changes)).unwrap()}
+  }
+  #[inline]
+  pub fn base_crc(&self) -> u32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<u32>(Patch::VT_BASE_CRC, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn new_crc(&self) -> u32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<u32>(Patch::VT_NEW_CRC, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn change_count(&self) -> u64 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<u64>(Patch::VT_CHANGE_COUNT, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn coded_len(&self) -> u64 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<u64>(Patch::VT_CODED_LEN, Some(0)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for Patch<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<PatchAction>("action", Self::VT_ACTION, false)?
+     .visit_field::<u32>("base_crc", Self::VT_BASE_CRC, false)?
+     .visit_field::<u32>("new_crc", Self::VT_NEW_CRC, false)?
+     .visit_field::<u64>("change_count", Self::VT_CHANGE_COUNT, false)?
+     .visit_field::<u64>("coded_len", Self::VT_CODED_LEN, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct PatchArgs {
+    pub action: PatchAction,
+    pub base_crc: u32,
+    pub new_crc: u32,
+    pub change_count: u64,
+    pub coded_len: u64,
+}
+impl<'a> Default for PatchArgs {
+  #[inline]
+  fn default() -> Self {
+    PatchArgs {
+      action: PatchAction::Changes,
+      base_crc: 0,
+      new_crc: 0,
+      change_count: 0,
+      coded_len: 0,
+    }
+  }
+}
+
+pub struct PatchBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> PatchBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_action(&mut self, action: PatchAction) {
+    self.fbb_.push_slot::<PatchAction>(Patch::VT_ACTION, action, PatchAction::Changes);
+  }
+  #[inline]
+  pub fn add_base_crc(&mut self, base_crc: u32) {
+    self.fbb_.push_slot::<u32>(Patch::VT_BASE_CRC, base_crc, 0);
+  }
+  #[inline]
+  pub fn add_new_crc(&mut self, new_crc: u32) {
+    self.fbb_.push_slot::<u32>(Patch::VT_NEW_CRC, new_crc, 0);
+  }
+  #[inline]
+  pub fn add_change_count(&mut self, change_count: u64) {
+    self.fbb_.push_slot::<u64>(Patch::VT_CHANGE_COUNT, change_count, 0);
+  }
+  #[inline]
+  pub fn add_coded_len(&mut self, coded_len: u64) {
+    self.fbb_.push_slot::<u64>(Patch::VT_CODED_LEN, coded_len, 0);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> PatchBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    PatchBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<Patch<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for Patch<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("Patch");
+      ds.field("action", &self.action());
+      ds.field("base_crc", &self.base_crc());
+      ds.field("new_crc", &self.new_crc());
+      ds.field("change_count", &self.change_count());
+      ds.field("coded_len", &self.coded_len());
+      ds.finish()
+  }
+}
 pub enum VariableOffset {}
 #[derive(Copy, Clone, PartialEq)]
 
@@ -1224,6 +1476,7 @@ impl<'a> Variable<'a> {
   pub const VT_LOD_COUNTS: ::flatbuffers::VOffsetT = 18;
   pub const VT_HEIGHT: ::flatbuffers::VOffsetT = 20;
   pub const VT_DIST: ::flatbuffers::VOffsetT = 22;
+  pub const VT_PATCH: ::flatbuffers::VOffsetT = 24;
 
   #[inline]
   pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
@@ -1236,6 +1489,7 @@ impl<'a> Variable<'a> {
   ) -> ::flatbuffers::WIPOffset<Variable<'bldr>> {
     let mut builder = VariableBuilder::new(_fbb);
     builder.add_height(args.height);
+    if let Some(x) = args.patch { builder.add_patch(x); }
     if let Some(x) = args.dist { builder.add_dist(x); }
     if let Some(x) = args.lod_counts { builder.add_lod_counts(x); }
     if let Some(x) = args.shape { builder.add_shape(x); }
@@ -1319,6 +1573,13 @@ impl<'a> Variable<'a> {
     // which contains a valid value in this slot
     unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<Dist>>(Variable::VT_DIST, None)}
   }
+  #[inline]
+  pub fn patch(&self) -> Option<Patch<'a>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<Patch>>(Variable::VT_PATCH, None)}
+  }
 }
 
 impl ::flatbuffers::Verifiable for Variable<'_> {
@@ -1337,6 +1598,7 @@ impl ::flatbuffers::Verifiable for Variable<'_> {
      .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, u64>>>("lod_counts", Self::VT_LOD_COUNTS, false)?
      .visit_field::<u64>("height", Self::VT_HEIGHT, false)?
      .visit_field::<::flatbuffers::ForwardsUOffset<Dist>>("dist", Self::VT_DIST, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<Patch>>("patch", Self::VT_PATCH, false)?
      .finish();
     Ok(())
   }
@@ -1352,6 +1614,7 @@ pub struct VariableArgs<'a> {
     pub lod_counts: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, u64>>>,
     pub height: u64,
     pub dist: Option<::flatbuffers::WIPOffset<Dist<'a>>>,
+    pub patch: Option<::flatbuffers::WIPOffset<Patch<'a>>>,
 }
 impl<'a> Default for VariableArgs<'a> {
   #[inline]
@@ -1367,6 +1630,7 @@ impl<'a> Default for VariableArgs<'a> {
       lod_counts: None,
       height: 0,
       dist: None,
+      patch: None,
     }
   }
 }
@@ -1417,6 +1681,10 @@ impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> VariableBuilder<'a, 'b, A> {
     self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<Dist>>(Variable::VT_DIST, dist);
   }
   #[inline]
+  pub fn add_patch(&mut self, patch: ::flatbuffers::WIPOffset<Patch<'b >>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<Patch>>(Variable::VT_PATCH, patch);
+  }
+  #[inline]
   pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> VariableBuilder<'a, 'b, A> {
     let start = _fbb.start_table();
     VariableBuilder {
@@ -1444,6 +1712,7 @@ impl ::core::fmt::Debug for Variable<'_> {
       ds.field("lod_counts", &self.lod_counts());
       ds.field("height", &self.height());
       ds.field("dist", &self.dist());
+      ds.field("patch", &self.patch());
       ds.finish()
   }
 }

@@ -6,6 +6,7 @@
 mod codes;
 mod fields;
 mod flat;
+mod patch;
 mod read;
 mod read_dist;
 mod write;

@@ -12,6 +12,7 @@ use varwire_core::{
 use super::codes::{dtype_of, encoding_of, unknown_code};
 use super::fields::{check_name, read_shape};
 use super::flat::{Field, Flat, Table};
+use super::patch::read_patch;
 use super::read_dist::{read_dist, read_meshes};
 use super::schema::{self, Header, Kind, Variable};
 use crate::chunk::is_valid_chunk_len;
@@ -155,6 +156,12 @@ impl VariableReader<'_> {
         let layout = Layout::from_code(layout_code.into())?;
         let encoding = self.read_encoding(table, Variable::VT_ENCODING)?;
         let index_encoding = self.read_encoding(table, Variable::VT_INDEX_ENCODING)?;
+        let kind = Kind(table.u8_or(Variable::VT_KIND, Kind::Dense.0)?);
+        if kind == Kind::Patch || table.has(Variable::VT_PATCH) {
+            let patch = self.describe_patch(description.with_layout(layout), table)?;
+            self.add_variable(name, patch, encoding);
+            return Ok(());
+        }
         self.add_section(description.byte_len())?;
 
         // Each kind has one field of its own, and must leave those of the others empty.
@@ -163,7 +170,7 @@ impl VariableReader<'_> {
         let has_lod = lod_counts.len() > 0;
         let has_height = height != 0;
         let has_dist = table.has(Variable::VT_DIST);
-        match Kind(table.u8_or(Variable::VT_KIND, Kind::Dense.0)?) {
+        match kind {
             Kind::Dense if !has_height && !has_dist => {
                 if has_lod {
                     check_limit!(self.limits, max_lod_levels, lod_counts.len())?;
@@ -178,15 +185,43 @@ impl VariableReader<'_> {
                 description = self.describe_shard(description, table)?;
             }
             Kind::Dense | Kind::SelectedRows | Kind::Dist => {
-                return Err(Error::malformed("its fields are not those of its kind"));
+                return Err(foreign_fields());
             }
             Kind(code) => return Err(unknown_code("variable kind", code)),
         }
 
-        let description = description.with_layout(layout);
+        self.add_variable(name, description.with_layout(layout), encoding);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn add_variable(&mut self, name: &str, description: Description, encoding: Encoding) {
         self.contents.variables.push((name.into(), description));
         self.contents.encodings.push(encoding);
-        Ok(())
+    }
+
+    /// The patch that a variable's table describes, for the plain tensor that it describes too.
+    #[cold]
+    fn describe_patch(
+        &mut self,
+        mut tensor: Description,
+        variable: Table<'_>,
+    ) -> Result<Description> {
+        let is_patch = variable.u8_or(Variable::VT_KIND, Kind::Dense.0)? == Kind::Patch.0;
+        let has_index = variable.numbers(Variable::VT_LOD_COUNTS)?.len() > 0
+            || variable.u64_or(Variable::VT_HEIGHT, 0)? != 0;
+        let Some(table) = variable
+            .table(Variable::VT_PATCH)?
+            .filter(|_| is_patch && !has_index)
+        else {
+            return Err(foreign_fields());
+        };
+        if variable.has(Variable::VT_DIST) {
+            tensor = self.describe_shard(tensor, variable)?;
+        }
+        let patch = read_patch(table, tensor)?;
+        self.add_section(patch.byte_len())?;
+        Ok(patch)
     }
 
     #[inline(always)]
@@ -236,4 +271,8 @@ impl VariableReader<'_> {
         self.values_len = self.values_len.saturating_add(len);
         check_limit!(self.limits, max_values_len, self.values_len)
     }
+}
+
+fn foreign_fields() -> Error {
+    Error::malformed("its fields are not those of its kind")
 }

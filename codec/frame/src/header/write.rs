@@ -14,6 +14,7 @@ use varwire_core::memory::{try_reserve, try_with_capacity, try_zeroed};
 use varwire_core::{CallError, Description, Error, Kind, Outline, Result};
 
 use super::codes::{dtype_code, encoding_code};
+use super::patch::write_patch;
 use super::write_dist::{write_dist, write_mesh};
 use super::{MAX_LEN, schema};
 use crate::EncodeOptions;
@@ -132,11 +133,12 @@ fn write_variable(
     meshes: Option<&Meshes>,
     options: &EncodeOptions,
 ) -> Result<WIPOffset<schema::Variable<'static>>> {
+    let tensor = description.subject();
     let mut fields = schema::VariableArgs {
         name: Some(builder.create_string(name)),
-        dtype: dtype_code(description.dtype())?,
-        shape: Some(builder.create_vector(description.shape())),
-        layout: schema::Layout(description.layout().code()),
+        dtype: dtype_code(tensor.dtype())?,
+        shape: Some(builder.create_vector(tensor.shape())),
+        layout: schema::Layout(tensor.layout().code()),
         encoding: encoding_code(Encoding::choose(description.byte_len(), options)),
         index_encoding: encoding_code(Encoding::choose(description.index_len(), options)),
         ..Default::default()
@@ -156,6 +158,12 @@ fn write_variable(
             debug_assert!(meshes.is_some());
             fields.kind = schema::Kind::Dist;
             fields.dist = meshes.map(|meshes| write_dist(builder, dist, meshes));
+        }
+        Kind::Patch(patch) => {
+            fields.kind = schema::Kind::Patch;
+            fields.patch = Some(write_patch(builder, patch, description)?);
+            let shard = tensor.dist().zip(meshes);
+            fields.dist = shard.map(|(dist, meshes)| write_dist(builder, dist, meshes));
         }
         _ => {
             return Err(Error::unrepresentable(
@@ -216,6 +224,10 @@ fn max_header_len(outline: Outline<'_>, meshes: Option<&Meshes>) -> u64 {
         len += TABLE_LEN + text_len(&error.text);
     }
     for (name, description) in outline.variables() {
+        if description.patch().is_some() {
+            len += TABLE_LEN;
+        }
+        let description = description.subject();
         let number_count = description.shape().len() + description.lod().levels().len();
         len += TABLE_LEN + text_len(name) + numbers_len(number_count);
         if let Some(dist) = description.dist() {

@@ -6,7 +6,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use tokio::io::{AsyncRead, ReadBuf};
-use varwire_core::{Buffer, Bytes, Decoder, Event, Item, Message, Result};
+use varwire_core::{Buffer, Bytes, Decoder, Envelope, Event, Item, Lent, Message, Result, Scope};
 
 use crate::budget::{Budget, Share};
 use crate::inbox::Inbox;
@@ -63,6 +63,17 @@ impl<R: AsyncRead + Unpin, D: Decoder> Reader<R, D> {
     /// back.
     pub fn claimed_len(&self) -> u64 {
         self.inbox.claimed_len()
+    }
+
+    /// Reads each variable of the next message into the lent memory of its name, and returns the
+    /// envelope. After a timeout, go on with the same targets.
+    ///
+    /// # Errors
+    /// Fails as [`read_message`](Self::read_message) does, and as
+    /// [`Collector::next_into`](varwire_core::Collector::next_into), which says what the targets hold
+    /// then.
+    pub async fn read_into(&mut self, targets: &mut Scope<Lent<'_>>) -> Result<Option<Envelope>> {
+        poll_fn(|task| self.inbox.poll_into(task, targets)).await
     }
 
     /// Reads the next item: the start of a message, a whole verified variable, or the end of a

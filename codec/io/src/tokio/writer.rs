@@ -6,7 +6,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use tokio::io::AsyncWrite;
-use varwire_core::{Buffer, Encoder, Message, Outline, Result};
+use varwire_core::{Buffer, Encoder, Message, Outline, Readable, Result};
 
 use crate::link::Sink;
 use crate::outbox::{Drain, Outbox};
@@ -41,6 +41,21 @@ impl<W: AsyncWrite + Unpin, E: Encoder> Writer<W, E> {
     pub async fn write_message(&mut self, message: &Message) -> Result<()> {
         self.outbox.queue.push(message)?;
         self.flush().await
+    }
+
+    /// Writes and flushes a message whose values are strided or borrowed, a tile at a time. It is not cancel safe.
+    ///
+    /// # Errors
+    /// Fails as [`write_message`](Self::write_message) does. After an error of the sink, the message
+    /// cannot be completed.
+    pub async fn write_from(&mut self, message: &Message<impl Readable>) -> Result<()> {
+        self.start(Outline::new(message.envelope(), &message.descriptions())?)?;
+        for (_, variable) in message.variables() {
+            for tile in variable.storage().tiles() {
+                self.write_values(&tile?).await?;
+            }
+        }
+        self.finish().await
     }
 
     /// Begins a message whose values will come piece by piece. See [`Encoder::start`].

@@ -163,7 +163,7 @@ pub(super) fn write(
             })?;
         }
         _ => {
-            let reason = "Paddle's wire has no such kind of variable";
+            let reason = "Paddle's wire cannot hold a patch; send a frame";
             return Err(Error::unrepresentable(reason));
         }
     }

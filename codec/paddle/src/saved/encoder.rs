@@ -84,6 +84,11 @@ impl Encoder {
         check_layout(description, &self.options)?;
         check_rank(description, &self.options)?;
 
+        if description.patch().is_some() {
+            return Err(Error::unrepresentable(
+                "saved tensors cannot hold a patch; write a frame",
+            ));
+        }
         let has_record = matches!(description.kind(), Kind::Dense(_) | Kind::SelectedRows(_));
         if !has_record && !self.options.lossy {
             let reason = "saved tensors have no place for a distribution";

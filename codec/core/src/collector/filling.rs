@@ -1,0 +1,164 @@
+//! Decodes a message into lent memory.
+
+use std::collections::HashMap;
+
+use bytes::Bytes;
+
+use super::Collector;
+use super::incoming::out_of_step;
+use crate::scope::check_succeeded;
+use crate::{Decoder, Description, Envelope, Error, ErrorKind, Event, Lent, Name, Result, Scope};
+
+/// How far a message has come.
+#[derive(Debug, Default)]
+pub(super) struct Filling {
+    /// Whether the variables that it announces are known to fit their targets.
+    is_checked: bool,
+    arriving: Option<Arriving>,
+    /// For each memory that has been filled, by its owner's name, the variable that did so.
+    fillers: HashMap<Name, Name>,
+}
+
+#[derive(Debug)]
+struct Arriving {
+    name: Name,
+    description: Description,
+    filled_len: usize,
+    /// The earlier variable that is tied to the same memory. This one is then only compared with it.
+    twin: Option<Name>,
+}
+
+impl<D: Decoder> Collector<D> {
+    /// Writes each variable of the next message to the lent memory of its name, and returns the
+    /// envelope. It is `None` when all of `input` is consumed and more is needed: call again with the
+    /// same targets. A target that the message lacks stays as it is.
+    ///
+    /// # Errors
+    /// Fails before it writes anything if a variable has no target, or another dtype or shape, or is
+    /// a patch. The message can then still be taken, into other targets or by
+    /// [`next_message`](Self::next_message). Saved tensors announce nothing, so there that is found
+    /// only when the variable starts.
+    ///
+    /// It also fails if the message is an error reply, if two tied names get different values, or if
+    /// the decoder fails. After the last two, the targets hold unspecified bytes.
+    pub fn next_into(
+        &mut self,
+        input: &mut Bytes,
+        targets: &mut Scope<Lent<'_>>,
+    ) -> Result<Option<Envelope>> {
+        self.fill_targets(input, targets)
+            .map_err(|error| self.forget(error))
+    }
+
+    /// Where in `targets` the next values belong, if they can be read straight to there.
+    #[doc(hidden)]
+    pub fn lent_window<'a>(&self, targets: &'a mut Scope<Lent<'_>>) -> Result<&'a mut [u8]> {
+        match self
+            .filling
+            .as_ref()
+            .and_then(|filling| filling.arriving.as_ref())
+        {
+            Some(arriving) if arriving.twin.is_none() => arriving.window(targets),
+            _ => Ok(&mut []),
+        }
+    }
+
+    /// Says that `len` bytes were read into that window, and that the decoder has accepted them.
+    #[doc(hidden)]
+    pub fn advance_lent(&mut self, len: usize) {
+        if let Some(arriving) = self
+            .filling
+            .as_mut()
+            .and_then(|filling| filling.arriving.as_mut())
+        {
+            arriving.filled_len += len;
+        }
+    }
+
+    fn fill_targets(
+        &mut self,
+        input: &mut Bytes,
+        targets: &mut Scope<Lent<'_>>,
+    ) -> Result<Option<Envelope>> {
+        let filling = self.filling.get_or_insert_default();
+        loop {
+            if !filling.is_checked {
+                for (name, description) in self.decoder.upcoming().unwrap_or_default() {
+                    let outcome = targets.get(name)?.check_takes(description);
+                    outcome.map_err(|error| error.in_variable(name))?;
+                }
+                filling.is_checked = true;
+            }
+            if let Some(arriving) = &mut filling.arriving
+                && arriving.twin.is_none()
+            {
+                let window = arriving.window(targets)?;
+                let len = self.decoder.fill(input, window)?;
+                arriving.filled_len += len;
+                if len < window.len() {
+                    return Ok(None);
+                }
+            }
+
+            match self.decoder.next_event(input)? {
+                None => return Ok(None),
+                Some(Event::MessageStart(envelope)) => {
+                    self.envelope = Some(envelope);
+                    **filling = Filling::default();
+                }
+                Some(Event::VariableStart(name, description)) => {
+                    filling.start(name, description, targets)
+                }
+                Some(Event::Data(values)) => {
+                    let arriving = filling.arriving.as_mut().ok_or_else(out_of_step)?;
+                    arriving.compare(&values, targets)?;
+                }
+                Some(Event::VariableEnd) => {
+                    let arriving = filling.arriving.take().ok_or_else(out_of_step)?;
+                    targets
+                        .get_mut(&arriving.name)?
+                        .describe_as(&arriving.description);
+                }
+                Some(Event::MessageEnd) => {
+                    self.filling = None;
+                    let envelope = self.envelope.take().ok_or_else(out_of_step)?;
+                    check_succeeded(&envelope)?;
+                    return Ok(Some(envelope));
+                }
+            }
+        }
+    }
+}
+
+impl Filling {
+    fn start(&mut self, name: Name, description: Description, targets: &Scope<Lent<'_>>) {
+        // An unknown name is reported when its window is asked for.
+        let owner = targets.owner(&name).unwrap_or(&name);
+        self.arriving = Some(Arriving {
+            twin: self.fillers.insert(owner.clone(), name.clone()),
+            name,
+            description,
+            filled_len: 0,
+        });
+    }
+}
+
+impl Arriving {
+    /// The part of its target that is still to come. The targets may be others at each call.
+    fn window<'a>(&self, targets: &'a mut Scope<Lent<'_>>) -> Result<&'a mut [u8]> {
+        let target = targets.get_mut(&self.name)?;
+        let outcome = target.check_takes(&self.description);
+        outcome.map_err(|error| error.in_variable(&self.name))?;
+        Ok(&mut target.lent_bytes()[self.filled_len..])
+    }
+
+    fn compare(&mut self, values: &[u8], targets: &mut Scope<Lent<'_>>) -> Result<()> {
+        let are_equal = self.window(targets)?.starts_with(values);
+        self.filled_len += values.len();
+        if !are_equal {
+            let other = self.twin.as_ref().ok_or_else(out_of_step)?.to_string();
+            return Err(Error::from(ErrorKind::TiesDiffer { other }).in_variable(&self.name));
+        }
+        Ok(())
+    }
+}
