@@ -2,7 +2,7 @@
 //! in an `expected.json` that says what it means.
 
 use serde_json::{Value, json};
-use varwire::{Bytes, Dist, Message, Name, Placement, Variable};
+use varwire::{Bytes, Description, Dist, Message, Name, Patch, Placement, Variable};
 
 /// The path of a golden vector.
 pub fn vector_path(path: &str) -> String {
@@ -75,8 +75,14 @@ pub fn describe(message: &Message) -> Value {
 }
 
 fn describe_variable(name: &str, variable: &Variable) -> Value {
+    let mut described = describe_tensor(variable);
+    described["name"] = name.into();
+    described["crc32"] = format!("{:08x}", crc32fast::hash(variable.bytes())).into();
+    described
+}
+
+fn describe_tensor(variable: &Description) -> Value {
     let mut described = json!({
-        "name": name,
         "kind": "dense",
         "dtype": variable.dtype().name(),
         "shape": variable.shape(),
@@ -84,7 +90,6 @@ fn describe_variable(name: &str, variable: &Variable) -> Value {
         "lod": variable.lod().levels(),
         "height": null,
         "rows": null,
-        "crc32": format!("{:08x}", crc32fast::hash(variable.bytes())),
     });
     if let Some(rows) = variable.rows() {
         described["kind"] = "selected_rows".into();
@@ -93,6 +98,17 @@ fn describe_variable(name: &str, variable: &Variable) -> Value {
     }
     if let Some(dist) = variable.dist() {
         add_dist(&mut described, dist);
+    }
+    if let Some(patch) = variable.patch() {
+        described["kind"] = "patch".into();
+        described["action"] = "removal".into();
+        if let Patch::Changes(changes) = patch {
+            described["action"] = "changes".into();
+            described["tensor"] = describe_tensor(changes.tensor());
+            described["change_count"] = changes.count().into();
+            described["base_crc32"] = format!("{:08x}", changes.base_crc()).into();
+            described["new_crc32"] = format!("{:08x}", changes.new_crc()).into();
+        }
     }
     described
 }

@@ -6,10 +6,12 @@ use std::sync::Arc;
 
 use varwire_core::memory::{ITEM_LEN, check_headroom, try_reserve, try_with_capacity};
 use varwire_core::{
-    Buffer, Description, Envelope, Error, ErrorKind, Message, Name, Result, Variable,
+    Buffer, Description, Envelope, Error, ErrorKind, Lent, Message, Name, Patch, Result, Scope,
+    Variable,
 };
 
 use crate::folder::companions::Companions;
+use crate::patch::check_coding;
 use crate::read::input::Input;
 use crate::tensor::jobs;
 use crate::tensor::jobs::Portion;
@@ -46,7 +48,7 @@ pub struct Checkpoint {
     #[doc(hidden)]
     pub companions: Option<Companions>,
     thread_count: usize,
-    observer: Arc<dyn Observer>,
+    pub(crate) observer: Arc<dyn Observer>,
 }
 
 impl Checkpoint {
@@ -243,20 +245,48 @@ impl Checkpoint {
         Ok(Message::from_distinct(self.envelope.clone(), variables))
     }
 
-    /// Reads the named tensors into memory that exists, on several threads.
+    /// Fills each of `targets` with the tensor of its name, on several threads. The other tensors are
+    /// not read. Of names that are [tied](Scope::tie), one is enough.
     ///
     /// # Errors
-    /// Fails before it writes anything if a name is unknown, or if a target does not have the size of
-    /// its tensor. If a tensor cannot be read or is damaged, the targets hold unspecified bytes.
-    pub fn load_into<'a>(
-        &self,
-        targets: impl IntoIterator<Item = (&'a str, &'a mut [u8])>,
-    ) -> Result<()> {
-        let mut found_targets = Vec::new();
-        for (name, out) in targets {
-            found_targets.push((self.get(name)?, out));
+    /// Fails before it writes anything if a target has no tensor, or one of another dtype, shape or
+    /// shard, or if tied names have different values here. If a tensor cannot be read or is damaged,
+    /// the targets hold unspecified bytes.
+    pub fn load_into(&self, targets: &mut Scope<Lent<'_>>) -> Result<()> {
+        // By the name of each memory's owner.
+        let mut sources: HashMap<Name, (&Tensor, Description)> = HashMap::new();
+        for (name, target) in targets.iter() {
+            let Ok(tensor) = self.get(name) else {
+                continue;
+            };
+            let description = tensor.description()?;
+            target
+                .check_takes(&description)
+                .map_err(|error| error.in_variable(name))?;
+            if let Some((twin, _)) =
+                sources.insert(targets.owner(name)?.clone(), (tensor, description))
+                && !twin.has_values_of(tensor)?
+            {
+                let other = twin.name().to_string();
+                return Err(Error::from(ErrorKind::TiesDiffer { other }).in_variable(name));
+            }
         }
-        self.fill(found_targets)
+
+        let mut jobs = Vec::new();
+        for (name, target) in targets.iter_mut() {
+            let unknown = || Error::from(ErrorKind::UnknownName).in_variable(name);
+            let (tensor, _) = sources.get(name).ok_or_else(unknown)?;
+            jobs.push((*tensor, target.lent_bytes()));
+        }
+        // A file is read fastest from its start to its end.
+        jobs.sort_by_key(|(tensor, _)| self.positions[tensor.name()]);
+        self.fill(jobs)?;
+
+        for (name, target) in targets.iter_mut() {
+            let (_, description) = &sources[name];
+            target.describe_as(description);
+        }
+        Ok(())
     }
 
     /// Reads and checks everything, on several threads and in little memory. Only frames have
@@ -273,6 +303,9 @@ impl Checkpoint {
         for tensor in tensors {
             tensor.description()?;
             tensor.check_end()?;
+            if let Some(Patch::Changes(changes)) = tensor.patch() {
+                check_coding(tensor, changes).map_err(|error| error.in_variable(tensor.name()))?;
+            }
         }
         Ok(())
     }

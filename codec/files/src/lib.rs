@@ -24,6 +24,7 @@
 //! | list, load or verify a file or a folder | [`Checkpoint`] |
 //! | read one tensor, a slice of it, or a window at a time | [`Tensor`] |
 //! | read from a mapping or an object store | [`ReadAt`] |
+//! | make or apply a patch | [`Checkpoint::diff`], [`Checkpoint::apply`] |
 //! | write tensors that are in memory | [`save`] |
 //! | write one tensor at a time | [`Writer`] |
 //!
@@ -37,6 +38,7 @@ mod format;
 mod formats;
 mod observer;
 mod on_loss;
+mod patch;
 mod read;
 mod tensor;
 mod text;

@@ -34,7 +34,8 @@
 //! # Ok::<(), varwire_core::Error>(())
 //! ```
 //!
-//! To go from one sharding to another without any rank holding the global tensor, use a [`Plan`].
+//! To go from one sharding to another without any rank holding the global tensor, use a [`Plan`],
+//! or a [`ModelPlan`] for many tensors. [`split_rows`] deals sparse rows out to the shards of a table.
 //!
 //! # Tensors that are larger than memory
 //!
@@ -71,21 +72,28 @@ mod cells;
 mod checks;
 mod cutter;
 mod grid;
+mod model;
 mod number;
 mod partial;
 mod plan;
 mod receiver;
 mod reduce;
 mod route;
+mod rows;
 mod selection;
 mod shard;
+mod terms;
 mod transfer;
 
 pub use assemble::{assemble, assemble_distinct, assemble_into};
 pub use assembly::Assembly;
 pub use cutter::Cutter;
+pub use model::{ModelPlan, ModelReceiver, Move};
+#[doc(hidden)]
+pub use model::{Region, find_regions};
 pub use plan::Plan;
 pub use receiver::Receiver;
+pub use rows::{split_ids, split_rows};
 pub use selection::Selection;
 pub use shard::{shard, shard_all, shard_into};
 pub use transfer::Transfer;

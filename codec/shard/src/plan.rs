@@ -49,7 +49,7 @@ pub struct Plan {
     /// The rank whose plan this is.
     rank: u64,
     /// This rank's shard before the move, if it is in the source mesh.
-    old_shard: Option<Description>,
+    pub(crate) old_shard: Option<Description>,
     /// This rank's shard after the move, if it is in the target mesh.
     pub(crate) new_shard: Option<Description>,
     pub(crate) route: Route,
@@ -76,7 +76,7 @@ impl Plan {
     /// Like [`new`](Self::new), but the replica with the index `turn` is the first to send.
     ///
     /// If there are more replicas than targets, the same few replicas would send every tensor of a
-    /// model. To let all of them send, give each tensor its index in the model as the turn. Every
+    /// model. A [`ModelPlan`](crate::ModelPlan) chooses the turns so that all of them send. Every
     /// rank must use the same turn for a tensor.
     ///
     /// # Errors
@@ -162,7 +162,7 @@ impl Plan {
         self.transfer_to(target).cut(shard)
     }
 
-    fn transfer_to(&self, target: u64) -> Transfer<'_> {
+    pub(crate) fn transfer_to(&self, target: u64) -> Transfer<'_> {
         Transfer::new(&self.route, self.rank, target)
     }
 

@@ -1,13 +1,11 @@
 //! Fills a rank's new shard from the regions that reach it when a tensor is resharded.
 
-use std::collections::HashMap;
-
 use varwire_core::{Buffer, ErrorKind, Result, Variable};
 
 use crate::checks::check_plain;
 use crate::partial::{fill, filler_of};
 use crate::plan::Plan;
-use crate::reduce::reduce;
+use crate::terms::Terms;
 use crate::transfer::Transfer;
 
 /// A rank's new shard while it is being filled. [`Plan::receiver`] makes one.
@@ -24,17 +22,7 @@ pub struct Receiver {
     shard: Variable,
     /// For each of the plan's sources, whether its region has come.
     has_arrived: Vec<bool>,
-    /// The buffered terms of each region that still lacks some. The key is the source's cell, which
-    /// is the same for all the ranks that hold a term of the same elements.
-    waiting_terms: HashMap<u64, Vec<Term>>,
-}
-
-/// One rank's contribution to a region.
-#[derive(Debug)]
-struct Term {
-    /// Its place in the order in which the terms are reduced.
-    index: usize,
-    values: Buffer,
+    terms: Terms,
 }
 
 impl Plan {
@@ -84,7 +72,7 @@ impl Receiver {
             plan: plan.clone(),
             shard,
             has_arrived: vec![false; plan.sources.len()],
-            waiting_terms: HashMap::new(),
+            terms: Terms::default(),
         })
     }
 
@@ -127,7 +115,6 @@ impl Receiver {
         if !missing_ranks.is_empty() {
             return Err(ErrorKind::MissingRanks(missing_ranks).into());
         }
-        debug_assert!(self.waiting_terms.is_empty());
         Ok(self.shard)
     }
 
@@ -144,39 +131,15 @@ impl Receiver {
         Ok(())
     }
 
-    /// Buffers one term of a region or, if it is the last, reduces them all into the new shard. A
-    /// source that is not partial has just one term, which is therefore written at once.
     fn add_term(&mut self, source: u64, region: &Variable) -> Result<()> {
-        let grid = &self.plan.route.from;
-        let position = grid.position(source);
-        let cell = grid.cell(position);
-        let term_count = grid.terms.count() as usize;
-
-        let earlier_terms: &[Term] = match self.waiting_terms.get(&cell) {
-            Some(terms) => terms,
-            None => &[],
-        };
-        let is_last = earlier_terms.len() + 1 == term_count;
-        if !is_last {
-            let term = Term {
-                index: grid.terms.index(position) as usize,
-                values: region.storage().clone(),
-            };
-            self.waiting_terms.entry(cell).or_default().push(term);
-            return Ok(());
-        }
-
-        // The earlier terms take their slots, and the one slot that is left keeps the new term.
-        let mut terms = vec![region.storage(); term_count];
-        for term in earlier_terms {
-            terms[term.index] = &term.values;
-        }
-        let values = reduce(&grid.partials, &terms)?;
         let place = self.plan.transfer_from(source).in_target(&self.shard)?;
-        place.scatter(&values, 0, self.shard.bytes_mut()?);
-
-        // The earlier terms are dropped only now, so that the caller can try again after an error.
-        self.waiting_terms.remove(&cell);
+        let shard = self.shard.bytes_mut()?;
+        if let Some(values) = self
+            .terms
+            .add(&self.plan.route.from, source, region.storage())?
+        {
+            place.scatter(&values, 0, shard);
+        }
         Ok(())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use varwire_core::{Description, Result, Variable};
+use varwire_core::{Description, Readable, Result, Variable};
 
 use crate::route::{CommonRuns, Route, Run};
 use crate::selection::Selection;
@@ -66,10 +66,10 @@ impl<'a> Transfer<'a> {
     }
 
     /// Cuts the region out of the source's shard, as a tensor of its own.
-    pub(crate) fn cut(self, shard: &Variable) -> Result<Variable> {
+    pub(crate) fn cut(self, shard: &Variable<impl Readable>) -> Result<Variable> {
         let region = self.in_source(shard)?;
         let description = Description::new(shard.dtype(), region.shape())?;
-        Variable::new(description, region.cut(0, shard.storage())?)
+        Variable::new(description, region.cut_from(shard.storage())?)
     }
 
     fn runs(self) -> impl ExactSizeIterator<Item = CommonRuns> + use<'a> {

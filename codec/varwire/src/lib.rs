@@ -26,6 +26,7 @@
 //! | write a transport | [`Encoder`], [`Decoder`], [`Collector`], [`io::Splitter`] |
 //! | write a format | [`format`](mod@format) |
 //! | spread tensors over ranks | [`Sharding`], [`shard`] |
+//! | update a live model in place | [`Lent`], [`patch`] |
 //! | send from a GPU, or receive to one | [`staging`] |
 //!
 //! The features `files`, `tokio`, `cuda`, `rayon` and `program` are all off by default.
@@ -38,6 +39,6 @@ pub use varwire_core::*;
 pub use varwire_files as files;
 #[doc(inline)]
 pub use {
-    varwire_frame as frame, varwire_io as io, varwire_paddle as paddle, varwire_shard as shard,
-    varwire_staging as staging,
+    varwire_frame as frame, varwire_io as io, varwire_paddle as paddle, varwire_patch as patch,
+    varwire_shard as shard, varwire_staging as staging,
 };

@@ -40,6 +40,11 @@ impl ReadArgs {
         options
     }
 
+    /// The options for a patch, of which `--program` says nothing.
+    pub fn patch_options(&self) -> ReadOptions {
+        self.decode.read_options()
+    }
+
     /// The options for a command's output, as far as these flags decide them.
     pub fn write_options(&self) -> WriteOptions {
         self.decode.write_options()

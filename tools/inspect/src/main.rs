@@ -26,7 +26,9 @@ use std::process::ExitCode;
 use clap::Parser;
 use varwire::ErrorKind;
 
-use commands::{assemble, convert, diff, inspect, ls, reshard, send, serve, shard, verify};
+use commands::{
+    apply, assemble, convert, delta, diff, inspect, ls, reshard, send, serve, shard, verify,
+};
 use notice::{Reported, notice_error};
 use terminal::StdoutClosed;
 use usage::Usage;
@@ -35,7 +37,7 @@ use usage::Usage;
 const USAGE_STATUS: u8 = 2;
 
 // Here and in every type that derives from clap, doc comments are the text of `--help`.
-/// List, verify, convert, compare, shard, serve and send tensors.
+/// List, verify, convert, compare, patch, shard, serve and send tensors.
 ///
 /// An input is a file, a model folder or its index, and its format is told from its content. `-` is
 /// standard input or output. The exit status is 0 for success, 1 for bad input or a difference, and
@@ -48,6 +50,8 @@ enum Command {
     Verify(verify::Args),
     Convert(convert::Args),
     Diff(diff::Args),
+    Delta(delta::Args),
+    Apply(apply::Args),
     Shard(shard::Args),
     Reshard(reshard::Args),
     Assemble(assemble::Args),
@@ -63,6 +67,8 @@ fn main() -> ExitCode {
         Command::Reshard(args) => reshard::run(&args),
         Command::Convert(args) => convert::run(&args),
         Command::Diff(args) => diff::run(&args),
+        Command::Delta(args) => delta::run(&args),
+        Command::Apply(args) => apply::run(&args),
         Command::Shard(args) => shard::run(&args),
         Command::Assemble(args) => assemble::run(&args),
         Command::Serve(args) => serve::run(&args),

@@ -2,13 +2,14 @@
 
 use std::fs;
 use std::io::{self, IsTerminal};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use varwire::files::internal::{Input, Output, Sink, format_for, is_folder_path, is_replaced_by};
 use varwire::files::{Checkpoint, ReadOptions, WriteOptions};
 
 use crate::terminal::Stdout;
+use crate::usage::Usage;
 
 pub fn open_input(path: &Path, options: &ReadOptions) -> Result<Input> {
     if is_stdio(path) {
@@ -19,6 +20,19 @@ pub fn open_input(path: &Path, options: &ReadOptions) -> Result<Input> {
         )?);
     }
     Ok(Input::open(path, options)?)
+}
+
+/// Opens an input that must hold exactly one message.
+pub fn open_one(path: &Path, options: &ReadOptions) -> Result<Checkpoint> {
+    Ok(open_input(path, options)?.checkpoints()?.into_only()?)
+}
+
+/// Fails if more than one of the inputs is standard input.
+pub fn check_one_stdin<'a>(inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<(), Usage> {
+    if inputs.into_iter().filter(|path| is_stdio(path)).count() > 1 {
+        return Err(Usage::new("only one input can be standard input"));
+    }
+    Ok(())
 }
 
 pub fn create_sink(path: &Path, options: &WriteOptions) -> Result<Sink> {

@@ -72,7 +72,8 @@ impl Checkpoints {
     }
 
     /// The first message, which must be the only one.
-    pub(crate) fn into_only(mut self) -> Result<Checkpoint> {
+    #[doc(hidden)]
+    pub fn into_only(mut self) -> Result<Checkpoint> {
         let first = self.next().expect("an input is never empty")?;
         // Bytes after the first message may be damage, and then that is the error to give.
         if self.next().transpose()?.is_some() {

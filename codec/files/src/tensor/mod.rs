@@ -10,7 +10,10 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use varwire_core::{Buffer, DType, Description, Error, ErrorKind, Name, Result, Variable};
+use varwire_core::memory::try_zeroed;
+use varwire_core::{
+    Buffer, DType, Description, Error, ErrorKind, Name, Patch, Readable, Result, Strided, Variable,
+};
 use varwire_shard::Selection;
 
 use crate::read::options::default_thread_count;
@@ -42,6 +45,17 @@ impl Tensor {
     pub fn new(name: impl Into<Name>, variable: Variable) -> Self {
         let (description, values) = variable.into_parts();
         Self::of_values(name.into(), description, values, default_thread_count())
+    }
+
+    /// Like [`new`](Self::new), for a view that is packed a window at a time as it is read.
+    pub fn strided(name: impl Into<Name>, variable: Variable<Strided>) -> Self {
+        let (description, view) = variable.into_parts();
+        match view.shared() {
+            Some(values) => {
+                Self::of_values(name.into(), description, values, default_thread_count())
+            }
+            None => Self::of_values(name.into(), description, view, default_thread_count()),
+        }
     }
 
     /// A tensor whose values are all the bytes of `source`, which is read only when they are needed.
@@ -128,6 +142,11 @@ impl Tensor {
         self.listed.byte_len()
     }
 
+    /// What it does, if it is a patch.
+    pub fn patch(&self) -> Option<&Patch> {
+        self.listed.patch()
+    }
+
     /// Its whole description. In a frame, any LoD or row ids are read for this.
     ///
     /// # Errors
@@ -140,8 +159,11 @@ impl Tensor {
     /// part is a plain dense tensor, without any LoD, row ids or placements that this one has.
     ///
     /// # Errors
-    /// Fails if a range does not fit its dim, or if the part would split a byte.
+    /// Fails if a range does not fit its dim, if the part would split a byte, or if this is a patch.
     pub fn slice(&self, ranges: &[Range<u64>]) -> Result<Self> {
+        if self.patch().is_some() {
+            return self.named(Err(Error::unsupported("slicing a patch")));
+        }
         let selection = self.named(Selection::of_ranges(&self.listed, ranges))?;
         let plain = self.named(Description::new(self.dtype(), selection.shape()))?;
         let description = plain.with_layout(self.listed.layout());
@@ -219,6 +241,21 @@ impl Tensor {
         self.values.window_len()
     }
 
+    /// Whether `other`, which has the same size, has the same bytes.
+    pub(crate) fn has_values_of(&self, other: &Self) -> Result<bool> {
+        let mut offset = 0;
+        for window in self.windows() {
+            let values = window?.values;
+            let mut others = try_zeroed(values.len() as u64)?;
+            other.read_at(offset, &mut others)?;
+            if *values != *others {
+                return Ok(false);
+            }
+            offset += values.len() as u64;
+        }
+        Ok(true)
+    }
+
     pub(crate) fn check_len(&self, found: u64) -> Result<()> {
         let expected = self.byte_len();
         if found != expected {
@@ -228,7 +265,7 @@ impl Tensor {
     }
 
     /// A tensor of the same name whose values are made from this one's.
-    fn derive(&self, description: Description, values: impl Values + 'static) -> Self {
+    pub(crate) fn derive(&self, description: Description, values: impl Values + 'static) -> Self {
         Self::of_values(self.name.clone(), description, values, self.thread_count)
     }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use varwire_core::{Buffer, Description, Error, Result};
+use varwire_core::{Buffer, Description, Error, Readable, Result, Strided};
 use varwire_frame::StoredChunk;
 use varwire_frame::handover::Claim;
 
@@ -71,6 +71,17 @@ impl Values for Buffer {
 
     fn in_memory(&self) -> Option<&Buffer> {
         Some(self)
+    }
+}
+
+impl Values for Strided {
+    fn window_len(&self) -> usize {
+        DEFAULT_WINDOW_LEN
+    }
+
+    fn read(&self, offset: u64, out: &mut [u8]) -> Result<()> {
+        self.copy_out(offset, out);
+        Ok(())
     }
 }
 

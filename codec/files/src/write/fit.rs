@@ -143,6 +143,7 @@ impl Fit {
                 Kind::SelectedRows(_) if is_saved && keeps_saved_rows => continue,
                 Kind::SelectedRows(_) if is_saved => "row ids beside dense tensors",
                 Kind::SelectedRows(_) => "row ids",
+                Kind::Patch(_) => "patches",
                 _ => "placements",
             };
 

@@ -119,10 +119,10 @@ pub fn index_of(files: &[PlannedFile], variables: &[(Name, Description)]) -> Ind
 }
 
 fn max_stored_len(name: &str, description: &Description) -> u64 {
-    let mut len =
-        VARIABLE_OVERHEAD_LEN + text_len(name) + DIM_LEN * description.shape().len() as u64;
+    let tensor = description.subject();
+    let mut len = VARIABLE_OVERHEAD_LEN + text_len(name) + DIM_LEN * tensor.shape().len() as u64;
     len += VARIABLE_OVERHEAD_LEN * description.lod().levels().len() as u64;
-    if let Some(dist) = description.dist() {
+    if let Some(dist) = tensor.dist() {
         let mesh = dist.sharding().mesh();
         len += VARIABLE_OVERHEAD_LEN * mesh.shape().len() as u64
             + size_of_val(mesh.process_ids()) as u64;

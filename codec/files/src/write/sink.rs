@@ -131,6 +131,15 @@ impl Sink {
             return Ok(Started::NoRoom);
         }
 
+        if self.format != Format::Frame
+            && let Some((name, _)) = variables
+                .iter()
+                .find(|(_, variable)| variable.patch().is_some())
+        {
+            let reason = format!("{} cannot hold a patch; write a frame", self.format);
+            return Err(Error::unrepresentable(reason).in_variable(name));
+        }
+
         let fit = match &self.target {
             Target::File(file) => {
                 let record_order = self.record_order(file.output(), variables)?;

@@ -19,12 +19,15 @@ use std::iter::once;
 use std::ops::Range;
 
 use varwire_core::memory::try_reserve;
-use varwire_core::{Buffer, Description, Error, ErrorKind, Result};
+use varwire_core::{Buffer, Description, Error, ErrorKind, Readable, Result};
 
 use crate::checks::dist_of;
 use copier::copy_spans;
 use pattern::Pattern;
 use spans::Spans;
+
+/// A strided whole is packed this much at a time.
+const TILE_LEN: u64 = 256 << 10;
 
 /// Which bytes of a row-major tensor, the *whole*, make up a *part* of it.
 ///
@@ -148,6 +151,49 @@ impl Selection {
     pub fn scatter(&self, part: &[u8], start: u64, window: &mut [u8]) {
         let spans = self.spans_for(start, window.len(), part.len());
         copy_spans(part, once(0..part.len()), window, spans);
+    }
+
+    /// Fills `out` with the part's bytes from `part_offset`, out of all of `whole`.
+    #[doc(hidden)]
+    pub fn read_part(&self, whole: &[u8], part_offset: u64, out: &mut [u8]) {
+        let window = self.window_around(part_offset, out.len());
+        self.gather(window.start as u64, &whole[window], out);
+    }
+
+    /// Writes `bytes`, which are the part's from `part_offset`, to their places in all of `whole`.
+    #[doc(hidden)]
+    pub fn write_part(&self, bytes: &[u8], part_offset: u64, whole: &mut [u8]) {
+        let window = self.window_around(part_offset, bytes.len());
+        self.scatter(bytes, window.start as u64, &mut whole[window]);
+    }
+
+    /// The shortest window of the whole that has `len` bytes of the part from `part_offset`.
+    fn window_around(&self, part_offset: u64, len: usize) -> Range<usize> {
+        if len == 0 {
+            return 0..0;
+        }
+        let last = self.whole_offset(part_offset + len as u64 - 1);
+        self.whole_offset(part_offset) as usize..last as usize + 1
+    }
+
+    /// The part's bytes in `whole`. If they are contiguous in a buffer, they share its memory.
+    pub(crate) fn cut_from(&self, whole: &impl Readable) -> Result<Buffer> {
+        if let Some(buffer) = whole.shared() {
+            return self.cut(0, &buffer);
+        }
+        let mut part = Buffer::zeroed(self.byte_len())?;
+        let out = part.make_mut()?;
+        let mut scratch = Vec::new();
+        let mut filled_len = 0;
+        while filled_len < self.byte_len() {
+            let start = self.whole_offset(filled_len);
+            let window = start..whole.byte_len().min(start + TILE_LEN);
+            let end = self.part_range(window.clone()).end;
+            let tile = whole.view(window, &mut scratch)?;
+            self.gather(start, tile, &mut out[filled_len as usize..end as usize]);
+            filled_len = end;
+        }
+        Ok(part)
     }
 
     /// The part's bytes in `window`. If they are contiguous there, they share its memory.

@@ -8,7 +8,7 @@ use std::io::{self, Write};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::{Value, json};
 use varwire::files::Format;
-use varwire::{Description, Dist, Kind, Layout, Mesh, Name, Placement};
+use varwire::{Description, Dist, Kind, Layout, Mesh, Name, Patch, Placement};
 
 use super::stats::Stats;
 use super::summary::{MessageSummary, VariableSummary, held_ranges, kind_name};
@@ -114,9 +114,28 @@ fn add_description<M: SerializeMap>(
             map.serialize_entry("rows", &Array(rows.ids()))?;
         }
         Kind::Dist(dist) => add_dist(map, description, dist)?,
+        Kind::Patch(Patch::Changes(changes)) => {
+            map.serialize_entry("action", "changes")?;
+            map.serialize_entry("tensor", &Described(changes.tensor()))?;
+            map.serialize_entry("change_count", &changes.count())?;
+            map.serialize_entry("base_crc32", &format!("{:08x}", changes.base_crc()))?;
+            map.serialize_entry("new_crc32", &format!("{:08x}", changes.new_crc()))?;
+        }
+        Kind::Patch(_) => map.serialize_entry("action", "removal")?,
         _ => {}
     }
     Ok(())
+}
+
+/// A description as an object of its own.
+struct Described<'a>(&'a Description);
+
+impl Serialize for Described<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        add_description(&mut map, self.0)?;
+        map.end()
+    }
 }
 
 fn add_dist<M: SerializeMap>(

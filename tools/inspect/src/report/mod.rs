@@ -20,7 +20,7 @@ pub use json::write_document;
 use stats::Tally;
 pub use summary::kind_name;
 use summary::{ChunkTally, MessageSummary, VariableSummary};
-pub use table::{write_envelope, write_heading};
+pub use table::{describe_patch, write_envelope, write_heading};
 
 /// The text of earlier messages goes to a temporary file beyond this size.
 const MAX_HELD_TEXT_LEN: usize = 1 << 20;

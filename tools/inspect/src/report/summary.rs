@@ -89,6 +89,7 @@ pub fn kind_name(description: &Description) -> &'static str {
     match description.kind() {
         Kind::SelectedRows(_) => "selected_rows",
         Kind::Dist(_) => "dist",
+        Kind::Patch(_) => "patch",
         _ => "dense",
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use varwire::files::Format;
 use varwire::files::internal::{abridged, counted, escape};
-use varwire::{Description, Dist, Envelope, Kind, Layout};
+use varwire::{Description, Dist, Envelope, Kind, Layout, Patch};
 
 use super::columns::write_columns;
 use super::stats::Stats;
@@ -155,12 +155,35 @@ fn details(description: &Description) -> String {
             details.push(describe_shard(description, dist));
             details.push(placement::describe(dist.sharding()));
         }
+        Kind::Patch(patch) => details.push(describe_patch(patch)),
         _ => {}
     }
     if description.layout() != Layout::default() {
         details.push(format!("layout {}", description.layout()));
     }
     details.join(", ")
+}
+
+/// Gives text such as `3 changes (0.50%) in bf16 [20, 30], from CRC32 0a1b2c3d to 4e5f6a7b`.
+pub fn describe_patch(patch: &Patch) -> String {
+    let Patch::Changes(changes) = patch else {
+        return "removes the tensor".into();
+    };
+    let tensor = changes.tensor();
+    let word_count = tensor.byte_len() / tensor.dtype().word_len() as u64;
+    let text = format!(
+        "{} ({:.2}%) in {} {:?}, from CRC32 {:08x} to {:08x}",
+        counted(changes.count() as usize, "change"),
+        100.0 * changes.count() as f64 / word_count.max(1) as f64,
+        tensor.dtype(),
+        tensor.shape(),
+        changes.base_crc(),
+        changes.new_crc(),
+    );
+    match details(tensor) {
+        more if more.is_empty() => text,
+        more => format!("{text}, {more}"),
+    }
 }
 
 /// Gives text such as `rank 1 holds [2..4, 0..3] of [4, 3]`.

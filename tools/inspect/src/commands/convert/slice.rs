@@ -67,7 +67,8 @@ impl<'a> Slicer<'a> {
 
     /// A slice is a plain tensor, so it would not mean what any other kind of variable does.
     fn accept_loss(&self, whole: &Tensor) -> Result<()> {
-        if whole.description()?.is_plain() {
+        // A patch is refused when it is sliced, whatever the flags.
+        if whole.description()?.is_plain() || whole.patch().is_some() {
             return Ok(());
         }
         let loss = format!("the LoD, row ids or placements of {:?}", whole.name());

@@ -8,7 +8,7 @@ use varwire::{Description, Dist, Envelope, Lod, Result};
 
 use super::values::{Comparison, Tolerance};
 use crate::pairs;
-use crate::report::kind_name;
+use crate::report::{describe_patch, kind_name};
 
 /// Collects the differences.
 ///
@@ -140,6 +140,13 @@ impl Differences {
         }
         if let (Some(a_dist), Some(b_dist)) = (a.dist(), b.dist()) {
             self.compare_dists(name, a_dist, b_dist);
+        }
+        if let (Some(a_patch), Some(b_patch)) = (a.patch(), b.patch()) {
+            self.compare(
+                &format!("{name}: patch"),
+                describe_patch(a_patch),
+                describe_patch(b_patch),
+            );
         }
     }
 

@@ -38,6 +38,10 @@ impl Cut {
                 variable.dist().is_none(),
                 "variable {name:?} is a shard already; assemble it first, or reshard its folder"
             );
+            ensure!(
+                variable.patch().is_none(),
+                "variable {name:?} is a patch; shard both versions, and make a delta of each rank's file"
+            );
             if variable.is_plain() {
                 let fitted = fit(sharding, variable)?;
                 if fitted != *sharding {

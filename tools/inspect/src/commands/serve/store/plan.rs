@@ -38,6 +38,15 @@ impl<'a> Plan<'a> {
             return Err(Refusal::bad_request("a reply was sent as a request"));
         }
 
+        // Storing it would put its coded bytes in the place of the tensor.
+        if request
+            .variables()
+            .iter()
+            .any(|(_, variable)| variable.patch().is_some())
+        {
+            return Err(Refusal::bad_request("this server does not take patches"));
+        }
+
         let stored_len = stored_len_after(request, variables);
         if stored_len > max_stored_len {
             return Err(Refusal::bad_request(&format!(

@@ -1,0 +1,89 @@
+//! Applies an update to tensors that a scope owns.
+
+use varwire_core::{Buffer, Message, Name, Patch, Result, Scope, Variable};
+
+use crate::Outcome;
+use crate::checked::{Content, prepare};
+use crate::pairing::{Pair, pair_up};
+use crate::stores::Stores;
+
+/// What is done to one tensor.
+enum Action {
+    Store(Stores),
+    Replace(Variable),
+    Remove,
+}
+
+/// Applies all of `update` to `model`, or none of it, and tells what that did to each tensor.
+///
+/// Unlike [`check`](crate::check), it adds, removes and reshapes tensors. A patch is applied in place
+/// unless the values are shared, and a whole tensor takes the place of the old one.
+///
+/// # Errors
+/// Fails as `check` does, in the other cases. Nothing has changed then.
+pub fn apply(model: &mut Scope, update: &Message) -> Result<Vec<(Name, Outcome)>> {
+    let mut outcomes: Vec<(Name, Outcome)> = Vec::new();
+    let mut actions = Vec::new();
+    for pair in pair_up(model, update, |name, _| model.owner(name).cloned())? {
+        let (outcome, action) = match pair.twin {
+            Some(twin) => (outcomes[twin].1, None),
+            None => decide(&pair).map_err(|error| error.in_variable(pair.name))?,
+        };
+        outcomes.push((pair.name.clone(), outcome));
+        actions.extend(action.map(|action| (pair.name.clone(), action)));
+    }
+
+    // Copying shared values is the last thing that can fail, and changes none of them.
+    for (name, action) in &actions {
+        if let Action::Store(_) = action {
+            model.get_mut(name)?.bytes_mut()?;
+        }
+    }
+    // Removals come last, so that a name that was tied to a removed one keeps the new values.
+    actions.sort_by_key(|(_, action)| matches!(action, Action::Remove));
+    for (name, action) in actions {
+        match (action, model.get_mut(&name)) {
+            (Action::Store(stores), tensor) => stores.write(tensor?.bytes_mut()?),
+            (Action::Replace(new), Ok(tensor)) => *tensor = new,
+            (Action::Replace(new), Err(_)) => drop(model.insert(name, new)),
+            (Action::Remove, _) => remove(model, &name),
+        }
+    }
+    Ok(outcomes)
+}
+
+fn decide(pair: &Pair<'_, Buffer>) -> Result<(Outcome, Option<Action>)> {
+    let replace = || Some(Action::Replace(pair.incoming.clone()));
+    Ok(match (pair.incoming.patch(), pair.base) {
+        (None, None) => (Outcome::Added, replace()),
+        (None, Some(base)) if base == pair.incoming => (Outcome::AlreadyNew, None),
+        (None, Some(_)) => (Outcome::Changed, replace()),
+        (Some(Patch::Removal), Some(_)) => (Outcome::Removed, Some(Action::Remove)),
+        (Some(_), _) => {
+            let Some(base) = pair.fitting_base()? else {
+                return Ok((Outcome::AlreadyNew, None));
+            };
+            match prepare(base.storage(), pair.incoming)? {
+                (outcome, Some(Content::Words(stores))) => (outcome, Some(Action::Store(stores))),
+                (outcome, _) => (outcome, None),
+            }
+        }
+    })
+}
+
+/// Removes one name, and leaves its tensor to any that are tied to it.
+fn remove(model: &mut Scope, name: &Name) {
+    let is_heir = |(other, _): &(&Name, _)| {
+        *other != name && model.owner(other).is_ok_and(|owner| owner == name)
+    };
+    let heirs: Vec<Name> = model
+        .iter()
+        .filter(is_heir)
+        .map(|(heir, _)| heir.clone())
+        .collect();
+    if let Some(tensor) = model.remove(name) {
+        for heir in heirs {
+            model.insert(heir, tensor.clone());
+        }
+    }
+}
