@@ -18,6 +18,9 @@ Fault = Literal[
     "splits_byte",
     "malformed",
     "limit",
+    # Only an update is refused for these.
+    "mismatch",
+    "wrong_base",
 ]
 
 # Messages and their parts are dicts, in the shape of the JSON that the reader prints.

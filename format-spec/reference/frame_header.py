@@ -8,6 +8,7 @@ import schema
 from basics import I64_MAX, FrameError, Json, look_up, require, values_len
 from dist import read_dist, read_mesh
 from flatbuffer import I32, U8, U32, U64, Buffer, Table
+from patch import read_patch
 from schema import CallErrorField, EntryField, HeaderField, VariableField
 from sections import ALIGNMENT, Section
 
@@ -99,20 +100,24 @@ def read_variable(table: Table, meshes: list[Json]) -> Variable:
     lod_counts = table.u64s(VariableField.LOD_COUNTS)
     height = table.number(VariableField.HEIGHT, U64)
     dist = table.table(VariableField.DIST)
-    value_section = Section(values_len(shape, dtype.element_bits), value_encoding)
+    patch = table.table(VariableField.PATCH)
+    decoded_len = values_len(shape, dtype.element_bits)
 
     # Each kind has a field of its own, which the other kinds must leave out.
     if kind != "dense":
         require(not lod_counts, f"a {kind} variable has LoD")
     if kind != "selected_rows":
         require(height == 0, f"a {kind} variable has a height")
-    if kind != "dist":
+    if kind not in ("dist", "patch"):
         require(dist is None, f"a {kind} variable has a dist table")
+    if kind != "patch":
+        require(patch is None, f"a {kind} variable has a patch table")
 
-    name = table.string(VariableField.NAME)
-    description: Json = {"name": name, "kind": kind, "dtype": dtype.name, "shape": shape}
+    description: Json = {"kind": kind, "dtype": dtype.name, "shape": shape}
     if layout_code != schema.DEFAULT_LAYOUT:
         description["layout"] = layout
+    if dist is not None:
+        description.update(read_dist(dist, meshes, shape, dtype.element_bits))
 
     # The number of entries in each index section.
     if kind == "dense":
@@ -122,12 +127,23 @@ def read_variable(table: Table, meshes: list[Json]) -> Variable:
         require(height <= I64_MAX, "a height passes 2^63-1")
         description["height"] = height
         entry_counts = [shape[0]]
+    elif kind == "dist":
+        require(dist is not None, "a dist variable has no dist table")
+        entry_counts = []
     else:
+        if patch is None:
+            raise FrameError("malformed", "a patch variable has no patch table")
+        # What has been read so far describes the tensor that the patch is for.
         if dist is None:
-            raise FrameError("malformed", "a dist variable has no dist table")
-        description.update(read_dist(dist, meshes, shape, dtype.element_bits))
+            tensor = {**description, "kind": "dense", "lod": []}
+        else:
+            tensor = {**description, "kind": "dist"}
+        description = read_patch(patch, tensor)
+        decoded_len = description["shape"][0]
         entry_counts = []
 
+    description = {"name": table.string(VariableField.NAME), **description}
+    value_section = Section(decoded_len, value_encoding)
     index_sections = [Section(count * INDEX_ENTRY_LEN, index_encoding) for count in entry_counts]
     is_chunked = "chunks" in (value_encoding, index_encoding)
     return Variable(description, index_sections, value_section, is_chunked)

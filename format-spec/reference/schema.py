@@ -36,12 +36,14 @@ DTYPES = {
     22: DType("f6e2m3", 6),
     23: DType("f6e3m2", 6),
 }
+ELEMENT_BITS = {dtype.name: dtype.element_bits for dtype in DTYPES.values()}
 LAYOUTS = {0: "undefined", 1: "NHWC", 2: "NCHW", 3: "NCDHW", 4: "NDHWC"}
-KINDS = {0: "dense", 1: "selected_rows", 2: "dist"}
+KINDS = {0: "dense", 1: "selected_rows", 2: "dist", 3: "patch"}
 ENCODINGS = {0: "raw", 1: "chunks"}
 SPLIT_RULES = {0: "ceil", 1: "balanced"}
 PLACEMENT_KINDS = {0: "replicate", 1: "shard", 2: "partial", 3: "blocks"}
 REDUCTIONS = {0: "sum", 1: "max", 2: "min", 3: "prod", 4: "avg", 5: "any", 6: "all"}
+PATCH_ACTIONS = {0: "changes", 1: "removal"}
 
 # What an absent field stands for, where that is not 0.
 DEFAULT_DTYPE = 12
@@ -83,6 +85,15 @@ class VariableField(IntEnum):
     LOD_COUNTS = 7
     HEIGHT = 8
     DIST = 9
+    PATCH = 10
+
+
+class PatchField(IntEnum):
+    ACTION = 0
+    BASE_CRC = 1
+    NEW_CRC = 2
+    CHANGE_COUNT = 3
+    CODED_LEN = 4
 
 
 class DistField(IntEnum):

@@ -31,6 +31,13 @@ SCHEMA = {
         "global_shape": "[Uint64]",
         "rank": "Uint64",
     },
+    "Patch": {
+        "action": "Uint8",
+        "base_crc": "Uint32",
+        "new_crc": "Uint32",
+        "change_count": "Uint64",
+        "coded_len": "Uint64",
+    },
     "Variable": {
         "name": "string",
         "dtype": "Uint8",
@@ -42,6 +49,7 @@ SCHEMA = {
         "lod_counts": "[Uint64]",
         "height": "Uint64",
         "dist": "Dist",
+        "patch": "Patch",
         "later": "string",
     },
     "Entry": {"key": "string", "value": "string"},

@@ -6,7 +6,7 @@ import hashlib
 import math
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .encoders import Encoder
@@ -41,11 +41,12 @@ ELEMENT_BITS = {
 
 # The other enums of frame.fbs, in the order of their codes, which start at 0.
 LAYOUTS = ["undefined", "NHWC", "NCHW", "NCDHW", "NDHWC"]
-KINDS = ["dense", "selected_rows", "dist"]
+KINDS = ["dense", "selected_rows", "dist", "patch"]
 ENCODINGS = ["raw", "chunks"]
 SPLIT_RULES = ["ceil", "balanced"]
 PLACEMENTS = ["replicate", "shard", "partial", "blocks"]
 REDUCTIONS = ["sum", "max", "min", "prod", "avg", "any", "all"]
+PATCH_ACTIONS = ["changes", "removal"]
 
 DEFAULT_LAYOUT = "NCHW"
 
@@ -55,7 +56,7 @@ Fields = dict[str, Any]
 
 @dataclass
 class Variable:
-    """A dense tensor, unless it has `rows` or `dist`."""
+    """A dense tensor, unless it has `rows`, `dist` or `patch`."""
 
     name: str
     dtype: str
@@ -67,15 +68,21 @@ class Variable:
     height: int = 0
     # The description of a dist tensor, in the form of expected.json.
     dist: Fields | None = None
+    # The `Patch` table, with its action by name and no coded_len. With it, `values` are the coded
+    # changes, while `dtype`, `shape`, `layout` and `dist` describe the tensor that they are for.
+    patch: Fields | None = None
     # The encoders that a section's chunks take in turn; none for a raw section.
     codecs: Sequence[Encoder] = ()
     index_codecs: Sequence[Encoder] = ()
-    # Fields that replace those of the `Variable` table, and of its `Dist` table.
+    # Fields that replace those of the `Variable` table, and of its `Dist` and `Patch` tables.
     override: Fields = field(default_factory=dict)
     dist_override: Fields = field(default_factory=dict)
+    patch_override: Fields = field(default_factory=dict)
 
     @property
     def kind(self) -> str:
+        if self.patch is not None:
+            return "patch"
         if self.dist is not None:
             return "dist"
         if self.rows is not None:
@@ -97,6 +104,8 @@ class Variable:
         }
         if self.dist is not None:
             table["dist"] = dist_table(self.dist, meshes) | self.dist_override
+        if self.patch is not None:
+            table["patch"] = patch_table(self.patch, len(self.values)) | self.patch_override
         return table | self.override
 
     def indexes(self) -> list[bytes]:
@@ -107,9 +116,15 @@ class Variable:
 
     def expected(self) -> Fields:
         """Its entry in expected.json."""
-        assert len(self.values) == values_len(self.dtype, self.shape), self.name
+        if self.patch is None:
+            assert len(self.values) == values_len(self.dtype, self.shape), self.name
+            description = self._tensor_description()
+        else:
+            description = self._patch_description(self.patch)
+        return {"name": self.name, **description, "crc32": f"{zlib.crc32(self.values):08x}"}
 
-        entry: Fields = {"name": self.name, "kind": self.kind}
+    def _tensor_description(self) -> Fields:
+        entry: Fields = {"kind": self.kind}
         if self.dist is not None:
             entry.update(self.dist)
         elif self.rows is not None:
@@ -121,8 +136,22 @@ class Variable:
             entry["layout"] = self.layout
         entry["dtype"] = self.dtype
         entry["shape"] = self.shape
-        entry["crc32"] = f"{zlib.crc32(self.values):08x}"
         return entry
+
+    def _patch_description(self, patch: Fields) -> Fields:
+        entry: Fields = {"kind": "patch", "dtype": "u8", "shape": [len(self.values)]}
+        entry["action"] = patch["action"]
+        if patch["action"] == "changes":
+            entry["change_count"] = patch["change_count"]
+            entry["base_crc32"] = f"{patch['base_crc']:08x}"
+            entry["new_crc32"] = f"{patch['new_crc']:08x}"
+            entry["tensor"] = replace(self, patch=None)._tensor_description()
+        return entry
+
+
+def patch_table(patch: Fields, coded_len: int) -> Fields:
+    """The `Patch` table of a patch whose values have this length."""
+    return patch | {"action": PATCH_ACTIONS.index(patch["action"]), "coded_len": coded_len}
 
 
 def dist_table(dist: Fields, meshes: list[Fields]) -> Fields:

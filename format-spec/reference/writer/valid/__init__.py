@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from . import codecs, dists, messages, seals, small_floats
+from . import codecs, dists, messages, patches, seals, small_floats
 from .case import Cases
 
 
@@ -13,3 +13,4 @@ def cases() -> Cases:
     yield from dists.cases()
     yield from small_floats.cases()
     yield from seals.cases()
+    yield from patches.cases()
