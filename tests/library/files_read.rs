@@ -9,7 +9,7 @@ use proptest::prelude::*;
 use serde_json::Value;
 use varwire::files::{self, Checkpoint, ReadAt, ReadOptions, Tensor, WriteOptions};
 use varwire::frame::{self, Compression, EncodeOptions};
-use varwire::{Bytes, DType, Description, Message, Result, Variable, shard};
+use varwire::{Bytes, DType, Description, Lent, Message, Result, Scope, Variable, shard};
 use varwire_tests::strategies::{filled, seeded};
 use varwire_tests::tensors::{Texture, values};
 use varwire_tests::wire::wire;
@@ -172,8 +172,16 @@ fn load_into_fills_the_named_targets_on_any_number_of_threads() {
         let mut table = vec![0xAA; 8192 * 2000];
         let mut small = vec![0xAA; 2000];
 
-        file.load_into([("embed", &mut table[..]), (small_name, &mut small[..])])
-            .unwrap();
+        let lend = |name, bytes| {
+            let description = model.get(name).unwrap().description().clone();
+            (name, Variable::new(description, Lent::new(bytes)).unwrap())
+        };
+
+        file.load_into(&mut Scope::from_iter([
+            lend("embed", &mut table),
+            lend(small_name, &mut small),
+        ]))
+        .unwrap();
 
         assert!(table == model.get("embed").unwrap().bytes());
         assert_eq!(small, ramp(&[500]).bytes());
@@ -185,14 +193,24 @@ fn load_into_writes_nothing_if_a_target_does_not_fit() {
     let file =
         Checkpoint::of_message(&message("", [("a", ramp(&[2])), ("b", ramp(&[2]))])).unwrap();
     let mut first = [0xAA; 8];
+    let mut load_with = |name, mut other: Variable| {
+        let first = Variable::new(ramp(&[2]).description().clone(), Lent::new(&mut first)).unwrap();
+        file.load_into(&mut Scope::from_iter([
+            ("a", first),
+            (name, other.lend().unwrap()),
+        ]))
+    };
 
-    let result = file.load_into([("a", &mut first[..]), ("b", &mut [0; 7][..])]);
-    assert_eq!(
-        assert_fails!(result, LengthMismatch { .. }).variable(),
-        Some("b")
+    let error = assert_fails!(load_with("b", ramp(&[1, 2])), ShapeMismatch { .. });
+    assert_eq!(error.variable(), Some("b"));
+    assert_fails!(
+        load_with("b", Variable::dense(&[2], vec![0i32; 2]).unwrap()),
+        DTypeMismatch { .. }
     );
-    let result = file.load_into([("a", &mut first[..]), ("c", &mut [0; 8][..])]);
-    assert_eq!(assert_fails!(result, UnknownName).variable(), Some("c"));
+    assert_eq!(
+        assert_fails!(load_with("c", ramp(&[2])), UnknownName).variable(),
+        Some("c")
+    );
 
     assert_eq!(first, [0xAA; 8]);
 }

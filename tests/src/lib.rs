@@ -13,6 +13,7 @@ pub mod repair;
 pub mod schema;
 pub mod strategies;
 pub mod tensors;
+pub mod versions;
 pub mod wire;
 
 mod golden;
@@ -135,4 +136,5 @@ pub fn assert_over_limit<T>(result: Result<T>, limit_name: &str) {
 #[doc = include_str!("../../docs/files.md")]
 #[doc = include_str!("../../docs/staging.md")]
 #[doc = include_str!("../../docs/transports.md")]
+#[doc = include_str!("../../docs/updates.md")]
 struct Manual;

@@ -23,6 +23,7 @@ mod folders_in;
 mod folders_out;
 mod npy;
 mod outputs;
+mod patches;
 mod programs;
 mod safetensors_files;
 mod saved;

@@ -69,3 +69,21 @@ fn it_reads_what_the_tool_writes_with_each_compression() {
         assert_includes(&our_report, &their_report, compression);
     }
 }
+
+#[test]
+#[ignore = "needs Python"]
+fn it_applies_the_patches_that_the_tool_makes() {
+    let folder = crate::patches::training_run();
+
+    let mut applier = reference("apply_patch.py");
+    let their_result = applier
+        .args([folder.path("1.vwf"), folder.path("p2.vwf")])
+        .run()
+        .json();
+
+    assert_includes(
+        &folder.run("inspect 2.vwf --json").json(),
+        &their_result,
+        "the result",
+    );
+}

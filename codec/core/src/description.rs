@@ -94,6 +94,9 @@ impl Description {
                 "a patch has values only if it has changes",
             ));
         }
+        if i64::try_from(coded_len).is_err() {
+            return Err(Error::malformed(format!("a patch has {coded_len} bytes")));
+        }
         Self::new(DType::U8, &[coded_len])?.with_kind(Kind::Patch(patch))
     }
 

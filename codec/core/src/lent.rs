@@ -12,7 +12,7 @@ use crate::{Description, Element, Error, Readable, Result, Storage, Variable, Wr
 /// shared, so it is written where it is or the call fails. It is only borrowed, so no error takes it
 /// from its owner. A whole model is a [`Scope`](crate::Scope) of lent variables.
 ///
-/// Each call checks names, dtypes and shapes before it writes. One that then fails on damaged or
+/// A target takes on the LoD or row ids of the values that fill it. Each call checks names, dtypes and shapes before it writes. One that then fails on damaged or
 /// missing input leaves unspecified bytes in its targets, unless it says otherwise.
 ///
 /// ```
@@ -23,12 +23,19 @@ use crate::{Description, Element, Error, Readable, Result, Storage, Variable, Wr
 /// assert_eq!(weights, [11.0, 12.0]);
 /// # Ok::<(), varwire_core::Error>(())
 /// ```
-pub struct Lent<'a>(&'a mut [u8]);
+pub struct Lent<'a> {
+    bytes: &'a mut [u8],
+    /// That of the variable that has lent them, which must not keep the LoD of values that are gone.
+    pub(crate) owners_description: Option<&'a mut Description>,
+}
 
 impl<'a> Lent<'a> {
     /// Lends these bytes. [`Variable::new`] gives them a description.
     pub fn new(bytes: &'a mut [u8]) -> Self {
-        Self(bytes)
+        Self {
+            bytes,
+            owners_description: None,
+        }
     }
 }
 
@@ -39,13 +46,23 @@ impl<'a> Variable<Lent<'a>> {
     /// Fails if the number of values is not the product of the dims.
     pub fn lent<T: Element + Pod>(shape: &[u64], values: &'a mut [T]) -> Result<Self> {
         let bytes = bytemuck::cast_slice_mut(values);
-        Self::new(Description::new(T::DTYPE, shape)?, Lent(bytes))
+        Self::new(Description::new(T::DTYPE, shape)?, Lent::new(bytes))
     }
 
     /// [`bytes_mut`](Self::bytes_mut), which cannot fail for lent memory.
     #[doc(hidden)]
     pub fn lent_bytes(&mut self) -> &mut [u8] {
-        self.storage.0
+        self.storage.bytes
+    }
+
+    /// Takes on what values that have overwritten these say of themselves, such as their LoD.
+    #[doc(hidden)]
+    pub fn describe_as(&mut self, description: &Description) {
+        assert_eq!(description.byte_len(), self.byte_len());
+        self.description = description.clone();
+        if let Some(owners) = &mut self.storage.owners_description {
+            **owners = description.clone();
+        }
     }
 }
 
@@ -70,7 +87,7 @@ impl Description {
 
 impl Storage for Lent<'_> {
     fn byte_len(&self) -> u64 {
-        self.0.len() as u64
+        self.bytes.len() as u64
     }
 }
 
@@ -80,24 +97,24 @@ impl Readable for Lent<'_> {
     }
 
     fn contiguous(&self) -> Option<&[u8]> {
-        Some(self.0)
+        Some(self.bytes)
     }
 }
 
 impl Writable for Lent<'_> {
     fn writable(&mut self) -> Result<&mut [u8]> {
-        Ok(self.0)
+        Ok(self.bytes)
     }
 }
 
 impl AsRef<[u8]> for Lent<'_> {
     fn as_ref(&self) -> &[u8] {
-        self.0
+        self.bytes
     }
 }
 
 impl fmt::Debug for Lent<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Lent({} bytes)", self.0.len())
+        write!(f, "Lent({} bytes)", self.bytes.len())
     }
 }

@@ -123,13 +123,6 @@ impl<S> Variable<S> {
         &self.storage
     }
 
-    /// Takes on what values that have overwritten these say of themselves, such as their LoD.
-    #[doc(hidden)]
-    pub fn describe_as(&mut self, description: &Description) {
-        assert_eq!(description.byte_len(), self.description.byte_len());
-        self.description = description.clone();
-    }
-
     /// The description and the values.
     pub fn into_parts(self) -> (Description, S) {
         (self.description, self.storage)
@@ -167,10 +160,10 @@ impl<S: Writable> Variable<S> {
     /// # Errors
     /// Fails if there is no memory for that copy.
     pub fn lend(&mut self) -> Result<Variable<Lent<'_>>> {
-        Variable::new(
-            self.description.clone(),
-            Lent::new(self.storage.writable()?),
-        )
+        let description = self.description.clone();
+        let mut lent = Lent::new(self.storage.writable()?);
+        lent.owners_description = Some(&mut self.description);
+        Variable::new(description, lent)
     }
 }
 

@@ -52,6 +52,20 @@ pub fn apply(model: &mut Scope, update: &Message) -> Result<Vec<(Name, Outcome)>
     Ok(outcomes)
 }
 
+/// Applies a patch or a whole tensor that fits `tensor`.
+///
+/// # Errors
+/// Fails as [`apply`] does.
+pub fn apply_to_one(tensor: &mut Variable, incoming: &Variable) -> Result<Outcome> {
+    let (outcome, content) = prepare(tensor, incoming)?;
+    match content {
+        Some(Content::Words(stores)) => stores.write(tensor.bytes_mut()?),
+        Some(_) => *tensor = incoming.clone(),
+        None => {}
+    }
+    Ok(outcome)
+}
+
 fn decide(pair: &Pair<'_, Buffer>) -> Result<(Outcome, Option<Action>)> {
     let replace = || Some(Action::Replace(pair.incoming.clone()));
     Ok(match (pair.incoming.patch(), pair.base) {
@@ -63,7 +77,7 @@ fn decide(pair: &Pair<'_, Buffer>) -> Result<(Outcome, Option<Action>)> {
             let Some(base) = pair.fitting_base()? else {
                 return Ok((Outcome::AlreadyNew, None));
             };
-            match prepare(base.storage(), pair.incoming)? {
+            match prepare(base, pair.incoming)? {
                 (outcome, Some(Content::Words(stores))) => (outcome, Some(Action::Store(stores))),
                 (outcome, _) => (outcome, None),
             }

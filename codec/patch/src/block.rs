@@ -40,7 +40,8 @@ pub struct Block {
     pub body: Range<u64>,
     /// The size of the tensor's words.
     pub word_len: usize,
-    pub(crate) change_count: usize,
+    /// How many of them change.
+    pub change_count: usize,
 }
 
 impl Block {
@@ -110,6 +111,11 @@ impl Change {
     #[inline]
     pub fn applied_to(self, old: u32, word_len: usize) -> u32 {
         old.wrapping_add(self.difference) & word_mask(word_len)
+    }
+
+    /// The old bits of a word that has got these.
+    pub fn undone_from(self, new: u32, word_len: usize) -> u32 {
+        new.wrapping_sub(self.difference) & word_mask(word_len)
     }
 
     /// Changes the word at the start of `bytes`.
@@ -192,7 +198,7 @@ pub(crate) fn word_mask(word_len: usize) -> u32 {
 }
 
 /// The word at the start of `bytes`.
-#[inline]
+#[inline(always)]
 pub(crate) fn load_word(bytes: &[u8], word_len: usize) -> u32 {
     match word_len {
         1 => bytes[0].into(),

@@ -4,7 +4,7 @@ use varwire_core::{Buffer, Error, Lent, Message, Name, Patch, Readable, Result, 
 use varwire_shard::Selection;
 
 use crate::block::BLOCK_LEN;
-use crate::pairing::{State, pair_up};
+use crate::pairing::{State, changes_index, pair_up};
 use crate::stores::Stores;
 
 /// What an update does to one tensor.
@@ -79,8 +79,7 @@ pub fn check(model: &Scope<impl Readable>, update: &Message) -> Result<Checked> 
             (None, _) => Outcome::AlreadyNew,
             (Some(_), Some(twin)) => checked.outcomes[twin].1,
             (Some(base), None) => {
-                let (outcome, content) =
-                    prepare(base.storage(), pair.incoming).map_err(in_variable)?;
+                let (outcome, content) = prepare(base, pair.incoming).map_err(in_variable)?;
                 checked.writes.extend(content.map(|content| Write {
                     name: pair.name.clone(),
                     tensor_len: base.byte_len(),
@@ -131,20 +130,19 @@ impl Checked {
     }
 }
 
-/// What `incoming` does to the values `base`, which it fits, and what has to be stored for that.
+/// What `incoming` does to `base`, which it fits, and what has to be stored for that.
 pub(crate) fn prepare(
-    base: &impl Readable,
+    base: &Variable<impl Readable>,
     incoming: &Variable,
 ) -> Result<(Outcome, Option<Content>)> {
     if let Some(Patch::Changes(changes)) = incoming.patch() {
-        let (state, stores) = Stores::prepare(base, changes, incoming.bytes())?;
+        let (state, stores) = Stores::prepare(base.storage(), changes, incoming.bytes())?;
         return Ok((
             state.into(),
             (state == State::Due).then_some(Content::Words(stores)),
         ));
     }
-    // LoD or row ids may be new even if the values are not.
-    if incoming.can_be_patched() && has_bytes(base, incoming.bytes())? {
+    if !changes_index(base, incoming) && has_bytes(base.storage(), incoming.bytes())? {
         return Ok((Outcome::AlreadyNew, None));
     }
     Ok((Outcome::Changed, Some(Content::Whole(incoming.clone()))))

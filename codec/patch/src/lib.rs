@@ -41,6 +41,7 @@ mod block;
 mod checked;
 mod checksum;
 mod coded;
+mod compare;
 mod make;
 mod merge;
 mod pairing;
@@ -60,12 +61,13 @@ pub use sender::Sender;
 /// any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::apply::apply_to_one;
     pub use crate::block::{BLOCK_LEN, Block, Change};
     pub use crate::checksum::CrcChange;
     pub use crate::coded::{Coder, find_blocks, find_blocks_in};
-    pub use crate::make::{Maker, diff_with, removal};
+    pub use crate::make::{Maker, diff_with, make_patch, removal};
     pub use crate::merge::REPLACES_KEY;
     pub use crate::pairing::{
-        Pair, State, check_fits, check_is_no_patch, check_result, pair_up, state_of,
+        Pair, State, changes_index, check_fits, check_is_no_patch, check_result, pair_up, state_of,
     };
 }

@@ -2,16 +2,14 @@
 
 use std::ops::Range;
 
-use crc32fast::Hasher;
 use varwire_core::{
     Buffer, Description, Envelope, Message, Patch, Readable, Result, Scope, Storage, Variable,
 };
 
-use crate::block::{BLOCK_LEN, Change, load_word};
-use crate::checksum::CrcChange;
+use crate::block::BLOCK_LEN;
 use crate::coded::Coder;
 use crate::pairing::check_is_no_patch;
-use crate::scan::scan;
+use crate::scan::Scanner;
 
 /// The update that turns the tensors of `base` into those of `new`. Send it as a frame.
 ///
@@ -75,8 +73,11 @@ pub fn removal() -> Variable {
         .expect("it is valid, and empty")
 }
 
-/// It is `None` if the tensor should go whole.
-fn make_patch(
+/// The patch between two tensors of one description, or `None` if the new one should go whole.
+///
+/// # Errors
+/// Fails if memory runs out.
+pub fn make_patch(
     base: &Variable<impl Readable>,
     new: &Variable<impl Readable>,
 ) -> Result<Option<Variable>> {
@@ -99,12 +100,7 @@ pub struct Maker {
     /// The patch so far.
     pub coder: Coder,
     tensor_len: u64,
-    word_len: usize,
-    /// Where the next block starts.
-    start: u64,
-    new_crc: Hasher,
-    crc_change: CrcChange,
-    changes: Vec<Change>,
+    scanner: Scanner,
 }
 
 impl Maker {
@@ -113,18 +109,14 @@ impl Maker {
         Self {
             coder: Coder::new(tensor),
             tensor_len: tensor.byte_len(),
-            word_len: tensor.dtype().word_len(),
-            start: 0,
-            new_crc: Hasher::new(),
-            crc_change: CrcChange::new(tensor.byte_len()),
-            changes: Vec::new(),
+            scanner: Scanner::new(tensor),
         }
     }
 
     /// The bytes that are due, if any are.
     pub fn next_block(&self) -> Option<Range<u64>> {
-        let end = self.tensor_len.min(self.start + BLOCK_LEN);
-        (self.start < end).then_some(self.start..end)
+        let start = self.scanner.block_start;
+        (start < self.tensor_len).then(|| start..self.tensor_len.min(start + BLOCK_LEN))
     }
 
     /// Takes those bytes of both versions.
@@ -132,23 +124,12 @@ impl Maker {
     /// # Errors
     /// Fails if memory runs out.
     pub fn add_block(&mut self, base: &[u8], new: &[u8]) -> Result<()> {
-        let word_len = self.word_len;
-        scan(base, new, word_len, &mut self.new_crc, &mut self.changes)?;
-        for change in &self.changes {
-            let offset = change.offset(word_len);
-            let flipped =
-                load_word(&base[offset..], word_len) ^ load_word(&new[offset..], word_len);
-            self.crc_change.flip(self.start + offset as u64, flipped);
-        }
-        self.coder.add_block(self.start, &self.changes)?;
-        self.start += new.len() as u64;
-        Ok(())
+        let start = self.scanner.block_start;
+        self.coder.add_block(start, self.scanner.scan(base, new)?)
     }
 
-    /// After the last block, the checksums of the base and of the new values. The first follows from
-    /// the second and the changes, so it would be wrong if one had been missed.
+    /// After the last block, the checksums of the base and of the new values.
     pub fn crcs(&self) -> [u32; 2] {
-        let new_crc = self.new_crc.clone().finalize();
-        [new_crc ^ self.crc_change.value(), new_crc]
+        self.scanner.crcs()
     }
 }

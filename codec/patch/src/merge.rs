@@ -2,10 +2,10 @@
 
 use varwire_core::{Changes, Error, ErrorKind, Message, Patch, Result, Variable};
 
+use crate::apply::apply_to_one;
 use crate::block::{Change, word_mask};
 use crate::coded::{Coder, find_blocks};
 use crate::pairing::check_fits;
-use crate::stores::Stores;
 
 /// The entry of an update's metadata by which a file names the tensors that it replaces whole.
 pub const REPLACES_KEY: &str = "varwire.replaces";
@@ -97,11 +97,8 @@ fn add_up(changes: &mut Vec<Change>, word_len: usize) {
 fn patch_whole(whole: &Variable, patch: &Variable, changes: &Changes) -> Result<Variable> {
     check_fits(whole, patch)?;
     check_follows(crc32fast::hash(whole.bytes()), changes)?;
-    let (_, stores) = Stores::prepare(whole.storage(), changes, patch.bytes())?;
     let mut patched = whole.clone();
-    if changes.count() > 0 {
-        stores.write(patched.bytes_mut()?);
-    }
+    apply_to_one(&mut patched, patch)?;
     Ok(patched)
 }
 

@@ -106,6 +106,12 @@ pub fn check_fits(base: &Description, incoming: &Description) -> Result<()> {
     base.check_takes(incoming.subject())
 }
 
+/// Whether `incoming`, which fits `base`, gives it other LoD or row ids.
+pub fn changes_index(base: &Description, incoming: &Description) -> bool {
+    let has_index = !base.can_be_patched() || !incoming.subject().can_be_patched();
+    has_index && base != incoming
+}
+
 /// Fails if `tensor` is a patch.
 ///
 /// # Errors

@@ -97,13 +97,11 @@ fn prepare_region(
     }
     check_fits(&region.description, incoming)?;
     let selection = region.selection;
-    let (outcome, content) = prepare(
-        &Picked {
-            selection: &selection,
-            shard,
-        },
-        incoming,
-    )?;
+    let picked = Picked {
+        selection: &selection,
+        shard,
+    };
+    let (outcome, content) = prepare(&Variable::new(region.description, picked)?, incoming)?;
 
     let content = content.map(|content| match content {
         Content::Words(mut stores) => {

@@ -1,5 +1,6 @@
 // The entry points. Each takes an array of jobs in device memory, and must be launched with one
 // block of THREAD_COUNT threads for each job. No block waits for another.
+#include "changes.cuh"
 #include "crc.cuh"
 #include "fields.cuh"
 #include "unpack.cuh"
@@ -30,6 +31,22 @@ KERNEL unpack_blocks(unpack::Job* jobs) {
     if (threadIdx.x == 0) {
         jobs[blockIdx.x].verdict = verdict;
     }
+}
+
+KERNEL find_changes(changes::Job* jobs) {
+    u32 found_count = changes::find(jobs[blockIdx.x]);
+    __syncthreads();
+    if (threadIdx.x == 0) {
+        jobs[blockIdx.x].found_count = found_count;
+    }
+}
+
+KERNEL resolve_changes(changes::Job* jobs) {
+    changes::resolve(jobs[blockIdx.x]);
+}
+
+KERNEL store_changes(changes::Job* jobs) {
+    changes::store(jobs[blockIdx.x]);
 }
 
 struct CopyJob {

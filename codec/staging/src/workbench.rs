@@ -59,6 +59,31 @@ pub struct Placed {
     pub(crate) made: Made,
 }
 
+/// What a device does with the changes of a patch.
+#[derive(Clone, Copy, Debug)]
+pub enum ChangeTask {
+    /// Lists the words in which the base and the new version differ, as far as the list has room.
+    Find,
+    /// Turns each difference in the list into the word that it gives.
+    Resolve,
+    /// Writes those words to the base.
+    Store,
+}
+
+/// The size of an entry in a list of changes: a position, and a difference or a word.
+pub(crate) const CHANGE_LEN: u64 = 8;
+
+/// One block of a patch.
+#[derive(Debug)]
+#[cfg_attr(not(feature = "cuda"), allow(dead_code))]
+pub struct ChangedBlock<D: Device> {
+    pub(crate) base: Span<D>,
+    /// The new version, if changes are to be found. It is as long as the base.
+    pub(crate) new: Option<Span<D>>,
+    pub(crate) list: Span<D>,
+    pub(crate) word_len: usize,
+}
+
 /// The scratch memory and the stream with which a device fills one slot at a time.
 ///
 /// It is `Sync` because an [`Encoding`](crate::Encoding), which holds some, must be.
@@ -78,14 +103,17 @@ pub trait Workbench<D: Device>: Debug + Send + Sync {
     /// The CRC-32 of each span. They are ready, and this waits for the results.
     fn checksums(&mut self, spans: &[Span<D>]) -> Result<Vec<u32>>;
 
+    /// Does `task` on each block. They are ready, and this waits for the kernels. When finding, it
+    /// returns the number of changes in each.
+    fn work_on(&mut self, task: ChangeTask, blocks: &[ChangedBlock<D>]) -> Result<Vec<u32>>;
+
     /// Waits for what has been started, and lets go of the pieces.
     fn clear(&mut self) -> Result<()>;
 }
 
 /// The workbenches that are not in use, each with its device's ordinal. A clone shares them.
 ///
-/// One is made only for a transfer that holds a slot, so no device has more of them than there are
-/// slots.
+/// One is made only for a patch, or for a transfer that holds a slot, so they are few.
 #[derive(Clone, Debug)]
 pub(crate) struct Workbenches<D: Device>(Arc<Mutex<Vec<Idle<D>>>>);
 

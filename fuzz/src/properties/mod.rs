@@ -10,6 +10,7 @@ mod files;
 mod frame;
 mod meter;
 mod paddle;
+mod patch;
 mod seeds;
 
 use varwire_compress::Codec;
@@ -74,6 +75,11 @@ const TARGETS: &[Target] = &[
         name: "safetensors",
         check: files::check_file,
         seeds: seeds::safetensors,
+    },
+    Target {
+        name: "patch",
+        check: patch::check,
+        seeds: patch::seeds,
     },
     Target {
         name: "codec_lz4",

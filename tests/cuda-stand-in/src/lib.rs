@@ -57,6 +57,8 @@ pub struct Report {
     pub call_count: u64,
     /// How many calls copied to a device, to the host, and between devices, in that order.
     pub copy_counts: [u64; 3],
+    /// How many bytes those calls copied.
+    pub copied_lens: [usize; 3],
     /// How many kernels were launched.
     pub launch_count: u64,
     /// How many broadcasts NCCL has made.

@@ -18,6 +18,7 @@ pub mod fixtures;
 pub mod foreign;
 pub mod framework;
 pub mod kernels;
+pub mod patches;
 pub mod pool;
 mod preloaded;
 pub mod rows;
@@ -80,6 +81,10 @@ pub fn cases<D: Device>() -> Vec<Case<D>> {
         unpacking::small_tensors_are_scattered,
         unpacking::a_file_stays_compressed_until_it_is_on_a_device,
         unpacking::a_device_refuses_a_file_made_of_two,
+        patches::a_device_makes_the_patches_of_the_host,
+        patches::an_update_is_checked_and_then_stored_in_place,
+        patches::a_wrong_base_or_result_changes_nothing_on_a_device,
+        patches::tensors_at_one_address_are_changed_once,
         files::a_saved_file_has_the_bytes_of_the_host,
         files::a_loaded_file_has_the_values_of_the_host,
         files::targets_on_several_devices_are_filled_in_place,

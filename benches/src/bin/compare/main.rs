@@ -7,6 +7,7 @@ mod compress;
 mod files;
 mod frame;
 mod paddle;
+mod patch;
 mod peers;
 mod race;
 mod rpc;
@@ -62,6 +63,7 @@ fn main() -> Result<()> {
     frame::run(&mut table)?;
     compress::run(&mut table, args.chart.as_deref())?;
     files::run(&mut table)?;
+    patch::run(&mut table)?;
     shard::run(&mut table)?;
     staging::run(&mut table)?;
     rpc::run(&mut table)?;

@@ -45,8 +45,8 @@ impl Move {
 /// use varwire_shard::{ModelPlan, Move, shard};
 ///
 /// let weights = Variable::dense(&[2, 2], vec![1f32, 2.0, 3.0, 4.0])?;
-/// let trainers = Sharding::new(Mesh::new(&[2], &[0, 1])?, &[Placement::shard(0)])?;
-/// let servers = Sharding::new(Mesh::new(&[2], &[2, 3])?, &[Placement::shard(1)])?;
+/// let trainers = Sharding::new(Mesh::new(&[2], vec![0, 1], ["tp"])?, &[Placement::shard(0)])?;
+/// let servers = Sharding::new(Mesh::new(&[2], vec![2, 3], ["tp"])?, &[Placement::shard(1)])?;
 /// let moves = [Move::new("w", weights.description().clone(), trainers.clone(), servers)];
 ///
 /// let mut column = [0f32; 2];

@@ -4,6 +4,7 @@
 //! have the layouts of their twins in the source, which documents their fields.
 
 use std::ffi::{CStr, c_void};
+use std::marker::PhantomData;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
@@ -29,10 +30,9 @@ const CANNOT_RUN_PTX: [Status; 7] = [
     801, // NOT_SUPPORTED
 ];
 
-/// The input and the output of one block of some kernel.
-pub(super) trait Job: Pod {
-    fn function(kernels: &Kernels) -> FunctionHandle;
-}
+/// A kernel that takes jobs of the type `Job`.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Kernel<Job>(FunctionHandle, PhantomData<Job>);
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
@@ -83,37 +83,28 @@ pub(super) struct UnpackJob {
     pub(super) verdict: u32,
 }
 
-impl Job for UnpackJob {
-    fn function(kernels: &Kernels) -> FunctionHandle {
-        kernels.unpack_blocks
-    }
-}
-
-impl Job for CrcJob {
-    fn function(kernels: &Kernels) -> FunctionHandle {
-        kernels.crc32
-    }
-}
-
-impl Job for CopyJob {
-    fn function(kernels: &Kernels) -> FunctionHandle {
-        kernels.copy_ranges
-    }
-}
-
-impl Job for EncodeJob {
-    fn function(kernels: &Kernels) -> FunctionHandle {
-        kernels.encode_fields
-    }
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct ChangesJob {
+    pub(super) base: u64,
+    pub(super) updated: u64,
+    pub(super) list: u64,
+    pub(super) len: u32,
+    pub(super) word_len: u32,
+    pub(super) list_count: u32,
+    pub(super) found_count: u32,
 }
 
 /// The kernels, loaded into one context.
 #[derive(Debug)]
 pub(super) struct Kernels {
-    crc32: FunctionHandle,
-    copy_ranges: FunctionHandle,
-    encode_fields: FunctionHandle,
-    unpack_blocks: FunctionHandle,
+    pub(super) crc32: Kernel<CrcJob>,
+    pub(super) copy_ranges: Kernel<CopyJob>,
+    pub(super) encode_fields: Kernel<EncodeJob>,
+    pub(super) unpack_blocks: Kernel<UnpackJob>,
+    pub(super) find_changes: Kernel<ChangesJob>,
+    pub(super) resolve_changes: Kernel<ChangesJob>,
+    pub(super) store_changes: Kernel<ChangesJob>,
     _module: Module,
 }
 
@@ -134,44 +125,42 @@ impl Kernels {
             context: context.clone(),
         };
 
-        let look_up = |name: &CStr| -> Result<FunctionHandle> {
-            let mut function = FunctionHandle::default();
-            // SAFETY: the module is loaded, and the driver writes only to `function`.
-            unsafe { driver.cuModuleGetFunction(&mut function, handle, name.as_ptr()) }?;
-            Ok(function)
-        };
         Ok(Some(Self {
-            crc32: look_up(c"crc32")?,
-            copy_ranges: look_up(c"copy_ranges")?,
-            encode_fields: look_up(c"encode_fields")?,
-            unpack_blocks: look_up(c"unpack_blocks")?,
+            crc32: module.kernel(&driver, c"crc32")?,
+            copy_ranges: module.kernel(&driver, c"copy_ranges")?,
+            encode_fields: module.kernel(&driver, c"encode_fields")?,
+            unpack_blocks: module.kernel(&driver, c"unpack_blocks")?,
+            find_changes: module.kernel(&driver, c"find_changes")?,
+            resolve_changes: module.kernel(&driver, c"resolve_changes")?,
+            store_changes: module.kernel(&driver, c"store_changes")?,
             _module: module,
         }))
     }
+}
 
+impl<Job> Kernel<Job> {
     /// Queues the kernel for `count` jobs at `jobs`, if there are any.
     ///
     /// # Safety
     /// The jobs must be in pinned memory, which a GPU reaches at the same address as the host. They,
-    /// all the memory that they name, and `self` must last until the kernel has finished, and the
+    /// all the memory that they name, and the module must last until the kernel has finished, and the
     /// host must not touch the jobs meanwhile.
-    pub(super) unsafe fn launch<J: Job>(
-        &self,
+    pub(super) unsafe fn launch(
+        self,
         driver: &Driver,
-        mut jobs: *mut J,
+        mut jobs: *mut Job,
         count: usize,
         stream: StreamHandle,
     ) -> Result<()> {
         if count == 0 {
             return Ok(());
         }
-        let function = J::function(self);
         let mut arguments = [(&raw mut jobs).cast::<c_void>()];
         // SAFETY: the kernel takes one pointer, which the driver copies before it returns. The
         // caller vouches for the rest.
         unsafe {
             driver.cuLaunchKernel(
-                function,
+                self.0,
                 count as u32,
                 1,
                 1,
@@ -192,6 +181,15 @@ impl Kernels {
 struct Module {
     handle: ModuleHandle,
     context: Arc<Context>,
+}
+
+impl Module {
+    fn kernel<Job>(&self, driver: &Driver, name: &CStr) -> Result<Kernel<Job>> {
+        let mut function = FunctionHandle::default();
+        // SAFETY: the module is loaded, and the driver writes only to `function`.
+        unsafe { driver.cuModuleGetFunction(&mut function, self.handle, name.as_ptr()) }?;
+        Ok(Kernel(function, PhantomData))
+    }
 }
 
 impl Drop for Module {

@@ -2,24 +2,26 @@
 
 use std::sync::Arc;
 
+use bytemuck::Pod;
 use varwire_core::Result;
 
 use super::Cuda;
 use super::context::Context;
 use super::driver::Driver;
 use super::flight::{Cargo, Flight};
-use super::kernels::{Job, Kernels};
+use super::kernels::{Kernel, Kernels};
 use super::pinned::Pinned;
 use super::stream::Stream;
 use super::table::{Jobs, Table};
-use crate::Span;
+use crate::device::BLOCK;
+use crate::{Pinned as _, Span};
 
 /// A longer range is checksummed or copied in *parts*, so that several blocks of threads share it.
 pub(super) const PART_LEN: u64 = 256 << 10;
 
 #[derive(Debug)]
 pub(super) struct Runner {
-    kernels: Arc<Kernels>,
+    pub(super) kernels: Arc<Kernels>,
     /// With a stream each, the kernels of one slot overlap the copy of another.
     pub(super) stream: Arc<Stream>,
     pub(super) table: Table,
@@ -64,13 +66,39 @@ impl Runner {
         flight
     }
 
+    /// Runs a kernel on `jobs`, and waits for their results.
+    ///
     /// # Safety
-    /// A flight from `prepare_flight` must hold all the memory that the jobs name.
-    pub(super) unsafe fn launch<J: Job>(&self, driver: &Driver, jobs: Jobs<J>) -> Result<()> {
+    /// The jobs must name only memory of `spans`, and `kernel` must be one of this runner's.
+    pub(super) unsafe fn run<J: Pod>(
+        &mut self,
+        kernel: Kernel<J>,
+        jobs: &[J],
+        spans: Vec<Span<Cuda>>,
+    ) -> Result<Vec<J>> {
+        self.table.clear();
+        let jobs = self.table.push(jobs)?;
+        self.prepare_flight(spans, None).launch(|driver| {
+            // SAFETY: the flight holds the spans.
+            unsafe { self.launch(driver, kernel, jobs) }
+        })?;
+        self.table.pinned.is_idle(BLOCK)?;
+        Ok(self.table.read(jobs))
+    }
+
+    /// # Safety
+    /// A flight from `prepare_flight` must hold all the memory that the jobs name, and
+    /// `kernel` must be one of this runner's.
+    pub(super) unsafe fn launch<J: Pod>(
+        &self,
+        driver: &Driver,
+        kernel: Kernel<J>,
+        jobs: Jobs<J>,
+    ) -> Result<()> {
         let address = self.table.address(jobs);
         let stream = self.stream.handle;
         // SAFETY: the table is pinned. The flight keeps it and the kernels alive, and the host away.
-        unsafe { self.kernels.launch(driver, address, jobs.count, stream) }
+        unsafe { kernel.launch(driver, address, jobs.count, stream) }
     }
 }
 

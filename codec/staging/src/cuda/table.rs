@@ -4,10 +4,10 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use bytemuck::Pod;
 use varwire_core::{ErrorKind, Result};
 
 use super::context::Context;
-use super::kernels::Job;
 use super::pinned::Pinned;
 
 /// Arrays of jobs, one after another.
@@ -38,7 +38,7 @@ impl Table {
     }
 
     /// Fails if the table is in use by a GPU, or full.
-    pub(super) fn push<J: Job>(&mut self, jobs: &[J]) -> Result<Jobs<J>> {
+    pub(super) fn push<J: Pod>(&mut self, jobs: &[J]) -> Result<Jobs<J>> {
         let bytes: &[u8] = bytemuck::cast_slice(jobs);
         let offset = self.filled_len;
         debug_assert!(offset.is_multiple_of(align_of::<J>()));
@@ -55,7 +55,7 @@ impl Table {
     }
 
     /// The jobs with their results. The table must be idle.
-    pub(super) fn read<J: Job>(&self, jobs: Jobs<J>) -> Vec<J> {
+    pub(super) fn read<J: Pod>(&self, jobs: Jobs<J>) -> Vec<J> {
         let bytes = &self.pinned.as_ref()[jobs.offset..][..jobs.count * size_of::<J>()];
         let each = bytes.chunks_exact(size_of::<J>());
         each.map(bytemuck::pod_read_unaligned).collect()

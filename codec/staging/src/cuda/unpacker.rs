@@ -124,7 +124,8 @@ impl unpacker::Unpacker<Cuda> for Unpacker {
                         filled_len,
                         stream,
                     )?;
-                    self.runner.launch(driver, jobs)
+                    self.runner
+                        .launch(driver, self.runner.kernels.unpack_blocks, jobs)
                 }
             })?;
 

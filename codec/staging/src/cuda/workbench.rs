@@ -16,12 +16,15 @@ use varwire_core::{ErrorKind, Result};
 
 use super::Cuda;
 use super::flight::Flight;
-use super::kernels::{CopyJob, CrcJob, EncodeJob, Kernels};
+use super::kernels::{ChangesJob, CopyJob, CrcJob, EncodeJob, Kernels};
 use super::pinned::Pinned;
 use super::runner::{PART_LEN, Runner, part_count, parts};
 use super::table::Jobs;
 use crate::device::BLOCK;
-use crate::workbench::{self, MAX_PIECE_COUNT, Made, PIECE_ALIGNMENT, Placed, Task};
+use crate::workbench::{
+    self, CHANGE_LEN, ChangeTask, ChangedBlock, MAX_PIECE_COUNT, Made, PIECE_ALIGNMENT, Placed,
+    Task,
+};
 use crate::{Device, Pinned as _, Span};
 
 /// The kernels are fastest on ranges that start at a multiple of this.
@@ -110,9 +113,12 @@ impl Workbench {
         self.prepare_flight(sources, None).launch(|driver| {
             // SAFETY: each job names slices of the sources or of the scratch memory.
             unsafe {
-                self.runner.launch(driver, gatherings)?;
-                self.runner.launch(driver, encodings)?;
-                self.runner.launch(driver, checksums)
+                self.runner
+                    .launch(driver, self.runner.kernels.copy_ranges, gatherings)?;
+                self.runner
+                    .launch(driver, self.runner.kernels.encode_fields, encodings)?;
+                self.runner
+                    .launch(driver, self.runner.kernels.crc32, checksums)
             }
         })?;
         self.stage = Stage::Compressing(Compressing {
@@ -161,9 +167,11 @@ impl Workbench {
             // SAFETY: as in `compress`. The copy ends within the scratch memory and the slot, which
             // the flight holds too.
             unsafe {
-                self.runner.launch(driver, gatherings)?;
+                self.runner
+                    .launch(driver, self.runner.kernels.copy_ranges, gatherings)?;
                 driver.cuMemcpyDtoHAsync_v2(to, from, sent_len, self.runner.stream.handle)?;
-                self.runner.launch(driver, checksums)
+                self.runner
+                    .launch(driver, self.runner.kernels.crc32, checksums)
             }
         })?;
         self.stage = Stage::Sending(checksums);
@@ -193,19 +201,6 @@ impl Workbench {
             piece.bytes = target;
         }
         jobs
-    }
-
-    /// Checksums each of `parts`, and waits for the finished jobs.
-    fn checksum_parts(&mut self, parts: &[Span<Cuda>]) -> Result<Vec<CrcJob>> {
-        let jobs: Vec<CrcJob> = parts.iter().map(crc_job).collect();
-        self.runner.table.clear();
-        let jobs = self.runner.table.push(&jobs)?;
-        self.prepare_flight(parts.to_vec(), None).launch(|driver| {
-            // SAFETY: each job names one of the parts.
-            unsafe { self.runner.launch(driver, jobs) }
-        })?;
-        self.runner.table.pinned.is_idle(BLOCK)?;
-        Ok(self.runner.table.read(jobs))
     }
 
     /// A flight that holds `spans` and the scratch memory.
@@ -291,12 +286,53 @@ impl workbench::Workbench<Cuda> for Workbench {
         let all_parts: Vec<_> = spans.iter().flat_map(parts).collect();
         let mut results = Vec::new();
         for some_parts in all_parts.chunks(MAX_PIECE_COUNT) {
-            results.extend(self.checksum_parts(some_parts)?);
+            let jobs: Vec<CrcJob> = some_parts.iter().map(crc_job).collect();
+            // SAFETY: each job names one of the parts.
+            results.extend(unsafe {
+                self.runner
+                    .run(self.runner.kernels.crc32, &jobs, some_parts.to_vec())
+            }?);
         }
 
         let mut results = results.into_iter();
         let crc_of = |span: &Span<Cuda>| join_crcs(results.by_ref().take(part_count(span)));
         Ok(spans.iter().map(crc_of).collect())
+    }
+
+    fn work_on(&mut self, task: ChangeTask, blocks: &[ChangedBlock<Cuda>]) -> Result<Vec<u32>> {
+        let kernel = match task {
+            ChangeTask::Find => self.runner.kernels.find_changes,
+            ChangeTask::Resolve => self.runner.kernels.resolve_changes,
+            ChangeTask::Store => self.runner.kernels.store_changes,
+        };
+        let mut counts = Vec::new();
+        for some_blocks in blocks.chunks(MAX_PIECE_COUNT) {
+            let mut jobs = Vec::new();
+            let mut spans = Vec::new();
+            for ChangedBlock {
+                base,
+                new,
+                list,
+                word_len,
+            } in some_blocks
+            {
+                let updated = new.as_ref().unwrap_or(base).slice(0, base.len);
+                jobs.push(ChangesJob {
+                    base: base.address(),
+                    updated: updated.address(),
+                    list: list.address(),
+                    len: base.len as u32,
+                    word_len: *word_len as u32,
+                    list_count: (list.len / CHANGE_LEN) as u32,
+                    found_count: 0,
+                });
+                spans.extend([base.clone(), updated, list.clone()]);
+            }
+            // SAFETY: each job names three of the spans, and the kernels check each position.
+            let finished = unsafe { self.runner.run(kernel, &jobs, spans) }?;
+            counts.extend(finished.iter().map(|job| job.found_count));
+        }
+        Ok(counts)
     }
 
     fn clear(&mut self) -> Result<()> {

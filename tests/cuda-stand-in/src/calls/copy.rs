@@ -98,6 +98,7 @@ pub(super) fn resolve(
 
 fn queue(driver: &mut Driver, stream: usize, transfer: Transfer, direction: Direction) -> Outcome {
     driver.report.copy_counts[direction as usize] += 1;
+    driver.report.copied_lens[direction as usize] += transfer.len;
     let bytes_per_second = driver.settings.bytes_per_second;
     let stream = driver.stream_for_work(stream)?;
     if let Some(rate) = bytes_per_second {

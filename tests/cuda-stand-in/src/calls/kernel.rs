@@ -21,7 +21,7 @@ struct Kernel {
 }
 
 /// The handle of a function is its index here.
-const KERNELS: [Kernel; 4] = [
+const KERNELS: [Kernel; 7] = [
     Kernel {
         name: "crc32",
         word_count: 2,
@@ -44,6 +44,21 @@ const KERNELS: [Kernel; 4] = [
         name: "unpack_blocks",
         word_count: 5,
         range_lens: |job| vec![low_half(job[2]), low_half(job[2] >> 32)],
+    },
+    Kernel {
+        name: "find_changes",
+        word_count: 5,
+        range_lens: |job| vec![low_half(job[3]), low_half(job[3]), 8 * low_half(job[4])],
+    },
+    Kernel {
+        name: "resolve_changes",
+        word_count: 5,
+        range_lens: |job| vec![low_half(job[3]), 0, 8 * low_half(job[4])],
+    },
+    Kernel {
+        name: "store_changes",
+        word_count: 5,
+        range_lens: |job| vec![low_half(job[3]), 0, 8 * low_half(job[4])],
     },
 ];
 
@@ -158,7 +173,10 @@ impl Launch {
         let mut addresses = Vec::new();
         for start in (0..word_count).step_by(kernel.word_count) {
             for (index, len) in (start..).zip((kernel.range_lens)(&queued[start..])) {
-                addresses.push((index, resolve(driver, queued[index] as usize, len, device)?));
+                // A kernel that touched an empty range would fault on its untranslated address.
+                if len > 0 {
+                    addresses.push((index, resolve(driver, queued[index] as usize, len, device)?));
+                }
             }
         }
         Ok(Self {

@@ -4,12 +4,14 @@ use std::process::Command;
 use std::sync::Arc;
 
 use varwire::frame::{self, Compression, EncodeOptions};
+use varwire::patch::Outcome;
 use varwire::staging::{Cuda, Device, Producer};
-use varwire::{DType, Decoder, Description, Encoder, Message, Result, Variable};
+use varwire::{DType, Decoder, Description, Encoder, Message, Result, Scope, Variable};
 use varwire_cuda_stand_in::{Report, Settings, StandIn};
-use varwire_gpu_check::fixtures::{download, drain, frame_of, receive_frame, tensor};
+use varwire_gpu_check::fixtures::{FIRST, download, drain, frame_of, receive_frame, tensor};
 use varwire_gpu_check::framework::Framework;
 use varwire_gpu_check::kernels::{self, compressible, compressing, encode, everything};
+use varwire_gpu_check::patches::version_of;
 use varwire_gpu_check::{cuda_cases, unpacking, weights};
 
 use crate::faults::fail_each_call;
@@ -75,6 +77,40 @@ fn a_thousand_tensors_arrive_in_one_copy() {
 #[ignore = "needs g++"]
 fn the_code_of_the_gpu_rows_runs_with_kernels() {
     emulated(crate::run_the_rows);
+}
+
+/// Makes a patch on a device and applies it there. Only the two versions are uploaded whole.
+fn patch_on_a_device(device: &Cuda, len: u64) -> Result<()> {
+    let staging = compressing(std::slice::from_ref(device), 8192)?;
+    let scope_of = |version| -> Result<Scope<_>> {
+        let tensor = staging.upload(&version_of(DType::BF16, len, version)?, FIRST)?;
+        Ok(Scope::from_iter([("w", tensor)]))
+    };
+    let live = scope_of(0)?;
+    let update = download(&staging, &staging.diff(&live, &scope_of(1)?)?)?;
+
+    staging.check(&live, &update)?.commit()?;
+
+    assert_eq!(
+        staging.check(&live, &update)?.outcomes()[0].1,
+        Outcome::AlreadyNew
+    );
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs g++"]
+fn only_the_changes_of_a_patch_cross_the_bus() {
+    let report = emulated(|devices| patch_on_a_device(&devices[0], 99_700));
+
+    // A list of 100 changes comes to the host when it is made, and goes both ways when it is checked.
+    assert_eq!(report.copied_lens, [2 * 99_700 + 800, 2 * 800, 0]);
+}
+
+#[test]
+#[ignore = "needs g++"]
+fn an_error_at_any_call_of_a_patch_is_reported() {
+    fail_each_call(with_kernels(), || patch_on_a_device(&Cuda::new(0)?, 2000));
 }
 
 #[test]

@@ -1,0 +1,3 @@
+#![no_main]
+
+varwire_fuzz::target!("patch");
