@@ -94,6 +94,21 @@ def test_the_commands_for_files(folder):
             subprocess.run(["rm", "-r", folder / finished], check=True)
 
 
+def test_delta_and_apply(folder):
+    shutil.copy(folder / "model.safetensors", folder / "new.safetensors")
+    values = np.memmap(folder / "new.safetensors", np.uint8)[-(3 << 30) :]
+    # The table's patch is larger than the bound on memory, and the last layer goes whole.
+    values[: 1 << 30 : 2] += 1
+    values[1 << 30 :: 1001] += 1
+    values[-(32 << 20) :] = np.random.default_rng(1).integers(256, size=32 << 20, dtype=np.uint8)
+    del values
+
+    check(folder, "delta model.safetensors new.safetensors step.vwf")
+    check(folder, "apply model.safetensors step.vwf --output patched/")
+    check(folder, "diff new.safetensors patched")
+    subprocess.run(["rm", "-r", "new.safetensors", "patched"], cwd=folder, check=True)
+
+
 def test_send(folder):
     serve = [CURRENT, "serve", "--max-stored", str(4 << 30)]
     with subprocess.Popen(serve, stdout=subprocess.PIPE, text=True) as server:

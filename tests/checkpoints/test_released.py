@@ -39,6 +39,15 @@ def test_the_released_tool_reads_pipes_and_unsealed_files(folder, compression):
     assert variables_in(folder, "whole.vwf") == variables_in(folder, "in")
 
 
+def test_it_refuses_a_patch_by_naming_the_kind(folder):
+    run(folder, "convert in base.vwf")
+    run(folder, "delta base.vwf base.vwf patch.vwf --unsealed")
+
+    refusal = run(folder, "inspect patch.vwf", RELEASED, status=1)
+
+    assert b"unknown variable kind 3" in refusal.stderr
+
+
 def test_it_refuses_a_sealed_file_by_naming_the_flag(folder):
     run(folder, "convert in out.vwf")
 
