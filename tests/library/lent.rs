@@ -7,7 +7,7 @@ use varwire::files::Checkpoint;
 use varwire::frame::{self, Compression};
 use varwire::io::Reader;
 use varwire::paddle::saved;
-use varwire::{Collector, Lod, Message, Scope, Variable};
+use varwire::{CallError, Collector, Lod, Message, Scope, Variable};
 use varwire_tests::strategies::{piece_lens, seeded};
 use varwire_tests::wire::wire;
 use varwire_tests::{assert_fails, cut, encode, message, ramp};
@@ -55,7 +55,11 @@ proptest! {
         prop_assert_eq!(envelope.as_ref(), Some(sent.envelope()));
         for (name, variable) in sent.variables() {
             let target = targets.get(name).unwrap();
-            prop_assert_eq!(target.description(), variable.description());
+            if variable.dist().is_some() {
+                prop_assert!(target.is_plain());
+            } else {
+                prop_assert_eq!(target.description(), variable.description());
+            }
             prop_assert_eq!(target.bytes(), variable.bytes());
         }
     }
@@ -235,4 +239,28 @@ fn a_tie_follows_its_variable_until_it_is_replaced() {
         .collect();
     assert_eq!(lens, [2, 3, 2]);
     assert_eq!(scope.iter_mut().count(), 2);
+}
+
+#[test]
+fn an_error_reply_writes_nothing_and_the_next_message_is_read() {
+    let good = message("m", [("w", ramp(&[3]))]);
+    let bad = failed(good.clone());
+    let bytes = [&bad, &good]
+        .map(|sent| encode(frame::Encoder::new(), sent))
+        .concat();
+    let mut reader = Reader::new(&bytes[..], frame::Decoder::new());
+    let mut memory = memory_for(&good);
+
+    assert_fails!(reader.read_into(&mut memory.lend().unwrap()), CallFailed(_));
+    assert_eq!(memory, memory_for(&good));
+
+    reader.read_into(&mut memory.lend().unwrap()).unwrap();
+    assert_eq!(memory.get("w").ok(), good.get("w"));
+}
+
+/// `message` as an error reply.
+pub fn failed(mut message: Message) -> Message {
+    message.envelope_mut().is_reply = true;
+    message.envelope_mut().error = Some(CallError::new(1, "it failed"));
+    message
 }

@@ -13,6 +13,8 @@ use varwire_tests::strategies::{self, piece_lens, seeded};
 use varwire_tests::versions::model_at;
 use varwire_tests::{assert_fails, cut, encode, ramp};
 
+use crate::lent::failed;
+
 fn over(ranks: &[u64], placement: Placement) -> Sharding {
     let mesh = Mesh::new(&[ranks.len() as u64], ranks.into(), ["model"]).unwrap();
     Sharding::new(mesh, &[placement]).unwrap()
@@ -238,6 +240,7 @@ fn a_message_that_is_not_the_planned_one_writes_nothing() {
         CountMismatch { .. }
     );
     assert_fails!(receiver.accept(0, &cluster.update(0, 0, 1)), Unsupported(_));
+    assert_fails!(receiver.accept(0, &failed(good.clone())), CallFailed(_));
     let mut wrong = good.clone();
     *wrong.get_mut("head").unwrap() = ramp(&[1]);
     assert_fails!(receiver.accept(0, &wrong), ShapeMismatch { .. });

@@ -4,8 +4,9 @@ use varwire::files::Checkpoint;
 use varwire::frame;
 use varwire::patch::diff;
 use varwire_tests::versions::{as_message, model_at};
-use varwire_tests::{decode_all, expected, vector};
+use varwire_tests::{assert_fails, decode_all, expected, vector};
 
+use crate::lent::failed;
 use crate::patch::fault_name;
 
 fn checkpoint_at(step: u64) -> Checkpoint {
@@ -85,4 +86,11 @@ fn any_bytes_of_a_patched_tensor_can_be_read() {
             "{name} at {offset}"
         );
     }
+}
+
+#[test]
+fn an_error_reply_is_no_update() {
+    let update = failed(diff(&model_at(0), &model_at(1)).unwrap());
+    let outcome = checkpoint_at(0).apply(&Checkpoint::of_message(&update).unwrap());
+    assert_fails!(outcome, CallFailed(_));
 }

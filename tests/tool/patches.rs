@@ -95,6 +95,86 @@ fn a_chain_in_the_wrong_order_names_the_first_misfit_and_writes_nothing() {
 }
 
 #[test]
+fn the_order_is_checked_where_tensors_come_and_go_and_under_a_filter() {
+    let noise = |seed: u64| filled(Description::new(DType::F32, &[999]).unwrap(), seed << 40);
+    let folder = chain([
+        message("", [("v", noise(0))]),
+        message("", [("v", noise(1)), ("w", noise(2))]),
+        message("", [("v", noise(3)), ("w", noise(4))]),
+        message("", [("v", noise(3))]),
+    ]);
+
+    for flags in [
+        "0.vwf p2.vwf --only w",
+        "0.vwf p2.vwf --exclude w",
+        "1.vwf p3.vwf --only w",
+        "2.vwf p1.vwf --only w",
+    ] {
+        folder
+            .run(&format!("apply {flags} --output out.vwf"))
+            .fails("does not fit");
+    }
+    folder.run("convert p2.vwf part.vwf --only w").succeeds();
+    folder
+        .run("apply 1.vwf part.vwf --output out.vwf")
+        .succeeds();
+    assert!(folder.load("out.vwf").get("w") == Some(&noise(4)));
+}
+
+#[test]
+fn a_model_and_a_patch_are_not_taken_for_each_other() {
+    let folder = chain([1, 2].map(|len| message("", [("w", ramp(&[len]))])));
+    folder
+        .run("apply p1.vwf 0.vwf --output out.vwf")
+        .fails("is a patch");
+    folder
+        .run("apply 0.vwf 1.vwf --output out.vwf")
+        .succeeds()
+        .says("only whole tensors");
+
+    training_run()
+        .run("apply p1.vwf 0.vwf --output out.vwf")
+        .fails("is a patch");
+}
+
+#[test]
+fn a_damaged_tensor_that_is_added_is_found_before_any_output() {
+    let first = ("first", ramp(&[100_000]));
+    let folder = chain([
+        message("", [first.clone()]),
+        message("", [first, ("added", ramp(&[9000]))]),
+    ]);
+    folder
+        .run("delta 0.vwf 1.vwf p.vwf --compress none")
+        .succeeds();
+    let mut bytes = folder.read("p.vwf");
+    bytes[20_000] ^= 1;
+    folder.write("p.vwf", &bytes);
+
+    let run = folder
+        .run("apply 0.vwf p.vwf --output - --to frame")
+        .fails("added");
+
+    assert!(run.stdout.is_empty());
+}
+
+#[test]
+fn delta_says_which_other_files_of_a_folder_it_leaves_out() {
+    let folder = training_run();
+    for (step, config) in ["{}", "[]"].into_iter().enumerate() {
+        folder
+            .run(&format!("convert {step}.vwf {step}/"))
+            .succeeds();
+        folder.write(&format!("{step}/config.json"), config.as_bytes());
+        folder.write(&format!("{step}/tokenizer.json"), b"same");
+    }
+    folder
+        .run("delta 0 1 p.vwf")
+        .succeeds()
+        .says("the changes to [config.json] are left out");
+}
+
+#[test]
 fn inspect_shows_what_a_patch_changes() {
     let old = ramp(&[10, 20]);
     let mut new = old.clone();

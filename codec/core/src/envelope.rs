@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{CallError, Name};
+use crate::{CallError, Error, ErrorKind, Name, Result};
 
 /// A message's name, what it asks for, and its place in a call.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -39,5 +39,15 @@ impl Envelope {
             is_reply: true,
             ..Self::new(&self.name)
         }
+    }
+
+    /// Fails if this is an error reply.
+    #[doc(hidden)]
+    pub fn check_succeeded(&self) -> Result<()> {
+        if let Some(failure) = &self.error {
+            let error = Error::from(ErrorKind::CallFailed(failure.clone()));
+            return Err(error.in_call(self.call_id));
+        }
+        Ok(())
     }
 }

@@ -12,8 +12,9 @@ use crate::{Description, Element, Error, Readable, Result, Storage, Variable, Wr
 /// shared, so it is written where it is or the call fails. It is only borrowed, so no error takes it
 /// from its owner. A whole model is a [`Scope`](crate::Scope) of lent variables.
 ///
-/// A target takes on the LoD or row ids of the values that fill it. Each call checks names, dtypes and shapes before it writes. One that then fails on damaged or
-/// missing input leaves unspecified bytes in its targets, unless it says otherwise.
+/// A target takes on the LoD or row ids of the values that fill it. Each call checks names, dtypes
+/// and shapes before it writes. One that then fails on damaged or missing input leaves unspecified
+/// bytes in its targets, unless it says otherwise.
 ///
 /// ```
 /// use varwire_core::Variable;
@@ -59,10 +60,15 @@ impl<'a> Variable<Lent<'a>> {
     #[doc(hidden)]
     pub fn describe_as(&mut self, description: &Description) {
         assert_eq!(description.byte_len(), self.byte_len());
-        self.description = description.clone();
+        let mut description = description.clone();
+        // Which shard a tensor is, if any, is its owner's to say.
+        if self.dist().is_none() && description.dist().is_some() {
+            description = description.into_plain();
+        }
         if let Some(owners) = &mut self.storage.owners_description {
             **owners = description.clone();
         }
+        self.description = description;
     }
 }
 

@@ -209,7 +209,7 @@ impl<S: Storage> Scope<S> {
     /// # Errors
     /// Fails if the message is an error reply, or if memory runs out. Nothing has changed then.
     pub fn store(&mut self, message: Message<S>) -> Result<Envelope> {
-        check_succeeded(message.envelope())?;
+        message.envelope().check_succeeded()?;
         let (envelope, mut variables) = message.into_parts();
         detach_small(&mut variables)?;
         // The nodes of a B-tree can be half empty.
@@ -227,7 +227,7 @@ impl<S: Storage> Scope<S> {
     /// # Errors
     /// As `store`, and if the message has a name that this scope does not know.
     pub fn fill(&mut self, message: Message<S>) -> Result<Envelope> {
-        check_succeeded(message.envelope())?;
+        message.envelope().check_succeeded()?;
         for (name, _) in message.variables() {
             if !self.variables.contains_key(name) {
                 return Err(unknown(name));
@@ -261,14 +261,6 @@ impl<S> Default for Scope<S> {
             variables: BTreeMap::new(),
         }
     }
-}
-
-pub(crate) fn check_succeeded(envelope: &Envelope) -> Result<()> {
-    if let Some(failure) = &envelope.error {
-        let error = Error::from(ErrorKind::CallFailed(failure.clone()));
-        return Err(error.in_call(envelope.call_id));
-    }
-    Ok(())
 }
 
 /// Copies the small variables of a message out of the input that they are slices of.

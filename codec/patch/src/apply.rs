@@ -1,6 +1,6 @@
 //! Applies an update to tensors that a scope owns.
 
-use varwire_core::{Buffer, Message, Name, Patch, Result, Scope, Variable};
+use varwire_core::{Buffer, Envelope, Message, Name, Patch, Result, Scope, Variable};
 
 use crate::Outcome;
 use crate::checked::{Content, prepare};
@@ -10,7 +10,7 @@ use crate::stores::Stores;
 /// What is done to one tensor.
 enum Action {
     Store(Stores),
-    Replace(Variable),
+    Replace,
     Remove,
 }
 
@@ -23,31 +23,44 @@ enum Action {
 /// Fails as `check` does, in the other cases. Nothing has changed then.
 pub fn apply(model: &mut Scope, update: &Message) -> Result<Vec<(Name, Outcome)>> {
     let mut outcomes: Vec<(Name, Outcome)> = Vec::new();
-    let mut actions = Vec::new();
+    let mut whole = Message::from(Envelope::default());
+    let mut patches = Vec::new();
+    let mut removals = Vec::new();
     for pair in pair_up(model, update, |name, _| model.owner(name).cloned())? {
         let (outcome, action) = match pair.twin {
             Some(twin) => (outcomes[twin].1, None),
             None => decide(&pair).map_err(|error| error.in_variable(pair.name))?,
         };
         outcomes.push((pair.name.clone(), outcome));
-        actions.extend(action.map(|action| (pair.name.clone(), action)));
+        match action {
+            Some(Action::Replace) => whole.push(pair.name, pair.incoming.clone())?,
+            Some(Action::Store(stores)) => patches.push((pair.name.clone(), stores)),
+            Some(Action::Remove) => removals.push(pair.name.clone()),
+            None => {}
+        }
     }
 
+    // A scope copies small values, which would keep all of the update's input alive.
+    let mut replacements = Scope::new();
+    replacements.store(whole)?;
+
     // Copying shared values is the last thing that can fail, and changes none of them.
-    for (name, action) in &actions {
-        if let Action::Store(_) = action {
-            model.get_mut(name)?.bytes_mut()?;
+    for (name, _) in &patches {
+        model.get_mut(name)?.bytes_mut()?;
+    }
+
+    for (name, stores) in patches {
+        stores.write(model.get_mut(&name)?.bytes_mut()?);
+    }
+    for (name, new) in replacements.iter() {
+        match model.get_mut(name) {
+            Ok(tensor) => *tensor = new.clone(),
+            Err(_) => drop(model.insert(name, new.clone())),
         }
     }
     // Removals come last, so that a name that was tied to a removed one keeps the new values.
-    actions.sort_by_key(|(_, action)| matches!(action, Action::Remove));
-    for (name, action) in actions {
-        match (action, model.get_mut(&name)) {
-            (Action::Store(stores), tensor) => stores.write(tensor?.bytes_mut()?),
-            (Action::Replace(new), Ok(tensor)) => *tensor = new,
-            (Action::Replace(new), Err(_)) => drop(model.insert(name, new)),
-            (Action::Remove, _) => remove(model, &name),
-        }
+    for name in removals {
+        remove(model, &name);
     }
     Ok(outcomes)
 }
@@ -67,11 +80,10 @@ pub fn apply_to_one(tensor: &mut Variable, incoming: &Variable) -> Result<Outcom
 }
 
 fn decide(pair: &Pair<'_, Buffer>) -> Result<(Outcome, Option<Action>)> {
-    let replace = || Some(Action::Replace(pair.incoming.clone()));
     Ok(match (pair.incoming.patch(), pair.base) {
-        (None, None) => (Outcome::Added, replace()),
+        (None, None) => (Outcome::Added, Some(Action::Replace)),
         (None, Some(base)) if base == pair.incoming => (Outcome::AlreadyNew, None),
-        (None, Some(_)) => (Outcome::Changed, replace()),
+        (None, Some(_)) => (Outcome::Changed, Some(Action::Replace)),
         (Some(Patch::Removal), Some(_)) => (Outcome::Removed, Some(Action::Remove)),
         (Some(_), _) => {
             let Some(base) = pair.fitting_base()? else {

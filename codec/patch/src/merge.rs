@@ -1,14 +1,21 @@
 //! Joins two updates into one, without their base.
 
-use varwire_core::{Changes, Error, ErrorKind, Message, Patch, Result, Variable};
+use varwire_core::{Changes, Envelope, Error, ErrorKind, Message, Patch, Result, Variable};
 
 use crate::apply::apply_to_one;
 use crate::block::{Change, word_mask};
 use crate::coded::{Coder, find_blocks};
 use crate::pairing::check_fits;
 
-/// The entry of an update's metadata by which a file names the tensors that it replaces whole.
-pub const REPLACES_KEY: &str = "varwire.replaces";
+/// How the keys start by which an update in a file names the bases of whole tensors and removals.
+pub const BASE_KEY_PREFIX: &str = "varwire.base:";
+
+/// Takes those entries out of `envelope`.
+pub fn forget_bases(envelope: &mut Envelope) {
+    envelope
+        .metadata
+        .retain(|key, _| !key.starts_with(BASE_KEY_PREFIX));
+}
 
 /// The update that does what `first` and then `second` would, with the envelope of `second`. A word
 /// that both change is listed once, and one that `second` changes back is not listed.
@@ -18,8 +25,10 @@ pub const REPLACES_KEY: &str = "varwire.replaces";
 /// damaged, or if memory runs out. For one tensor in four billion, the checksums before and after are
 /// equal by chance. That fails too, and the updates must then be applied one by one.
 pub fn merge(first: &Message, second: &Message) -> Result<Message> {
+    first.envelope().check_succeeded()?;
+    second.envelope().check_succeeded()?;
     let mut merged = Message::from(second.envelope().clone());
-    merged.envelope_mut().metadata.remove(REPLACES_KEY);
+    forget_bases(merged.envelope_mut());
     for (name, later) in second.variables() {
         let variable = match (first.get(name), later.patch()) {
             (Some(earlier), Some(Patch::Changes(changes))) => follow(earlier, later, changes),

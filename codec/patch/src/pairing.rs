@@ -29,9 +29,7 @@ pub fn pair_up<'a, S, Key: Eq + Hash>(
     update: &'a Message,
     memory_of: impl Fn(&Name, &Variable<S>) -> Result<Key>,
 ) -> Result<Vec<Pair<'a, S>>> {
-    if let Some(failure) = &update.envelope().error {
-        return Err(ErrorKind::CallFailed(failure.clone()).into());
-    }
+    update.envelope().check_succeeded()?;
     let mut pairs: Vec<Pair<'a, S>> = Vec::new();
     let mut first_pairs = HashMap::new();
     for (name, incoming) in update.variables() {

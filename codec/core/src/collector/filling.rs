@@ -6,7 +6,6 @@ use bytes::Bytes;
 
 use super::Collector;
 use super::incoming::out_of_step;
-use crate::scope::check_succeeded;
 use crate::{Decoder, Description, Envelope, Error, ErrorKind, Event, Lent, Name, Result, Scope};
 
 /// How far a message has come.
@@ -39,8 +38,8 @@ impl<D: Decoder> Collector<D> {
     /// [`next_message`](Self::next_message). Saved tensors announce nothing, so there that is found
     /// only when the variable starts.
     ///
-    /// It also fails if the message is an error reply, if two tied names get different values, or if
-    /// the decoder fails. After the last two, the targets hold unspecified bytes.
+    /// An error reply fails once it has ended, and writes nothing. If two tied names get different
+    /// values, or if the decoder fails, the targets hold unspecified bytes.
     pub fn next_into(
         &mut self,
         input: &mut Bytes,
@@ -82,7 +81,8 @@ impl<D: Decoder> Collector<D> {
     ) -> Result<Option<Envelope>> {
         let filling = self.filling.get_or_insert_default();
         loop {
-            if !filling.is_checked {
+            let is_error_reply = self.envelope.as_ref().is_some_and(|it| it.error.is_some());
+            if !filling.is_checked && !is_error_reply {
                 for (name, description) in self.decoder.upcoming().unwrap_or_default() {
                     let outcome = targets.get(name)?.check_takes(description);
                     outcome.map_err(|error| error.in_variable(name))?;
@@ -106,6 +106,8 @@ impl<D: Decoder> Collector<D> {
                     self.envelope = Some(envelope);
                     **filling = Filling::default();
                 }
+                Some(Event::VariableStart(..) | Event::Data(_) | Event::VariableEnd)
+                    if is_error_reply => {}
                 Some(Event::VariableStart(name, description)) => {
                     filling.start(name, description, targets)
                 }
@@ -122,7 +124,7 @@ impl<D: Decoder> Collector<D> {
                 Some(Event::MessageEnd) => {
                     self.filling = None;
                     let envelope = self.envelope.take().ok_or_else(out_of_step)?;
-                    check_succeeded(&envelope)?;
+                    envelope.check_succeeded()?;
                     return Ok(Some(envelope));
                 }
             }

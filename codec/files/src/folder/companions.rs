@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use varwire_core::{Description, Error, Limits, Name, Result};
@@ -112,6 +112,27 @@ impl Companions {
         Ok(())
     }
 
+    /// Gives a notice if any is new or has other bytes than in `earlier`, since no patch carries it.
+    pub(crate) fn tell_changes_since(&self, earlier: &Self, observer: &dyn Observer) -> Result<()> {
+        let mut changed = Vec::new();
+        for name in walk(&self.folder, 1).context(self.folder.display())? {
+            let path = self.folder.join(&name);
+            if !self.model_paths.contains(&path)
+                && !is_named_as_weights(&name)
+                && !have_same_bytes(&path, &earlier.folder.join(&name))
+            {
+                changed.push(escape(&name.to_string_lossy()).into_owned());
+            }
+        }
+        if !changed.is_empty() {
+            let names = abridged(changed.into_iter());
+            observer.notice(format_args!(
+                "a patch has only tensors, so the changes to {names} are left out"
+            ));
+        }
+        Ok(())
+    }
+
     /// Whether `name` lies in the output, which can be a subfolder of the input.
     fn is_within(&self, name: &Path, real_target: Option<&Path>) -> bool {
         let mut subfolders = name.ancestors().skip(1);
@@ -129,6 +150,14 @@ fn is_named_as_weights(path: &Path) -> bool {
     Format::of_path(path).is_some()
         || has_extension(path, OTHER_WEIGHTS_EXTENSIONS)
         || file_name(path).ends_with(".index.json")
+}
+
+fn have_same_bytes(first: &Path, second: &Path) -> bool {
+    let bytes_of = |file| BufReader::new(file).bytes().map(io::Result::ok);
+    match (File::open(first), File::open(second)) {
+        (Ok(first), Ok(second)) => bytes_of(first).eq(bytes_of(second)),
+        _ => false,
+    }
 }
 
 /// The first part of a relative path.

@@ -3,10 +3,11 @@
 mod make;
 mod patched;
 
-use crc32fast::Hasher;
-use varwire_core::{ErrorKind, Name, Patch, Result};
+use varwire_core::{Envelope, ErrorKind, Name, Patch, Result};
 use varwire_patch::Outcome;
-use varwire_patch::internal::{REPLACES_KEY, State, check_fits, removal};
+use varwire_patch::internal::{
+    BASE_KEY_PREFIX, State, check_fits, check_is_no_patch, forget_bases, removal,
+};
 
 use crate::{Checkpoint, Tensor};
 use make::Spool;
@@ -24,6 +25,9 @@ impl Checkpoint {
     pub fn diff(&self, new: &Self) -> Result<Self> {
         let progress = new.observer.begin(Some(new.byte_len()));
         let mut update = Self::new(new.envelope().clone());
+        if let (Some(earlier), Some(later)) = (&self.companions, &new.companions) {
+            later.tell_changes_since(earlier, &*new.observer)?;
+        }
         let mut spool = Spool::new()?;
         for tensor in new.tensors() {
             let patch = spool.make_patch(self.get(tensor.name()).ok(), tensor);
@@ -37,16 +41,14 @@ impl Checkpoint {
             }
         }
 
-        // A whole tensor does not name its base, so without this an update that has no patches would
-        // be taken in any order.
-        let replaced = self.replaced_by(&update);
-        if !replaced.is_empty() {
-            let stamp = stamp_of(&replaced)?;
-            update
-                .envelope_mut()
-                .metadata
-                .insert(REPLACES_KEY.into(), stamp);
+        // Without these, an update that has no changes in it would be taken in any order.
+        let mut bases = Vec::new();
+        for tensor in update.tensors() {
+            if !matches!(tensor.patch(), Some(Patch::Changes(_))) {
+                bases.push((base_key(tensor.name()), self.stamp_of(tensor.name())?));
+            }
         }
+        update.envelope_mut().metadata.extend(bases);
         Ok(update)
     }
 
@@ -58,6 +60,12 @@ impl Checkpoint {
     /// Fails as `varwire::patch::apply` does, or if a tensor cannot be read or is damaged. It also
     /// fails if [`diff`](Self::diff) made the update to replace other values than these.
     pub fn apply(&mut self, update: &Self) -> Result<Vec<(Name, Outcome)>> {
+        update.envelope().check_succeeded()?;
+        for tensor in self.tensors() {
+            let outcome = check_is_no_patch(&tensor.description()?);
+            outcome.map_err(|error| error.in_variable(tensor.name()))?;
+        }
+
         let progress = self.observer.begin(Some(update.byte_len()));
         let mut result = self.clone();
         let mut outcomes = Vec::new();
@@ -65,23 +73,14 @@ impl Checkpoint {
             let name = incoming.name();
             let outcome = result
                 .take_in(incoming)
+                .and_then(|outcome| self.check_base(name, outcome, update.envelope()))
                 .map_err(|error| error.in_variable(name))?;
             outcomes.push((name.clone(), outcome));
             progress(incoming.byte_len());
         }
 
         *result.envelope_mut() = update.envelope().clone();
-        let replaces_values = |(name, outcome): &(Name, Outcome)| {
-            *outcome == Outcome::Changed && update.has_whole(name)
-        };
-        if let Some(stamp) = result.envelope_mut().metadata.remove(REPLACES_KEY)
-            && outcomes.iter().any(replaces_values)
-            && stamp != stamp_of(&self.replaced_by(update))?
-        {
-            let what = "the tensors that the update replaces";
-            return Err(ErrorKind::Checksum { what }.into());
-        }
-
+        forget_bases(result.envelope_mut());
         result.retain(|tensor| !update.get(tensor.name()).is_ok_and(Tensor::is_removal));
         *self = result;
         Ok(outcomes)
@@ -90,6 +89,10 @@ impl Checkpoint {
     /// Applies one variable of an update, unless it is a removal.
     fn take_in(&mut self, incoming: &Tensor) -> Result<Outcome> {
         let description = incoming.description()?;
+        if description.patch().is_none() {
+            // Damage must be found now, and not when half of the result has been written.
+            incoming.windows().try_for_each(|window| window.map(drop))?;
+        }
         let base = self.get(incoming.name()).cloned();
         match (description.patch(), base) {
             (Some(Patch::Changes(changes)), base) => {
@@ -116,16 +119,28 @@ impl Checkpoint {
         }
     }
 
-    fn has_whole(&self, name: &str) -> bool {
-        self.get(name).is_ok_and(|tensor| tensor.patch().is_none())
+    /// Passes `outcome` on, unless `update` says that it was made for another tensor than this `name`.
+    fn check_base(&self, name: &str, outcome: Outcome, update: &Envelope) -> Result<Outcome> {
+        if let Some(stamp) = update.metadata.get(&base_key(name))
+            && outcome != Outcome::AlreadyNew
+            && *stamp != self.stamp_of(name)?
+        {
+            let what = "the tensor that the update replaces";
+            return Err(ErrorKind::Checksum { what }.into());
+        }
+        Ok(outcome)
     }
 
-    /// Its tensors that `update` has whole, ordered by name.
-    fn replaced_by(&self, update: &Self) -> Vec<&Tensor> {
-        let mut replaced: Vec<&Tensor> = self.tensors().iter().collect();
-        replaced.retain(|tensor| update.has_whole(tensor.name()));
-        replaced.sort_by_key(|tensor| tensor.name());
-        replaced
+    /// The CRC-32 of the values of the tensor `name`, or `none`.
+    fn stamp_of(&self, name: &str) -> Result<String> {
+        let Ok(tensor) = self.get(name) else {
+            return Ok("none".into());
+        };
+        let mut crc = crc32fast::Hasher::new();
+        for window in tensor.windows() {
+            crc.update(&window?.values);
+        }
+        Ok(format!("{:08x}", crc.finalize()))
     }
 }
 
@@ -135,13 +150,6 @@ impl Tensor {
     }
 }
 
-/// The CRC-32 of the values of these tensors, one after another.
-fn stamp_of(tensors: &[&Tensor]) -> Result<String> {
-    let mut crc = Hasher::new();
-    for tensor in tensors {
-        for window in tensor.windows() {
-            crc.update(&window?.values);
-        }
-    }
-    Ok(format!("{:08x}", crc.finalize()))
+fn base_key(name: &str) -> String {
+    format!("{BASE_KEY_PREFIX}{name}")
 }

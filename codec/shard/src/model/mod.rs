@@ -199,12 +199,12 @@ impl ModelPlan {
     }
 }
 
-/// The variables of `message` that are these regions, in their order. Fails if one is missing, or if
-/// the message has any other.
+/// The variables of `message` that are these regions, in their order.
 ///
 /// # Errors
-/// [`ErrorKind::UnknownName`] or [`ErrorKind::CountMismatch`] in those cases.
+/// Fails if one is missing, if the message has any other, or if it is an error reply.
 pub fn find_regions<'a>(regions: &[Region<'_>], message: &'a Message) -> Result<Vec<&'a Variable>> {
+    message.envelope().check_succeeded()?;
     let mut variables = Vec::new();
     for region in regions {
         let missing = || Error::from(ErrorKind::UnknownName).in_variable(region.name);

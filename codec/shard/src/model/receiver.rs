@@ -85,8 +85,8 @@ impl ModelReceiver<'_, '_> {
     /// Takes the whole message that `source` has cut for this rank.
     ///
     /// # Errors
-    /// Fails before it writes anything if no message is due from `source`, or if the message does not
-    /// have exactly the planned regions. It also fails if memory runs out.
+    /// Fails before it writes anything if no message is due from `source`, or if the message is an
+    /// error reply or does not have exactly the planned regions. It also fails if memory runs out.
     pub fn accept(&mut self, source: u64, message: &Message) -> Result<()> {
         let regions = &self.incoming(source)?.regions;
         for (region, variable) in regions.iter().zip(find_regions(regions, message)?) {
@@ -116,7 +116,7 @@ impl ModelReceiver<'_, '_> {
             .get_mut(&source)
             .ok_or(ErrorKind::UnexpectedRank(source))?;
         match (event, &mut incoming.arriving) {
-            (Event::MessageStart(_), None) => {}
+            (Event::MessageStart(envelope), None) => envelope.check_succeeded()?,
             (Event::VariableStart(name, description), None) => {
                 incoming.start(&name, &description)?
             }

@@ -40,7 +40,7 @@ struct Writes<D: Device> {
 
 impl<D: Device> Staging<D> {
     /// `varwire::patch::check` for a model on devices: verifies all of `update`, and writes nothing to
-    /// the model. Tensors at the same address count as tied.
+    /// the model. Tensors that have the same memory count as tied. No others may overlap.
     ///
     /// # Errors
     /// Fails as that function does, or if a tensor is on the host or would get new LoD or row ids. It
@@ -52,6 +52,7 @@ impl<D: Device> Staging<D> {
             Ok((
                 ordinal,
                 span.address(),
+                span.len,
                 (span.len == 0).then(|| name.clone()),
             ))
         };

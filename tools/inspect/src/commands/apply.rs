@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use varwire::files::Checkpoint;
 use varwire::patch::Outcome;
-use varwire::patch::internal::REPLACES_KEY;
+use varwire::patch::internal::BASE_KEY_PREFIX;
 
 use crate::args::{ReadArgs, WriteArgs};
 use crate::notice::notice;
@@ -44,6 +44,11 @@ pub fn run(args: &Args) -> Result<()> {
     let mut base = open_input(&args.base, &args.read.options())?;
     options.program = args.read.output_program(base.is_saved());
     let mut model = args.read.filter.apply(base.checkpoints()?.into_only()?);
+    ensure!(
+        !names_bases(&model),
+        "{} is a patch, where a model is needed",
+        args.base.display()
+    );
     check_folder_is_kept(&model, &args.output, &options)?;
 
     for path in &args.patches {
@@ -61,10 +66,12 @@ pub fn run(args: &Args) -> Result<()> {
 /// A file may hold several patches, as one that they were appended to does.
 fn apply_file(model: &mut Checkpoint, path: &Path, args: &Args) -> Result<()> {
     let mut input = open_input(path, &args.read.patch_options())?;
-    for mut update in args.read.filter.read(&mut input)? {
-        if args.read.filter.is_given() {
-            // It is a checksum of tensors that may have been left out.
-            update.envelope_mut().metadata.remove(REPLACES_KEY);
+    for update in args.read.filter.read(&mut input)? {
+        if fits_any_base(&update) {
+            notice(format_args!(
+                "{} has only whole tensors, which fit any base",
+                path.display()
+            ));
         }
         let outcomes = model
             .apply(&update)
@@ -80,4 +87,17 @@ fn apply_file(model: &mut Checkpoint, path: &Path, args: &Args) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Whether `delta` has noted in it what its whole tensors replace.
+fn names_bases(checkpoint: &Checkpoint) -> bool {
+    let mut keys = checkpoint.envelope().metadata.keys();
+    keys.any(|key| key.starts_with(BASE_KEY_PREFIX))
+}
+
+/// That is so of a model that is given for a patch by mistake.
+fn fits_any_base(update: &Checkpoint) -> bool {
+    let tensors = update.tensors();
+    let are_whole = tensors.iter().all(|tensor| tensor.patch().is_none());
+    are_whole && !tensors.is_empty() && !names_bases(update)
 }
