@@ -3,7 +3,7 @@
     python train_steps.py DIR [--model NAME] [--lr 1e-6] [--steps 9]
 
 AdamW updates f32 master weights on a policy-gradient loss with random advantages, over text from
-Python's own documentation. Needs torch, transformers and safetensors; about three minutes on one core.
+Python's own documentation. Needs torch, transformers and safetensors; three minutes on one core.
 """
 
 import argparse

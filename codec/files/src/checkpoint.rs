@@ -200,6 +200,16 @@ impl Checkpoint {
         Ok(())
     }
 
+    /// A checkpoint of one tensor, which is read with the threads and the observer of this one.
+    #[doc(hidden)]
+    pub fn with_only(&self, tensor: Tensor) -> Result<Self> {
+        let mut alone = Self::new(Envelope::default());
+        alone.thread_count = self.thread_count;
+        alone.observer = self.observer.clone();
+        alone.push(tensor)?;
+        Ok(alone)
+    }
+
     /// Drops the tensors for which `keep` says no.
     pub fn retain(&mut self, keep: impl FnMut(&Tensor) -> bool) {
         self.tensors.retain(keep);

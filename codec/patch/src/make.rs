@@ -23,14 +23,23 @@ use crate::scan::Scanner;
 /// # Errors
 /// Fails if a tensor is a patch itself, or if memory runs out.
 pub fn diff(base: &Scope<impl Readable>, new: &Scope<impl Readable>) -> Result<Message> {
-    diff_with(base, new, |base, new| {
-        if let Some(base) = base
-            && let Some(patch) = make_patch(base, new)?
-        {
-            return Ok(patch);
-        }
-        Variable::new(new.description().clone(), new.storage().packed()?)
-    })
+    diff_with(base, new, diff_one)
+}
+
+/// A patch against `base` if there is one and that pays, and otherwise `new` whole.
+///
+/// # Errors
+/// Fails if memory runs out.
+pub fn diff_one(
+    base: Option<&Variable<impl Readable>>,
+    new: &Variable<impl Readable>,
+) -> Result<Variable> {
+    if let Some(base) = base
+        && let Some(patch) = make_patch(base, new)?
+    {
+        return Ok(patch);
+    }
+    Variable::new(new.description().clone(), new.storage().packed()?)
 }
 
 /// [`diff`] for values in any storage. `entry` gives what is sent for one tensor. It is given the

@@ -91,7 +91,7 @@ fn values_crc(message: &Checkpoint) -> Result<u32> {
         for window in tensor.windows() {
             let values = window?.values;
             crc.update(&values);
-            progress(values.len() as u64);
+            progress(values.len() as u64)?;
         }
     }
     Ok(crc.finalize())

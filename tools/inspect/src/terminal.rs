@@ -59,6 +59,7 @@ impl Observer for Terminal {
                 show.call_once(|| bar.set_draw_target(ProgressDrawTarget::stderr()));
             }
             bar.inc(len);
+            Ok(())
         })
     }
 }

@@ -9,6 +9,7 @@ mod frame;
 mod paddle;
 mod patch;
 mod peers;
+mod python;
 mod race;
 mod rpc;
 mod scale;
@@ -64,6 +65,7 @@ fn main() -> Result<()> {
     compress::run(&mut table, args.chart.as_deref())?;
     files::run(&mut table)?;
     patch::run(&mut table)?;
+    python::run(&mut table)?;
     shard::run(&mut table)?;
     staging::run(&mut table)?;
     rpc::run(&mut table)?;

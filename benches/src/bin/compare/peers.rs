@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-const BENCHES_DIR: &str = env!("CARGO_MANIFEST_DIR");
+pub const BENCHES_DIR: &str = env!("CARGO_MANIFEST_DIR");
 
 /// `oracle.py` with these arguments. The oracle is a script that drives real Paddle.
 pub fn oracle(args: &[&str]) -> Command {

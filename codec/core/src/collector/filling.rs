@@ -49,6 +49,30 @@ impl<D: Decoder> Collector<D> {
             .map_err(|error| self.forget(error))
     }
 
+    /// Reads up to the start of the next message, unless it has, and gives the variables that are to
+    /// come, which for an error reply are none. It is `None` when more input is needed.
+    #[doc(hidden)]
+    pub fn announced(&mut self, input: &mut Bytes) -> Result<Option<&[(Name, Description)]>> {
+        if self.envelope.is_none() {
+            match self.decoder.next_event(input)? {
+                None => return Ok(None),
+                Some(Event::MessageStart(envelope)) => self.envelope = Some(envelope),
+                Some(_) => return Err(out_of_step()),
+            }
+            self.filling = None;
+        }
+        if self.envelope.as_ref().is_some_and(|it| it.error.is_some()) {
+            return Ok(Some(&[]));
+        }
+        Ok(Some(self.decoder.upcoming().unwrap_or_default()))
+    }
+
+    /// The envelope of a message that was [`announced`](Self::announced) and then taken as items.
+    #[doc(hidden)]
+    pub fn take_envelope(&mut self) -> Result<Envelope> {
+        self.envelope.take().ok_or_else(out_of_step)
+    }
+
     /// Where in `targets` the next values belong, if they can be read straight to there.
     #[doc(hidden)]
     pub fn lent_window<'a>(&self, targets: &'a mut Scope<Lent<'_>>) -> Result<&'a mut [u8]> {

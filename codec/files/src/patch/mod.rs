@@ -33,7 +33,7 @@ impl Checkpoint {
             let patch = spool.make_patch(self.get(tensor.name()).ok(), tensor);
             let patch = patch.map_err(|error| error.in_variable(tensor.name()))?;
             update.push(patch.unwrap_or_else(|| tensor.clone()))?;
-            progress(tensor.byte_len());
+            progress(tensor.byte_len())?;
         }
         for tensor in self.tensors() {
             if !new.contains(tensor.name()) {
@@ -76,7 +76,7 @@ impl Checkpoint {
                 .and_then(|outcome| self.check_base(name, outcome, update.envelope()))
                 .map_err(|error| error.in_variable(name))?;
             outcomes.push((name.clone(), outcome));
-            progress(incoming.byte_len());
+            progress(incoming.byte_len())?;
         }
 
         *result.envelope_mut() = update.envelope().clone();

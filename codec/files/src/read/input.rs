@@ -258,7 +258,7 @@ impl Watched {
 impl Read for Watched {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let len = self.bytes.read(buffer)?;
-        (self.progress)(len as u64);
+        (self.progress)(len as u64)?;
         Ok(len)
     }
 }

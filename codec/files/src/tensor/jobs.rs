@@ -36,7 +36,7 @@ struct Job<'a> {
 pub(crate) fn fill(
     targets: Vec<(&Tensor, &mut [u8])>,
     thread_count: usize,
-    progress: &(dyn Fn(u64) + Sync),
+    progress: &(dyn Fn(u64) -> Result<()> + Sync),
 ) -> Result<()> {
     for (tensor, out) in &targets {
         tensor.check_len(out.len() as u64)?;
@@ -60,7 +60,7 @@ pub(crate) fn fill(
 pub(crate) fn read_through(
     tensors: &[&Tensor],
     thread_count: usize,
-    progress: &(dyn Fn(u64) + Sync),
+    progress: &(dyn Fn(u64) -> Result<()> + Sync),
 ) -> Result<()> {
     let jobs = tensors.iter().enumerate().flat_map(jobs_of);
     let total_len = total_len(tensors.iter().copied());
@@ -80,13 +80,13 @@ pub struct Portion {
 pub(crate) fn share_out(
     tensors: &[&Tensor],
     thread_count: usize,
-    progress: &(dyn Fn(u64) + Sync),
+    progress: &(dyn Fn(u64) -> Result<()> + Sync),
     read: &(dyn Fn(&[Portion]) -> Result<()> + Sync),
 ) -> Result<()> {
     let read_batch = |jobs: Vec<Job<'_>>| {
         let portions: Vec<Portion> = jobs.iter().map(Job::portion).collect();
         read(&portions)?;
-        progress(jobs.iter().map(Job::len).sum());
+        progress(jobs.iter().map(Job::len).sum())?;
         Ok(())
     };
     let jobs = tensors.iter().enumerate().flat_map(jobs_of);
@@ -113,11 +113,11 @@ fn jobs_of<'a>(
 }
 
 /// What one thread does with each of its batches: it runs the jobs as they are.
-fn reader(progress: &(dyn Fn(u64) + Sync)) -> impl FnMut(Vec<Job<'_>>) -> Result<()> {
+fn reader(progress: &(dyn Fn(u64) -> Result<()> + Sync)) -> impl FnMut(Vec<Job<'_>>) -> Result<()> {
     let mut scratch = Vec::new();
     move |jobs| {
         for job in jobs {
-            progress(job.run(&mut scratch)?);
+            progress(job.run(&mut scratch)?)?;
         }
         Ok(())
     }

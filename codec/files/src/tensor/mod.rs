@@ -187,7 +187,7 @@ impl Tensor {
     /// Fails if `out` is not [`byte_len`](Self::byte_len) long. It also fails if the values cannot be
     /// read or are damaged, and `out` then holds unspecified bytes.
     pub fn load_into(&self, out: &mut [u8]) -> Result<()> {
-        jobs::fill(vec![(self, out)], self.thread_count, &|_len| {})
+        jobs::fill(vec![(self, out)], self.thread_count, &|_len| Ok(()))
     }
 
     /// Fills `out` with the bytes of the values from `offset`, on this thread.
@@ -242,7 +242,8 @@ impl Tensor {
     }
 
     /// Whether `other`, which has the same size, has the same bytes.
-    pub(crate) fn has_values_of(&self, other: &Self) -> Result<bool> {
+    #[doc(hidden)]
+    pub fn has_values_of(&self, other: &Self) -> Result<bool> {
         let mut offset = 0;
         for window in self.windows() {
             let values = window?.values;

@@ -173,7 +173,7 @@ impl Sink {
         for window in tensor.windows() {
             let window = window?;
             self.write_stored(position, &window.values, &window.chunks)?;
-            progress(window.values.len() as u64);
+            progress(window.values.len() as u64)?;
         }
         self.end_variable(position)
     }

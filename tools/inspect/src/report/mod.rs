@@ -96,7 +96,7 @@ impl Report {
                 let window = window?;
                 self.add_values(&window.values);
                 chunks.add(&window.chunks);
-                progress(window.values.len() as u64);
+                progress(window.values.len() as u64)?;
             }
             let is_frame = self.format == Format::Frame;
             self.end_variable(is_frame.then(|| chunks.into_stored(tensor.byte_len())));

@@ -198,7 +198,7 @@ impl Fitted<'_> {
                 let values = window?.values;
                 encoder.write(&values, &mut encoded)?;
                 take(&values, &mut encoded)?;
-                progress(values.len() as u64);
+                progress(values.len() as u64)?;
             }
         }
         encoder.finish(&mut encoded)?;

@@ -28,12 +28,15 @@ const ROUND_COUNT: usize = 20;
 /// file that it has made.
 type Run<'a> = Box<dyn Fn() -> Result<Box<dyn Any>> + 'a>;
 
+pub fn model_name() -> String {
+    std::env::var("VARWIRE_BF16_MODEL").unwrap_or(DEFAULT_MODEL.into())
+}
+
 pub fn run(table: &mut Table) -> Result<()> {
     if !table.wants_any("files.") {
         return Ok(());
     }
-    let name = std::env::var("VARWIRE_BF16_MODEL").unwrap_or(DEFAULT_MODEL.into());
-    let downloaded = run_for_json(compressors(&["download", &name]))?;
+    let downloaded = run_for_json(compressors(&["download", &model_name()]))?;
     let model =
         Checkpoint::open(downloaded.as_str().context("the peer printed no path")?)?.load()?;
     let folder = tempfile::tempdir()?;

@@ -99,7 +99,7 @@ impl Differences {
         let mut comparison = Comparison::new(a.dtype(), self.tolerance);
         pairs::for_each_window(a, b, |start, a_bytes, b_bytes| {
             comparison.add(start, a_bytes, b_bytes);
-            (self.progress)(a_bytes.len() as u64);
+            (self.progress)(a_bytes.len() as u64)
         })?;
         if let Some(text) = comparison.describe(a.shape()) {
             self.add_line(&name, &text);

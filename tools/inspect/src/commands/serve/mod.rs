@@ -16,8 +16,8 @@ use anyhow::{Context, Result};
 use varwire::Limits;
 use varwire::io::resolve;
 
-use crate::allocator;
 use crate::args::DecodeArgs;
+use crate::malloc;
 use crate::notice::{self, notice};
 use crate::terminal::stdout;
 use crate::timeout::parse_seconds;
@@ -65,7 +65,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let server = Arc::new(new_server(args)?);
-    allocator::release_freed_memory_promptly();
+    malloc::release_freed_memory_promptly();
 
     let addresses = resolve(&args.listen)?;
     let listener = TcpListener::bind(&addresses[..])

@@ -133,7 +133,7 @@ impl Cut {
                     None => sink.write_values(position, &window.values)?,
                 }
             }
-            progress(window.values.len() as u64);
+            progress(window.values.len() as u64)?;
         }
         for sink in sinks {
             sink.end_variable(position)?;

@@ -1,0 +1,51 @@
+//! Bytes to a message.
+
+use pyo3::prelude::*;
+use varwire::{Decoder, Limits, Message, either, frame, paddle};
+
+use crate::error::Result;
+use crate::kinds::{EnvelopeFields, envelope_fields};
+use crate::memory::Region;
+use crate::view::{Parts, check_is_tensor, owned_parts, parts_of};
+
+/// An envelope, and the parts of each tensor by its name.
+pub type Received = (EnvelopeFields, Vec<(String, Parts)>);
+
+/// Decodes exactly one message of either wire. Without `copy`, raw values stay where they are if they
+/// are aligned there.
+#[pyfunction]
+pub fn decode(py: Python<'_>, data: &Bound<'_, PyAny>, copy: bool) -> Result<Received> {
+    let input = Region::of_bytes(data)?;
+    py.detach(|| {
+        let (envelope, variables) = decode_message(&input)?.into_parts();
+        let mut tensors = Vec::new();
+        for (name, variable) in variables {
+            check_is_tensor(&name, &variable)?;
+            let element_len = (variable.dtype().bits() as usize).div_ceil(8);
+            let is_aligned = variable.bytes().as_ptr().addr().is_multiple_of(element_len);
+            let parts = match input.part(variable.bytes().as_ptr_range()) {
+                Some(in_place) if !copy && is_aligned => parts_of(&variable, in_place)?,
+                _ => owned_parts(&name, variable)?,
+            };
+            tensors.push((name.to_string(), parts));
+        }
+        Ok((envelope_fields(envelope)?, tensors))
+    })
+}
+
+pub fn decode_message(input: &Region) -> varwire::Result<Message> {
+    // As with a file, any size is taken, but a small input cannot claim to be huge.
+    let max_len = Limits::default()
+        .max_values_len
+        .max(16 * input.range().len() as u64);
+    decoder(max_len).decode(input.to_buffer().to_bytes())
+}
+
+/// It takes messages with up to `max_len` bytes of values.
+pub fn decoder(max_len: u64) -> either::Decoder {
+    let limits = Limits::default().with_max_values_len(max_len);
+    either::Decoder::with_options(
+        paddle::DecodeOptions::default().with_limits(limits),
+        frame::DecodeOptions::default().with_limits(limits),
+    )
+}

@@ -1,0 +1,223 @@
+//! Files and model folders.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use pyo3::exceptions::PyIndexError;
+use pyo3::prelude::*;
+use varwire::files::internal::{counted, is_folder_path};
+use varwire::files::{self, Format, ReadAt, ReadOptions, Tensor, WriteOptions};
+use varwire::{Buffer, Envelope, ErrorKind, Name};
+
+use crate::decoding::Received;
+use crate::encoding::compression_named;
+use crate::error::Result;
+use crate::interpreter::Interpreter;
+use crate::kinds::envelope_fields;
+use crate::memory::Region;
+use crate::targets::Targets;
+use crate::tensors::{map, message_of, on_host, staged, staging_of};
+use crate::view::{Parts, Views, check_is_tensor, owned_parts, parts_of};
+
+/// A request to an object store takes long, so each fetches this much.
+const REMOTE_WINDOW_LEN: usize = 16 << 20;
+
+#[pyclass(frozen, module = "varwire._varwire")]
+pub struct Checkpoint(files::Checkpoint);
+
+#[pymethods]
+impl Checkpoint {
+    /// Opens a file or a folder. `message` chooses one of a file that has several.
+    #[new]
+    fn new(py: Python<'_>, path: PathBuf, message: Option<usize>) -> Result<Self> {
+        let Some(index) = message else {
+            return Ok(Self(
+                py.detach(|| files::Checkpoint::open_with(path, &read_options()))?,
+            ));
+        };
+        let found = py.detach(|| {
+            let mut last = None;
+            let mut messages = files::Checkpoint::open_each(path, &read_options())?;
+            for _ in 0..=index {
+                last = messages.next().transpose()?;
+                if last.is_none() {
+                    break;
+                }
+            }
+            Ok::<_, varwire::Error>(last)
+        })?;
+        Ok(Self(found.ok_or_else(|| {
+            PyIndexError::new_err(format!("the file has no message {index}"))
+        })?))
+    }
+
+    /// Opens a file of `len` bytes, of which `read_range(start, end)` gives any.
+    #[staticmethod]
+    fn of_ranges(py: Python<'_>, read_range: Py<PyAny>, len: u64, label: &str) -> Result<Self> {
+        let source = Ranges { read_range, len };
+        Ok(Self(py.detach(|| {
+            files::Checkpoint::from_source(source, label, &read_options())
+        })?))
+    }
+
+    fn names(&self) -> Vec<&str> {
+        self.0
+            .tensors()
+            .iter()
+            .map(|tensor| tensor.name().as_str())
+            .collect()
+    }
+
+    fn metadata(&self) -> BTreeMap<String, String> {
+        self.0.envelope().metadata.clone()
+    }
+
+    fn describe(&self, name: &str) -> Result<(&'static str, Vec<u64>)> {
+        let tensor = self.0.get(name)?;
+        Ok((tensor.dtype().name(), tensor.shape().to_vec()))
+    }
+
+    /// One tensor, or the part that has these ranges of its leading dims.
+    fn load_one(
+        &self,
+        py: Python<'_>,
+        name: &str,
+        ranges: Option<Vec<(u64, u64)>>,
+    ) -> Result<Parts> {
+        let mut tensor = self.0.get(name)?.clone();
+        if let Some(ranges) = ranges {
+            let ranges: Vec<_> = ranges.into_iter().map(|(start, end)| start..end).collect();
+            tensor = tensor.slice(&ranges)?;
+        }
+        // Only a checkpoint has an observer, which hears Ctrl-C.
+        let alone = self.0.with_only(tensor)?;
+        let (_, mut variables) = py.detach(|| alone.load())?.into_parts();
+        let (name, variable) = variables.remove(0);
+        owned_parts(&name, variable)
+    }
+
+    fn load(&self, py: Python<'_>) -> Result<Received> {
+        let (envelope, variables) = py.detach(|| self.0.load())?.into_parts();
+        let mut tensors = Vec::new();
+        for (name, variable) in variables {
+            tensors.push((name.to_string(), owned_parts(&name, variable)?));
+        }
+        Ok((envelope_fields(envelope)?, tensors))
+    }
+
+    /// As `load`, but each tensor's memory is empty.
+    fn outline(&self, py: Python<'_>) -> Result<Received> {
+        let mut tensors = Vec::new();
+        for (name, description) in py.detach(|| self.0.descriptions())? {
+            check_is_tensor(&name, &description)?;
+            tensors.push((
+                name.to_string(),
+                parts_of(&description, Region::sharing(Buffer::default()))?,
+            ));
+        }
+        Ok((envelope_fields(self.0.envelope().clone())?, tensors))
+    }
+
+    /// Fills the targets that it has a tensor for. Returns the names of the others, and those of its
+    /// tensors that have no target. If `is_strict`, it fails unless there are none.
+    fn load_into(
+        &self,
+        py: Python<'_>,
+        views: Views<'_>,
+        is_strict: bool,
+    ) -> Result<(Vec<String>, Vec<String>)> {
+        let mut targets = Targets::of(views)?;
+        let missing: Vec<String> = targets
+            .missing_from(&self.0)
+            .iter()
+            .map(Name::to_string)
+            .collect();
+        let mut unexpected = Vec::new();
+        for tensor in self.0.tensors() {
+            if targets.description(tensor.name()).is_err() {
+                unexpected.push(tensor.name().to_string());
+            }
+        }
+
+        for (names, place) in [(&missing, "in the file"), (&unexpected, "in the model")] {
+            if let Some(name) = names.first().filter(|_| is_strict) {
+                let error = varwire::Error::from(ErrorKind::UnknownName).in_variable(name);
+                return Err(error
+                    .in_context(format_args!(
+                        "{place}, which lacks {}",
+                        counted(names.len(), "tensor")
+                    ))
+                    .into());
+            }
+        }
+        py.detach(|| targets.fill_from(&self.0))?;
+        Ok((missing, unexpected))
+    }
+}
+
+#[pyfunction]
+pub fn save(
+    py: Python<'_>,
+    views: Views<'_>,
+    path: PathBuf,
+    metadata: BTreeMap<String, String>,
+    compress: Option<&str>,
+    sync: bool,
+) -> Result<()> {
+    let mut message = message_of(Envelope::default(), views)?;
+    message.envelope_mut().metadata = metadata;
+    let mut options = WriteOptions::default()
+        .with_compression(compression_named(compress)?)
+        .with_sync(sync)
+        .with_any_dtype(true)
+        .with_observer(Arc::new(Interpreter));
+    if Format::of_path(&path).is_none() && !is_folder_path(&path) {
+        options.format = Some(Format::Frame);
+    }
+
+    Ok(py.detach(|| {
+        if let Some(staging) = staging_of(&[&message])? {
+            return staging.save(path, &map(message, staged)?, &options);
+        }
+        let (envelope, variables) = map(message, on_host)?.into_parts();
+        let mut checkpoint = files::Checkpoint::new(envelope);
+        for (name, variable) in variables {
+            checkpoint.push(Tensor::strided(name, variable))?;
+        }
+        checkpoint.save(path, &options)
+    })?)
+}
+
+fn read_options() -> ReadOptions {
+    ReadOptions::default().with_observer(Arc::new(Interpreter))
+}
+
+/// A file that Python reads.
+struct Ranges {
+    read_range: Py<PyAny>,
+    len: u64,
+}
+
+impl ReadAt for Ranges {
+    fn byte_len(&self) -> io::Result<u64> {
+        Ok(self.len)
+    }
+
+    fn read_at(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
+        let end = offset + out.len() as u64;
+        let fetch =
+            |py: Python<'_>| Region::of_bytes(self.read_range.call1(py, (offset, end))?.bind(py));
+        let bytes = Python::attach(fetch).map_err(io::Error::other)?;
+        if bytes.as_ref().len() != out.len() {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        out.copy_from_slice(bytes.as_ref());
+        Ok(())
+    }
+
+    fn window_len(&self) -> usize {
+        REMOTE_WINDOW_LEN
+    }
+}

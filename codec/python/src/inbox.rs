@@ -1,0 +1,179 @@
+//! Decodes a stream whose bytes the package fetches, from a socket or a process group.
+//!
+//! For each message, the package calls `start` until that has an answer, then chooses where the values
+//! go, and then calls `poll`. Whenever a call needs more input, the package fills the `window` and calls
+//! `advance`, or else calls `push`.
+
+use pyo3::prelude::*;
+use varwire::{Collector, Decoder, Description, ErrorKind, Name, either};
+
+use crate::decoding::{Received, decoder};
+use crate::error::Result;
+use crate::kinds::envelope_fields;
+use crate::memory::{Bytes, Region};
+use crate::patch::Update;
+use crate::relay::Relay;
+use crate::targets::Targets;
+use crate::view::{Views, check_is_tensor, parts_of};
+
+#[pyclass(module = "varwire._varwire")]
+pub struct Inbox {
+    collector: Collector<either::Decoder>,
+    /// What has been pushed and not yet decoded.
+    input: varwire::Bytes,
+    /// The variables of the message that has started.
+    announced: Option<Vec<(Name, Description)>>,
+    /// Where its values go, once that has been chosen.
+    targets: Option<Targets>,
+    /// If the targets are new memory, the region of each variable.
+    regions: Vec<Region>,
+    /// It is there if some targets are on GPUs.
+    relay: Option<Relay>,
+}
+
+#[pymethods]
+impl Inbox {
+    #[new]
+    fn new(max_len: u64) -> Self {
+        Self {
+            collector: Collector::new(decoder(max_len)),
+            input: varwire::Bytes::new(),
+            announced: None,
+            targets: None,
+            regions: Vec::new(),
+            relay: None,
+        }
+    }
+
+    /// Whether the next message has patches, or `None` if more input is needed to tell.
+    fn start(&mut self, py: Python<'_>) -> Result<Option<bool>> {
+        if self.announced.is_none() {
+            self.announced = py.detach(|| {
+                self.collector
+                    .announced(&mut self.input)
+                    .map(|all| all.map(<[_]>::to_vec))
+            })?;
+        }
+        let has_patches = |all: &Vec<(Name, Description)>| {
+            all.iter().any(|(_, variable)| variable.patch().is_some())
+        };
+        Ok(self.announced.as_ref().map(has_patches))
+    }
+
+    /// Has its values go to these tensors, or else to new memory. If an earlier call has chosen, and
+    /// then timed out, that choice stands. An error leaves the message to be taken in another way.
+    fn choose(&mut self, views: Option<Views<'_>>) -> Result<()> {
+        let announced = self.announced.as_deref().unwrap_or_default();
+        if let Some(chosen) = &self.targets {
+            let is_same_choice = match views {
+                Some(views) => Targets::of(views)?.addresses == chosen.addresses,
+                None => self.regions.len() == announced.len(),
+            };
+            if !is_same_choice {
+                return Err(ErrorKind::Misuse(
+                    "go on with the call and the tensors that this message was begun with",
+                )
+                .into());
+            }
+            return Ok(());
+        }
+        let Some(views) = views else {
+            for (name, description) in announced {
+                check_is_tensor(name, description)?;
+            }
+            let (targets, regions) = Targets::allocate(announced)?;
+            self.targets = Some(targets);
+            self.regions = regions;
+            return Ok(());
+        };
+
+        let targets = Targets::of(views)?;
+        for (name, description) in announced {
+            targets.check_takes(name, description)?;
+        }
+        if !announced.is_empty() && targets.staging()?.is_some() {
+            self.relay = Some(Relay::new(&targets)?);
+        }
+        self.targets = Some(targets);
+        Ok(())
+    }
+
+    /// The message once it has ended, with its tensors if they are in new memory.
+    fn poll(&mut self, py: Python<'_>) -> Result<Option<Received>> {
+        let targets = self
+            .targets
+            .as_mut()
+            .ok_or(ErrorKind::Misuse("no targets have been chosen"))?;
+        let outcome = py.detach(|| match &mut self.relay {
+            Some(relay) => relay.next_into(&mut self.collector, &mut self.input, targets),
+            None => self.collector.next_into(&mut self.input, targets.on_host()),
+        });
+        let Some(outcome) = outcome.transpose() else {
+            return Ok(None);
+        };
+        self.targets = None;
+        self.relay = None;
+        let announced = self.announced.take().unwrap_or_default();
+        let regions = std::mem::take(&mut self.regions);
+
+        let envelope = envelope_fields(outcome?)?;
+        let mut tensors = Vec::new();
+        for ((name, description), region) in announced.iter().zip(regions) {
+            tensors.push((name.to_string(), parts_of(description, region)?));
+        }
+        Ok(Some((envelope, tensors)))
+    }
+
+    /// In place of `choose` and `poll`: the message as it is, once it has ended.
+    fn poll_update(&mut self, py: Python<'_>) -> Result<Option<Update>> {
+        let outcome = py.detach(|| self.collector.next_message(&mut self.input));
+        if !matches!(outcome, Ok(None)) {
+            self.announced = None;
+        }
+        Ok(outcome?.map(Update))
+    }
+
+    /// The memory where the next input belongs, if that is at least `min_len` bytes of raw values.
+    fn window(&mut self, min_len: usize) -> Result<Option<Bytes>> {
+        let raw_len = self.collector.decoder().raw_len() as usize;
+        let Some(targets) = &mut self.targets else {
+            return Ok(None);
+        };
+        let window = self.collector.lent_window(targets.on_host())?;
+        let len = raw_len.min(window.len());
+        if len < min_len || !self.input.is_empty() {
+            return Ok(None);
+        }
+        let addresses = window[..len].as_ptr_range();
+        Ok(targets.region_at(addresses).map(Bytes))
+    }
+
+    /// Says that the first `len` bytes of the window have been filled.
+    fn advance(&mut self, py: Python<'_>, len: usize) -> Result<()> {
+        let window = self
+            .window(len)?
+            .ok_or(ErrorKind::Misuse("the window is not that long"))?;
+        py.detach(|| {
+            self.collector
+                .decoder_mut()
+                .accept_raw(&window.0.as_ref()[..len])
+        })?;
+        self.collector.advance_lent(len);
+        Ok(())
+    }
+
+    /// Takes more input, which must not change afterwards.
+    fn push(&mut self, data: &Bound<'_, PyAny>) -> Result<()> {
+        if !self.input.is_empty() {
+            return Err(ErrorKind::Misuse("the earlier input has not been decoded").into());
+        }
+        self.input = Region::of_bytes(data)?.to_buffer().to_bytes();
+        Ok(())
+    }
+
+    /// Says that the input has ended. Fails if that is inside a message.
+    fn finish(&mut self) -> Result<()> {
+        self.collector.finish()?;
+        Ok(())
+    }
+}

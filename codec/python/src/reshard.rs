@@ -1,0 +1,138 @@
+//! One rank's part in resharding a model. The package carries the messages.
+
+use std::collections::BTreeMap;
+
+use pyo3::prelude::*;
+use varwire::files::{Checkpoint, Tensor};
+use varwire::shard::{ModelPlan, Move};
+use varwire::{Description, Envelope, Lent, Message, Readable, Scope, Strided, Variable, patch};
+
+use crate::error::Result;
+use crate::kinds::{ShardingFields, sharding_of};
+use crate::patch::Update;
+use crate::targets::Targets;
+use crate::tensors::{download, map, message_of, on_host};
+use crate::view::{Views, dtype_named};
+
+/// A tensor's name, dtype and global shape, and its shardings before and after.
+type MoveFields = (String, String, Vec<u64>, ShardingFields, ShardingFields);
+
+#[pyclass(frozen, module = "varwire._varwire")]
+pub struct Resharding(ModelPlan);
+
+#[pymethods]
+impl Resharding {
+    #[new]
+    fn new(moves: Vec<MoveFields>, rank: u64) -> Result<Self> {
+        let mut all = Vec::new();
+        for (name, dtype, shape, from, to) in moves {
+            let tensor = Description::new(dtype_named(&dtype)?, &shape)?;
+            all.push(Move::new(
+                name,
+                tensor,
+                sharding_of(from)?,
+                sharding_of(to)?,
+            ));
+        }
+        Ok(Self(ModelPlan::new(&all, rank)?))
+    }
+
+    fn targets(&self) -> Vec<u64> {
+        self.0.targets().collect()
+    }
+
+    fn sources(&self) -> Vec<u64> {
+        self.0.sources().collect()
+    }
+
+    /// The regions for `target`, or their patches against those of `base`.
+    fn cut(
+        &self,
+        py: Python<'_>,
+        shards: &Shards,
+        base: Option<&Shards>,
+        target: u64,
+    ) -> Result<Update> {
+        let message = py.detach(|| {
+            let regions = self.0.cut(&shards.0, target)?;
+            match base {
+                Some(base) => patch::diff(&self.0.cut(&base.0, target)?.into(), &regions.into()),
+                None => Ok(regions),
+            }
+        })?;
+        Ok(Update(message))
+    }
+
+    /// Writes what each source has sent to the shards.
+    fn receive(
+        &self,
+        py: Python<'_>,
+        shards: Views<'_>,
+        updates: BTreeMap<u64, PyRef<'_, Update>>,
+    ) -> Result<()> {
+        let mut targets = Targets::of(shards)?;
+        let updates: BTreeMap<u64, Message> = updates
+            .iter()
+            .map(|(&source, update)| (source, update.0.clone()))
+            .collect();
+        Ok(py.detach(|| match targets.staging()? {
+            None => self.write(targets.on_host(), &updates),
+            Some(_) => self.write_through_host(&mut targets, &updates),
+        })?)
+    }
+}
+
+impl Resharding {
+    fn write(
+        &self,
+        shards: &mut Scope<Lent<'_>>,
+        updates: &BTreeMap<u64, Message>,
+    ) -> varwire::Result<()> {
+        let mut variables = updates.values().flat_map(Message::variables);
+        if variables.any(|(_, variable)| variable.patch().is_some()) {
+            patch::check_regions(&self.0, shards, updates)?.commit(shards);
+            return Ok(());
+        }
+        let mut receiver = self.0.receiver(shards)?;
+        for (&source, message) in updates {
+            receiver.accept(source, message)?;
+        }
+        receiver.finish()
+    }
+
+    /// Regions have strides, which staging lacks. So the shards are copied to the host and back.
+    fn write_through_host(
+        &self,
+        targets: &mut Targets,
+        updates: &BTreeMap<u64, Message>,
+    ) -> varwire::Result<()> {
+        let mut copies = Scope::new();
+        for (name, shard) in targets.on_gpus.iter() {
+            copies.insert(name, download(shard.clone())?);
+        }
+        for (name, shard) in targets.on_host().iter() {
+            let values = shard.storage().packed()?;
+            copies.insert(name, Variable::new(shard.description().clone(), values)?);
+        }
+        self.write(&mut copies.lend()?, updates)?;
+
+        let mut result = Checkpoint::new(Envelope::default());
+        for (name, shard) in copies.iter() {
+            result.push(Tensor::new(name, shard.clone()))?;
+        }
+        targets.fill_from(&result)
+    }
+}
+
+/// What a rank has to send, on the host.
+#[pyclass(frozen, module = "varwire._varwire")]
+pub struct Shards(Scope<Strided>);
+
+#[pymethods]
+impl Shards {
+    #[new]
+    fn new(py: Python<'_>, views: Views<'_>) -> Result<Self> {
+        let shards = message_of(Envelope::default(), views)?;
+        Ok(Self(py.detach(|| map(shards, on_host))?.into()))
+    }
+}

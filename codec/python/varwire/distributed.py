@@ -1,0 +1,187 @@
+"""Models over a `torch.distributed` group that can carry CPU tensors, such as one of gloo.
+
+Ranks are those of the default group, as in `torch.distributed`. Everything is checksummed.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from . import _varwire
+from ._errors import Error
+from ._group import GroupReceiver, Post, post_encoding
+from ._kinds import Placement, Sharding
+from ._message import Message, envelope_of
+from ._patches import make_update
+from ._tensors import Tensors, Views, mark_written, views_of
+from ._varwire import Encoding, Resharding, Shards, Update
+
+__all__ = ["broadcast", "recv", "reshard", "send"]
+
+
+def send(tensors: Tensors, dst: int, group: Any = None, *, base: Tensors | None = None) -> None:
+    """Sends tensors to the rank `dst`. With `base`, which it must have, only the changes go.
+
+    >>> if torch.distributed.get_world_size() > 1:
+    ...     varwire.distributed.send({"w": torch.ones(2)}, dst=1)
+    """
+    post_encoding(encoding_of(tensors, base), sending_to(dst, group))
+
+
+def recv(
+    src: int, group: Any = None, *, into: Tensors | None = None, framework: str = "pt"
+) -> Message:
+    """Receives what the rank `src` sends: into new tensors, or in place as `Reader.read_into` does.
+
+    >>> if torch.distributed.get_rank() == 1:
+    ...     tensors = varwire.distributed.recv(src=0)
+    """
+    return receive(receiving_from(src, group), into, framework)
+
+
+def broadcast(
+    tensors: Tensors, src: int, group: Any = None, *, base: Tensors | None = None
+) -> None:
+    """Gives every rank's tensors the values of those of `src`, in place.
+
+    If `src` gives a `base`, which the others must have, only the changes go.
+
+    >>> varwire.distributed.broadcast(torch.nn.Linear(2, 2).state_dict(), src=0)
+    """
+    import torch.distributed as dist
+
+    def post(tensor: Any) -> Any:
+        return dist.broadcast(tensor, src, group, async_op=True)
+
+    if dist.get_rank() == src:
+        post_encoding(encoding_of(tensors, base), post)
+    else:
+        receive(post, tensors, "pt")
+
+
+def reshard(
+    source: Tensors | None,
+    target: Tensors | None,
+    group: Any = None,
+    *,
+    base: Tensors | None = None,
+) -> None:
+    """Fills the shards `target` from the shards `source`, in place. Every rank of `group` calls it.
+
+    A rank gives whichever it has. Tensors are `DTensor`s or `DistTensor`s, and a plain one counts
+    as replicated over the ranks that give it. Each pair of ranks exchanges at most one message.
+
+    With `base`, the earlier values of `source`, only the changes go. A rank's targets then change
+    all at once, or not at all.
+
+    >>> served = {"w": torch.zeros(2)}
+    >>> varwire.distributed.reshard({"w": torch.ones(2)}, served)
+    >>> served
+    {'w': tensor([1., 1.])}
+    """
+    import torch.distributed as dist
+
+    rank = dist.get_rank()
+    sources = views_of(source or {})
+    targets = views_of(target or {})
+    bases = None if base is None else Shards(views_of(base))
+    shards = Shards(sources)
+    listings: list[Any] = [None] * dist.get_world_size(group)
+    dist.all_gather_object(listings, (rank, listing_of(sources), listing_of(targets)), group)
+    plan = Resharding(moves_of(listings), rank)
+
+    # All ranks go through the pairs in one order, so none waits for one that is waiting for it.
+    pairs = {(rank, other) for other in plan.targets()} | {
+        (other, rank) for other in plan.sources()
+    }
+    updates: dict[int, Update] = {}
+    for sender, receiver in sorted(pairs):
+        if sender != rank:
+            updates[sender] = GroupReceiver(receiving_from(sender, group)).read_update()
+        elif receiver == rank:
+            updates[rank] = plan.cut(shards, bases, rank)
+        else:
+            encoding = plan.cut(shards, bases, receiver).encode(None)
+            post_encoding(encoding, sending_to(receiver, group))
+
+    plan.receive(targets, updates)
+    mark_written(target or {})
+
+
+def sending_to(rank: int, group: Any) -> Post:
+    import torch.distributed as dist
+
+    return lambda tensor: dist.isend(tensor, rank, group)
+
+
+def receiving_from(rank: int, group: Any) -> Post:
+    import torch.distributed as dist
+
+    return lambda tensor: dist.irecv(tensor, rank, group)
+
+
+def encoding_of(tensors: Tensors, base: Tensors | None) -> Encoding:
+    envelope = envelope_of(tensors)
+    if base is not None:
+        return make_update(base, tensors, envelope).encode(None)
+    return _varwire.encode(views_of(tensors), envelope, "frame", None, None)
+
+
+def receive(post: Post, into: Tensors | None, framework: str) -> Message:
+    receiver = GroupReceiver(post)
+    try:
+        return receiver._read(framework) if into is None else receiver._read_into(into)
+    except (Error, TypeError, ValueError):
+        # Otherwise the sender would wait for ever, and the next call would get the rest.
+        receiver.drain()
+        raise
+
+
+# For each name: the dtype, the global shape, and the fields of the sharding if it has one.
+Listing = dict[str, tuple[str, list[int], Any]]
+
+
+def listing_of(views: Views) -> Listing:
+    return {name: view.global_description() for name, view in views}
+
+
+def moves_of(listings: list[tuple[int, Listing, Listing]]) -> list[Any]:
+    """Every rank gets the same answer, or the same error."""
+    sources = join_listings([(rank, listing) for rank, listing, _ in listings])
+    targets = join_listings([(rank, listing) for rank, _, listing in listings])
+    moves = []
+    for name, (dtype, shape, sharding) in targets.items():
+        if name not in sources:
+            raise Error(f"variable {name!r}: no rank has it as a source", "unknown_name", name)
+        source_dtype, source_shape, source_sharding = sources[name]
+        if (source_dtype, source_shape) != (dtype, shape):
+            kind = "shape_mismatch" if source_dtype == dtype else "dtype_mismatch"
+            reason = f"the source is {source_dtype} {source_shape}, and the target {dtype} {shape}"
+            raise Error(f"variable {name!r}: {reason}", kind, name)
+        moves.append((name, dtype, shape, source_sharding, sharding))
+    return moves
+
+
+def join_listings(listings: list[tuple[int, Listing]]) -> Listing:
+    holders: dict[str, list[int]] = {}
+    joined: Listing = {}
+    for rank, listing in listings:
+        for name, entry in listing.items():
+            holders.setdefault(name, []).append(rank)
+            if joined.setdefault(name, entry) != entry:
+                reason = f"ranks {holders[name][0]} and {rank} describe it differently"
+                raise Error(f"variable {name!r}: {reason}", "different_tensors", name)
+
+    for name, (dtype, shape, sharding) in joined.items():
+        if sharding is None:
+            joined[name] = (
+                dtype,
+                shape,
+                Sharding(holders[name], [Placement("replicate")])._fields(),
+            )
+            continue
+        _mesh_shape, ranks, *_ = sharding
+        if missing := sorted(set(ranks) - set(holders[name])):
+            reason = f"the ranks {missing} of its mesh have not given it"
+            raise Error(f"variable {name!r}: {reason}", "missing_ranks", name)
+    return joined

@@ -1,0 +1,15 @@
+import socket
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def sockets():
+    first, second = socket.socketpair()
+    with first, second:
+        yield first, second

@@ -1,0 +1,139 @@
+"""One of four processes of a gloo group. `test_distributed.py` starts them."""
+
+import contextlib
+import datetime
+import sys
+
+import torch
+import torch.distributed as dist
+from torch.distributed.device_mesh import DeviceMesh
+from torch.distributed.tensor import Partial, Replicate, Shard, distribute_tensor
+
+import varwire
+from helpers import assert_same, fails, weights
+from varwire.distributed import broadcast, recv, reshard, send
+
+SERVERS = [2, 3]
+
+
+def model_at(step):
+    return {name: torch.from_numpy(array) for name, array in weights(step).items()}
+
+
+def blank():
+    return {name: torch.zeros_like(tensor) for name, tensor in model_at(0).items()}
+
+
+def check_send(rank):
+    many = {str(index): torch.full((index * 500,), index) for index in range(120)}
+    if rank == 0:
+        send(many, 1)
+        send(model_at(0), 1)
+        send(model_at(1), 1, base=model_at(0))
+        send(model_at(3), 1, base=model_at(2))
+        send(many, 1)
+        send(varwire.Message(name="last"), 1)
+    if rank == 1:
+        assert_same(recv(0), many)
+        model = blank()
+        recv(0, into=model)
+        recv(0, into=model)
+        # A message that is refused leaves the group in step.
+        with fails("wrong_base"):
+            recv(0, into=model)
+        with fails("unknown_name"):
+            recv(0, into=model)
+        assert_same(model, model_at(1))
+        assert recv(0).name == "last"
+
+
+def check_broadcast(rank):
+    model = model_at(0) if rank == 1 else blank()
+    broadcast(model, 1)
+    assert_same(model, model_at(0))
+
+    group = dist.new_group([1, 3])
+    if rank == 1:
+        broadcast(model_at(1), 1, group, base=model)
+    if rank == 3:
+        broadcast(model, 1, group)
+        assert_same(model, model_at(1))
+
+
+def spread(tensors, mesh, placements_of):
+    """Each rank cuts its own shards, with PyTorch's rules."""
+    return {
+        name: distribute_tensor(tensor, mesh, placements_of(tensor), src_data_rank=None)
+        for name, tensor in tensors.items()
+    }
+
+
+def local(tensors):
+    return {name: tensor.to_local() for name, tensor in tensors.items()}
+
+
+def check_dtensors():
+    mesh = DeviceMesh("cpu", [[0, 1], [2, 3]], mesh_dim_names=("dp", "tp"))
+    whole = torch.arange(35.0).reshape(7, 5)
+    for placements in [[Shard(0), Shard(0)], [Replicate(), Shard(1)], [Shard(1), Shard(0)]]:
+        tensor = distribute_tensor(whole, mesh, placements)
+        for wire in ["frame", "brpc"]:
+            found = varwire.loads(varwire.dumps({"w": tensor}, wire=wire))["w"].to_torch(mesh)
+            assert torch.equal(found.full_tensor(), whole), (placements, wire)
+
+        gathered = {"w": torch.zeros(7, 5)}
+        reshard({"w": tensor}, gathered)
+        assert torch.equal(gathered["w"], whole)
+
+    terms = dist.tensor.DTensor.from_local(whole, mesh, [Partial(), Partial()])
+    reshard({"w": terms}, gathered)
+    assert torch.equal(gathered["w"], 4 * whole)
+
+
+def check_reshard(rank, versions):
+    """Four trainers have rows, and two of them serve columns."""
+    trainers = DeviceMesh("cpu", [0, 1, 2, 3])
+    servers = DeviceMesh("cpu", SERVERS)
+
+    def columns_of(tensors):
+        return spread(tensors, servers, lambda tensor: [Shard(tensor.dim() - 1)])
+
+    served = None
+    if rank in SERVERS:
+        served = columns_of(
+            {name: torch.zeros_like(tensor) for name, tensor in versions[0].items()}
+        )
+    base = None
+    for version in versions:
+        shards = spread(version, trainers, lambda _tensor: [Shard(0)])
+        reshard(shards, served, base=base)
+        base = shards
+        if served:
+            assert_same(local(served), local(columns_of(version)))
+
+
+def check_that_a_misfit_leaves_no_rank_waiting(rank):
+    with fails("shape_mismatch", "w"):
+        reshard(
+            {"w": torch.ones(2)} if rank == 0 else None, {"w": torch.ones(3)} if rank == 3 else None
+        )
+    with fails("misuse", "w") if rank == 3 else contextlib.nullcontext():
+        reshard({"w": torch.ones(2, 2)}, {"w": torch.ones(2, 2).T} if rank == 3 else None)
+
+
+def main(rank, store, *paths):
+    timeout = datetime.timedelta(seconds=240)
+    dist.init_process_group("gloo", f"file://{store}", timeout, world_size=4, rank=rank)
+    if paths:
+        check_reshard(rank, [varwire.load_file(path, "pt") for path in paths])
+    else:
+        check_send(rank)
+        check_broadcast(rank)
+        check_dtensors()
+        check_that_a_misfit_leaves_no_rank_waiting(rank)
+        check_reshard(rank, [model_at(step) for step in range(3)])
+    dist.barrier()
+    dist.destroy_process_group()
+
+
+main(int(sys.argv[1]), *sys.argv[2:])

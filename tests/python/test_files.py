@@ -1,0 +1,182 @@
+"""Files and folders, against the tool and against safetensors' own package."""
+
+import io
+import os
+
+import numpy as np
+import pytest
+import safetensors
+import safetensors.numpy
+
+import varwire
+from helpers import assert_same, blank, fails, noise, tool, weights
+
+
+def test_safetensors_reads_our_files_and_we_read_its():
+    varwire.save_file(weights(), "ours.safetensors", {"step": "7"})
+    safetensors.numpy.save_file(weights(), "theirs.safetensors", {"step": "7"})
+
+    assert_same(safetensors.numpy.load_file("ours.safetensors"), weights())
+    assert safetensors.safe_open("ours.safetensors", "np").metadata() == {"step": "7"}
+    loaded = varwire.load_file("theirs.safetensors")
+    assert_same(loaded, weights())
+    assert loaded.metadata == {"step": "7"}
+
+
+@pytest.mark.parametrize("path", ["m.vwf", "m.brpc", "m.safetensors", "folder/"])
+def test_files_agree_with_the_tool(path):
+    safetensors.numpy.save_file(weights(), "theirs.safetensors")
+    varwire.save_file(weights(), path)
+    tool(f"diff theirs.safetensors {path} --ignore-metadata")
+
+    tool(f"convert theirs.safetensors made-{path}")
+    assert_same(varwire.load_file(f"made-{path}"), weights())
+
+
+@pytest.mark.parametrize("compress", ["auto", "lz4"])
+def test_a_compressed_file_is_smaller_and_the_same(compress):
+    tensors = {"ids": np.arange(500_000) // 100}
+    varwire.save_file(tensors, "model", compress=compress)
+
+    assert os.path.getsize("model") < 400_000
+    assert_same(varwire.load_file("model"), tensors)
+    tool("verify model")
+
+
+@pytest.mark.parametrize(
+    ("path", "options"),
+    [("m.safetensors", {"compress": "auto"}), ("m.vwf", {"compress": "zip"})],
+)
+def test_what_a_format_cannot_do_is_refused(path, options):
+    with pytest.raises((ValueError, varwire.Error)):
+        varwire.save_file(weights(), path, **options)
+    assert os.listdir() == []
+
+
+def test_npy_and_paddles_saved_models_open():
+    np.save("array.npy", noise(3, 4))
+    assert [tensor.tolist() for tensor in varwire.load_file("array.npy").values()] == [
+        noise(3, 4).tolist()
+    ]
+
+    varwire.save_file({"b": noise(2), "a": noise(3)}, "model.pdiparams")
+    assert [len(tensor) for tensor in varwire.load_file("model.pdiparams").values()] == [3, 2]
+
+
+def test_one_of_several_messages_is_chosen():
+    with open("log.vwf", "wb") as file:
+        for step in range(3):
+            varwire.Writer(file).write({"step": np.array(step)})
+
+    assert varwire.open("log.vwf", message=2).get_tensor("step") == 2
+    with pytest.raises(IndexError):
+        varwire.open("log.vwf", message=3)
+    with pytest.raises(varwire.Error):
+        varwire.load_file("log.vwf")
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        np.s_[3],
+        np.s_[-1, 2],
+        np.s_[2:5],
+        np.s_[:, 1:3],
+        np.s_[..., -2:],
+        np.s_[1::3, ..., ::2],
+        np.s_[4:2],
+        np.s_[5:99, 0, 1],
+        np.s_[1, 2, 3],
+        np.s_[...],
+    ],
+    ids=str,
+)
+def test_a_slice_is_what_numpy_gives(key):
+    cube = noise(9, 5, 7)
+    varwire.save_file({"w": cube}, "model.vwf", compress="auto")
+    with varwire.open("model.vwf") as file:
+        assert_same({"w": file.get_slice("w")[key]}, {"w": cube[key]})
+
+
+def test_a_bad_slice_is_an_error():
+    varwire.save_file({"w": noise(2, 2)}, "model.vwf")
+    with varwire.open("model.vwf") as file:
+        for key in [2, (0, 0, 0)]:
+            with pytest.raises(IndexError):
+                file.get_slice("w")[key]
+        with fails("unknown_name", "v"):
+            file.get_slice("v")
+    with pytest.raises(ValueError, match="closed"):
+        file.keys()
+
+
+def test_a_file_object_opens():
+    varwire.save_file(weights(), "model.vwf")
+    with open("model.vwf", "rb") as file:
+        assert_same(varwire.load_file(file), weights())
+    assert_same(varwire.load_file(io.BytesIO(varwire.dumps(weights(), "auto"))), weights())
+
+
+def test_what_a_file_object_raises_comes_back():
+    class Broken(io.BytesIO):
+        def read(self, size=-1):
+            raise KeyError("lost")
+
+    with pytest.raises(KeyError, match="lost"):
+        varwire.open(Broken(bytes(1000)))
+
+
+def test_damage_names_the_tensor():
+    varwire.save_file(weights(), "model.vwf")
+    with open("model.vwf", "r+b") as file:
+        file.seek(5000)
+        file.write(b"oops")
+
+    with fails("checksum", "embed"):
+        varwire.load_file("model.vwf")
+    with fails("checksum", "embed"):
+        varwire.load_into(weights(), "model.vwf")
+
+
+def test_a_missing_file_or_folder_is_an_os_error():
+    with pytest.raises(FileNotFoundError, match="absent.vwf"):
+        varwire.load_file("absent.vwf")
+    with pytest.raises(FileNotFoundError):
+        varwire.save_file({}, "absent/model.vwf")
+
+
+def test_loading_in_place_is_strict_about_names_dtypes_and_shapes():
+    varwire.save_file(weights(), "model.vwf")
+    for kind, name, change in [
+        ("unknown_name", "extra", {"extra": np.zeros(1)}),
+        ("dtype_mismatch", "ids", {"ids": np.zeros(9)}),
+        ("shape_mismatch", "ids", {"ids": np.zeros((3, 3), int)}),
+    ]:
+        model = blank(weights()) | change
+        with fails(kind, name):
+            varwire.load_into(model, "model.vwf")
+        assert not model["embed"].any()
+
+    model = {"head": np.zeros((40, 30), "f4")}
+    with fails("unknown_name", "embed"):
+        varwire.load_into(model, "model.vwf")
+    assert varwire.load_into(model, "model.vwf", strict=False) == ([], ["embed", "ids"])
+    assert_same(model, {"head": weights()["head"]})
+
+
+def test_tied_targets_need_only_one_name_and_must_agree():
+    memory = np.zeros(3)
+    varwire.save_file({"b": np.ones(3)}, "one.vwf")
+    varwire.save_file({"a": np.ones(3), "b": np.arange(3.0)}, "two.vwf")
+
+    varwire.load_into({"a": memory, "b": memory}, "one.vwf")
+    with fails("ties_differ"):
+        varwire.load_into({"a": memory, "b": memory}, "two.vwf")
+    assert memory.tolist() == [1, 1, 1]
+
+
+def test_names_and_paths_stay_text():
+    tensors = {name: np.ones(1) for name in ["", "a/../b", "层\n\0", "__metadata__"]}
+    path = os.fsdecode(b"mod\xe8le 1.vwf")
+    varwire.save_file(tensors, path)
+    assert_same(varwire.load_file(path), tensors)

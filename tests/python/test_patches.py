@@ -1,0 +1,111 @@
+"""Making, checking and applying patches."""
+
+import io
+import types
+
+import numpy as np
+import torch
+
+import varwire
+from helpers import assert_same, fails, tool, weights
+
+
+def step_patch(step):
+    return varwire.delta(weights(step - 1), weights(step))
+
+
+def test_a_patch_is_small_and_is_applied_in_place():
+    model = weights()
+    embed = model["embed"]
+
+    outcomes = varwire.apply(model, step_patch(1))
+
+    assert len(step_patch(1)) < 1000
+    assert outcomes == {"embed": "changed", "head": "changed", "ids": "unchanged"}
+    assert model["embed"] is embed
+    assert_same(model, weights(1))
+    assert varwire.apply(model, step_patch(1))["embed"] == "already_new"
+
+
+def test_a_wrong_base_changes_nothing():
+    model = weights() | {"head": weights(2)["head"]}
+    with fails("wrong_base", "head"):
+        varwire.apply(model, varwire.delta(weights(), weights(1) | {"new": np.ones(1)}))
+    assert_same(model, weights() | {"head": weights(2)["head"]})
+
+
+def test_the_two_steps_can_be_taken_apart():
+    model = weights()
+    checked = varwire.check(model, step_patch(1))
+    assert_same(model, weights())
+    checked.commit()
+    assert_same(model, weights(1))
+    with fails("misuse"):
+        checked.commit()
+
+
+def test_tensors_are_added_removed_and_reshaped_in_a_dict():
+    model = {name: torch.from_numpy(array) for name, array in weights().items()}
+    new = {"embed": model["embed"] + 1, "head": torch.ones(3), "bias": torch.ones(2)}
+
+    outcomes = varwire.apply(model, varwire.delta(model, new))
+
+    assert outcomes == {"embed": "changed", "head": "replaced", "bias": "added", "ids": "removed"}
+    assert_same(model, new)
+
+
+def test_a_change_that_would_not_reach_a_module_is_refused():
+    layer = torch.nn.Linear(2, 2)
+    before = layer.weight.clone()
+    patch = varwire.delta(layer.state_dict(), torch.nn.Linear(2, 3).state_dict())
+    parameters = dict(layer.named_parameters())
+
+    for tensors in [layer.state_dict(), parameters, types.MappingProxyType(layer.state_dict())]:
+        with fails("shape_mismatch"):
+            varwire.apply(tensors, patch)
+    assert torch.equal(layer.weight, before)
+
+
+def test_tied_weights_are_changed_once():
+    def tied(step):
+        return dict.fromkeys(["embed", "head"], weights(step)["embed"])
+
+    model = tied(0)
+    varwire.apply(model, varwire.delta(tied(0), tied(1)))
+    assert_same(model, tied(1))
+
+
+def test_merged_patches_catch_up():
+    model = weights()
+    varwire.apply(model, varwire.merge(*map(step_patch, [1, 2, 3])))
+    assert_same(model, weights(3))
+    with fails("wrong_base"):
+        varwire.merge(step_patch(2), step_patch(1))
+
+
+def test_patches_agree_with_the_tool():
+    for step in range(3):
+        varwire.save_file(weights(step), f"{step}.vwf")
+    with open("ours.vwf", "wb") as file:
+        file.write(step_patch(1))
+    tool("apply 0.vwf ours.vwf --output out.vwf")
+    tool("delta 1.vwf 2.vwf theirs.vwf")
+
+    model = varwire.load_file("out.vwf")
+    varwire.apply(model, "theirs.vwf")
+    assert_same(model, weights(2))
+
+
+def test_a_reader_applies_a_patch_and_never_gives_it_as_tensors():
+    stream = io.BytesIO()
+    varwire.Writer(stream).write_patch(varwire.delta(weights(), weights(1), metadata={"step": "1"}))
+    reader = varwire.Reader(io.BytesIO(stream.getvalue()))
+    model = weights()
+
+    with fails("misuse"):
+        varwire.loads(stream.getvalue())
+    with fails("misuse"):
+        reader.read()
+
+    assert reader.read_into(model).metadata == {"step": "1"}
+    assert_same(model, weights(1))
