@@ -7,6 +7,7 @@ It prints the best time of each side in nanoseconds, as JSON. MODEL names a mode
 
 from __future__ import annotations
 
+import ctypes
 import json
 import os
 import pickle
@@ -29,23 +30,28 @@ import varwire
 Tensors = Mapping[str, Any]
 Sides = dict[str, Callable[[], Any]]
 
-ROUND_COUNT = 20
+ROUND_COUNT = 10
+BATCH_COUNT = 3
 SAFETENSORS_BACKENDS = ["mmap", "pread"]
 
 
 def race(
     sides: Sides, run_count: int = 1, tidy: Callable[[], Any] = lambda: None
 ) -> dict[str, float]:
-    """The sides take turns. Neither `tidy` nor the freeing of a round's last result is timed."""
+    """The sides take turns. Neither `tidy` nor the freeing of a batch's last result is timed."""
+    # PyTorch's threads spin for 200 ms after their work, and would take a core from the next side.
+    pause = 0.25 if run_count == 1 else 0
     best = dict.fromkeys(sides, float("inf"))
     for _ in range(ROUND_COUNT):
         for name, work in sides.items():
-            start = time.perf_counter_ns()
-            for _ in range(run_count):
-                result = work()
-            best[name] = min(best[name], (time.perf_counter_ns() - start) / run_count)
-            del result
-            tidy()
+            time.sleep(pause)
+            for _ in range(BATCH_COUNT):
+                start = time.perf_counter_ns()
+                for _ in range(run_count):
+                    result = work()
+                best[name] = min(best[name], (time.perf_counter_ns() - start) / run_count)
+                del result
+                tidy()
     return best
 
 
@@ -105,7 +111,8 @@ def load(model: str, folder: Path) -> dict[str, float]:
     }
     for work in sides.values():
         check(work(), weights)
-    return race(sides)
+    # A model is loaded into pages that are new to the process, and not into those of the last round.
+    return race(sides, tidy=lambda: ctypes.CDLL(None).malloc_trim(0))
 
 
 def load_into(model: str, folder: Path) -> dict[str, float]:

@@ -1,11 +1,12 @@
 //! Bytes to a message.
 
 use pyo3::prelude::*;
-use varwire::{Decoder, Limits, Message, either, frame, paddle};
+use varwire::{Decoder, Limits, Message, Variable, either, frame, paddle};
 
 use crate::error::Result;
 use crate::kinds::{EnvelopeFields, envelope_fields};
 use crate::memory::Region;
+use crate::slab::Slab;
 use crate::view::{Parts, check_is_tensor, owned_parts, parts_of};
 
 /// An envelope, and the parts of each tensor by its name.
@@ -18,19 +19,28 @@ pub fn decode(py: Python<'_>, data: &Bound<'_, PyAny>, copy: bool) -> Result<Rec
     let input = Region::of_bytes(data)?;
     py.detach(|| {
         let (envelope, variables) = decode_message(&input)?.into_parts();
-        let mut tensors = Vec::new();
+        let mut slab = Slab::for_tensors(&variables);
+        let mut tensors = Vec::with_capacity(variables.len());
         for (name, variable) in variables {
             check_is_tensor(&name, &variable)?;
-            let element_len = (variable.dtype().bits() as usize).div_ceil(8);
-            let is_aligned = variable.bytes().as_ptr().addr().is_multiple_of(element_len);
-            let parts = match input.part(variable.bytes().as_ptr_range()) {
-                Some(in_place) if !copy && is_aligned => parts_of(&variable, in_place)?,
-                _ => owned_parts(&name, variable)?,
+            let parts = if !copy && let Some(in_place) = aligned_in(&input, &variable) {
+                parts_of(&variable, in_place)?
+            } else if Slab::takes(&variable) {
+                parts_of(&variable, slab.copy_of(variable.bytes())?)?
+            } else {
+                owned_parts(&name, variable)?
             };
             tensors.push((name.to_string(), parts));
         }
         Ok((envelope_fields(envelope)?, tensors))
     })
+}
+
+fn aligned_in(input: &Region, variable: &Variable) -> Option<Region> {
+    let element_len = (variable.dtype().bits() as usize).div_ceil(8);
+    let addresses = variable.bytes().as_ptr_range();
+    let is_aligned = addresses.start.addr().is_multiple_of(element_len);
+    input.part(addresses).filter(|_| is_aligned)
 }
 
 pub fn decode_message(input: &Region) -> varwire::Result<Message> {

@@ -80,16 +80,7 @@ impl Encoding {
         let mut all = Pieces::new();
         while !self.is_finished {
             py.check_signals()?;
-            py.detach(|| {
-                for piece in self.next_round(JOINED_ROUND_LEN)? {
-                    match self.source {
-                        Source::Host(_) => all.push(&piece.into()),
-                        // A copy gives the slot back.
-                        Source::Staged(_) => all.push_copy(&piece),
-                    }
-                }
-                Ok::<_, varwire::Error>(())
-            })?;
+            py.detach(|| self.add_round_to(&mut all))?;
         }
         let bytes = py.detach(|| all.into_bytes())?;
         Ok(Bytes(Region::sharing(bytes.into())))
@@ -141,6 +132,21 @@ impl Encoding {
             source: Source::Host(Box::new(source)),
             is_finished: false,
         })
+    }
+
+    fn add_round_to(&mut self, all: &mut Pieces) -> varwire::Result<()> {
+        if let Source::Host(source) = &mut self.source {
+            self.is_finished = source.encode_some(JOINED_ROUND_LEN)?;
+            if self.is_finished {
+                *all = std::mem::take(&mut source.out);
+            }
+            return Ok(());
+        }
+        for piece in self.next_round(JOINED_ROUND_LEN)? {
+            // A copy gives the slot back.
+            all.push_copy(&piece);
+        }
+        Ok(())
     }
 
     fn next_round(&mut self, len: u64) -> varwire::Result<Vec<varwire::Bytes>> {

@@ -3,6 +3,8 @@
 //! It knows no framework. The package describes each tensor to it as a `View` of some memory, and
 //! makes tensors of the `Bytes` that it gets back. `_varwire.pyi` lists what it offers.
 
+#[cfg(unix)]
+mod allocator;
 mod decoding;
 mod encoding;
 mod error;
@@ -15,6 +17,7 @@ mod memory;
 mod patch;
 mod relay;
 mod reshard;
+mod slab;
 mod targets;
 mod tensors;
 mod view;

@@ -14,6 +14,7 @@ use pyo3::exceptions::PyBufferError;
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyBytes, PyMemoryView, PyType};
+use smallvec::SmallVec;
 use varwire::Buffer;
 
 use crate::error::Result;
@@ -41,10 +42,10 @@ unsafe impl Sync for Region {}
 
 /// Where the elements of a tensor lie in a region.
 pub struct Layout {
-    pub shape: Vec<u64>,
+    pub shape: SmallVec<[u64; 4]>,
     pub start: u64,
     /// In bytes.
-    pub strides: Vec<i64>,
+    pub strides: SmallVec<[i64; 4]>,
 }
 
 impl Region {
@@ -92,9 +93,9 @@ impl Region {
     pub fn of_array(array: &Bound<'_, PyAny>) -> PyResult<(Self, Layout)> {
         let export = Export::of(array, ffi::PyBUF_STRIDES)?;
         let mut layout = Layout {
-            shape: Vec::new(),
+            shape: SmallVec::new(),
             start: 0,
-            strides: Vec::new(),
+            strides: SmallVec::new(),
         };
         let mut span = 0..export.0.itemsize;
         for dim in 0..export.0.ndim as usize {
@@ -121,15 +122,19 @@ impl Region {
     /// The part that has these addresses, if it has them all.
     pub fn part(&self, bytes: Range<*const u8>) -> Option<Self> {
         let offset = bytes.start.addr().checked_sub(self.range().start)?;
-        if bytes.end.addr() > self.range().end {
-            return None;
-        }
-        Some(Self {
+        let end = bytes.end.addr().checked_sub(self.range().start)?;
+        (end <= self.len).then(|| self.slice(offset..end))
+    }
+
+    /// The part that has these offsets.
+    pub fn slice(&self, offsets: Range<usize>) -> Self {
+        assert!(offsets.start <= offsets.end && offsets.end <= self.len);
+        Self {
             // SAFETY: the offset is within the region.
-            start: unsafe { self.start.add(offset) },
-            len: bytes.end.addr() - bytes.start.addr(),
+            start: unsafe { self.start.add(offsets.start) },
+            len: offsets.len(),
             ..self.clone()
-        })
+        }
     }
 
     /// The same bytes as a buffer, which copies them before it writes.

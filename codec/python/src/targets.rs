@@ -47,7 +47,7 @@ impl Targets {
             targets.push(Target {
                 destination: view.as_target(&name)?,
                 description: view.variable.description().clone(),
-                name: name.into(),
+                name: Name::from(&*name),
             });
         }
         Self::new(targets)

@@ -34,7 +34,7 @@ impl Memory {
 pub fn message_of(envelope: Envelope, views: Views<'_>) -> Result<Message<Memory>> {
     let mut message = Message::from(envelope);
     for (name, view) in views {
-        message.push(name, view.variable.clone())?;
+        message.push(&*name, view.variable.clone())?;
     }
     Ok(message)
 }

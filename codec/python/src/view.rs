@@ -2,6 +2,7 @@
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedStr;
 use varwire::{DType, Description, Lod, Name, Readable, Strided, Variable};
 
 use crate::error::{Result, misuse};
@@ -12,7 +13,7 @@ use crate::targets::Destination;
 use crate::tensors::{Memory, packed};
 
 /// Tensors by name, in order.
-pub type Views<'py> = Vec<(String, PyRef<'py, View>)>;
+pub type Views<'py> = Vec<(PyBackedStr, PyRef<'py, View>)>;
 
 /// What the package makes a tensor of: its memory, dtype and shape, and the rest of its description.
 pub type Parts = (Bytes, &'static str, Vec<u64>, Option<KindFields>);
@@ -55,9 +56,9 @@ impl View {
             Region::at(address, len, owner),
             dtype,
             &Layout {
-                shape,
+                shape: shape.into(),
                 start,
-                strides,
+                strides: strides.into(),
             },
         )
     }
@@ -185,7 +186,7 @@ impl View {
         };
         match values.contiguous()? {
             // An empty tensor has no address.
-            [] => region.part(region.as_ref()[..0].as_ptr_range()),
+            [] => Some(region.slice(0..0)),
             bytes => region.part(bytes.as_ptr_range()),
         }
     }

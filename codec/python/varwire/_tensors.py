@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import array
+import functools
 import importlib
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -52,6 +53,7 @@ class Adapter(Protocol):
 _adapters_by_type: dict[type, Adapter] = {}
 
 
+@functools.cache
 def adapter_named(framework: str) -> Adapter:
     module = MODULES.get(ALIASES.get(framework, framework))
     if module is None:
@@ -106,7 +108,10 @@ def views_of(tensors: Tensors) -> Views:
         if not isinstance(name, str):
             raise TypeError(f"the name {name!r} is not a str")
         try:
-            views.append((name, view_of(tensor)))
+            # This is the usual case of `view_of`, without the cost of calling that.
+            adapter = _adapters_by_type.get(type(tensor))
+            found = tensor if adapter is None else adapter.view_of(tensor)
+            views.append((name, found if type(found) is View else view_of(found)))
         except (Error, TypeError) as error:
             raise naming(name, error) from None
     return views
@@ -135,14 +140,15 @@ def tensors_of(
     make = adapter.tensor_of if str(device) == "cpu" else make_on_device
     tensors = {}
     for name, parts in named_parts:
+        memory, dtype, shape, kind = parts
         try:
-            tensors[name] = tensor_of(parts, make)
+            tensors[name] = make(memory, dtype, shape) if kind is None else tensor_of(parts, make)
         except Error as error:
             raise naming(name, error) from None
         except (ValueError, TypeError, OverflowError, RuntimeError) as error:
-            if len(parts[0]) > 0 and len(parts[2]) <= MAX_COMMON_DIM_COUNT:
+            if len(memory) > 0 and len(shape) <= MAX_COMMON_DIM_COUNT:
                 raise
-            reason = f"the framework cannot hold the shape {parts[2]}"
+            reason = f"the framework cannot hold the shape {shape}"
             raise naming(name, Error(reason, "unrepresentable")) from error
     return tensors
 

@@ -40,18 +40,50 @@ fn install() -> Result<PathBuf> {
 }
 
 fn add_row(table: &mut Table, row: &str, python: &Path) -> Result<()> {
-    let mut command = Command::new(python);
-    command.arg(Path::new(BENCHES_DIR).join("peers/python_rows.py"));
-    command.args([row, &model_name()]);
-    let times = run_for_json(command)?;
-
-    let mut fastest = ("", f64::INFINITY);
-    for (side, time) in times.as_object().context("the script printed no times")? {
-        if side != "varwire" && seconds(time)? < fastest.1 {
-            fastest = (side, seconds(time)?);
-        }
+    let script = || {
+        let mut command = Command::new(python);
+        command.arg(Path::new(BENCHES_DIR).join("peers/python_rows.py"));
+        command.args([row, &model_name()]);
+        command
+    };
+    let mut race = Race::run(script())?;
+    if row == "python.load" {
+        // varwire asks for huge pages. The peers get them only in a process that is started so.
+        let mut with_huge_pages = script();
+        with_huge_pages.env("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1");
+        with_huge_pages.env("THP_MEM_ALLOC_ENABLE", "1");
+        let plain_ratio = race.theirs / race.ours;
+        race = Race::run(with_huge_pages)?;
+        race.peer = format!(
+            "({plain_ratio:.2} as the peers ship) {} in huge pages",
+            race.peer
+        );
     }
-    let (peer, theirs) = fastest;
-    table.add_times(row, seconds(&times["varwire"])?, peer, theirs);
+    table.add_times(row, race.ours, &race.peer, race.theirs);
     Ok(())
+}
+
+/// The times of varwire and of its fastest peer, in seconds.
+struct Race {
+    ours: f64,
+    peer: String,
+    theirs: f64,
+}
+
+impl Race {
+    fn run(script: Command) -> Result<Self> {
+        let times = run_for_json(script)?;
+        let mut race = Self {
+            ours: seconds(&times["varwire"])?,
+            peer: String::new(),
+            theirs: f64::INFINITY,
+        };
+        for (side, time) in times.as_object().context("the script printed no times")? {
+            if side != "varwire" && seconds(time)? < race.theirs {
+                race.peer = side.clone();
+                race.theirs = seconds(time)?;
+            }
+        }
+        Ok(race)
+    }
 }
