@@ -111,7 +111,7 @@ def load(model: str, folder: Path) -> dict[str, float]:
     }
     for work in sides.values():
         check(work(), weights)
-    # A model is loaded into pages that are new to the process, and not into those of the last round.
+    # A model is loaded into pages that are new to the process, not into those of the last run.
     return race(sides, tidy=lambda: ctypes.CDLL(None).malloc_trim(0))
 
 

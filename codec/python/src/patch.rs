@@ -16,6 +16,9 @@ use crate::targets::Targets;
 use crate::tensors::{download, map, message_of, on_host, staged, staging_of};
 use crate::view::{Parts, Views, owned_parts};
 
+/// A name, and the parts of its new tensor unless it is removed.
+type Replacement = (String, Option<Parts>);
+
 /// A decoded message that may have patches.
 #[pyclass(frozen, module = "varwire._varwire")]
 pub struct Update(pub Message);
@@ -41,9 +44,8 @@ impl Update {
         Encoding::of_frame(self.0.clone(), compression_named(compress)?)
     }
 
-    /// Takes out what adds, removes or reshapes one of `views`. Returns the rest, and for each name that
-    /// was taken out the parts of its new tensor, if it has one.
-    fn split(&self, views: Views<'_>) -> Result<(Self, Vec<(String, Option<Parts>)>)> {
+    /// Takes out what adds, removes or reshapes one of `views`. Returns the rest, and that.
+    fn split(&self, views: Views<'_>) -> Result<(Self, Vec<Replacement>)> {
         let model = Scope::from(message_of(Envelope::default(), views)?);
         let mut rest = Message::from(self.0.envelope().clone());
         let mut others = Vec::new();
