@@ -9,7 +9,7 @@ import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from writer import invalid, valid
+from writer import invalid, stored, valid
 from writer.updates import invalid as invalid_updates
 from writer.updates import valid as valid_updates
 
@@ -69,6 +69,10 @@ def write_folder(folder: Path, files: list[GoldenFile]) -> None:
 def main() -> None:
     write_folder(VECTORS / "frame", frame_files())
     write_folder(VECTORS / "patch", update_files())
+    for name, data in stored.files():
+        path = VECTORS / "stored" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,10 @@
 //! Updates of checkpoints, which are never whole in memory.
 
-use varwire::files::Checkpoint;
+use varwire::files::{Checkpoint, Tensor};
 use varwire::frame;
 use varwire::patch::diff;
 use varwire_tests::versions::{as_message, model_at};
-use varwire_tests::{assert_fails, decode_all, expected, vector};
+use varwire_tests::{assert_fails, decode_all, expected, ramp, vector, vector_path};
 
 use crate::lent::failed;
 use crate::patch::fault_name;
@@ -93,4 +93,26 @@ fn an_error_reply_is_no_update() {
     let update = failed(diff(&model_at(0), &model_at(1)).unwrap());
     let outcome = checkpoint_at(0).apply(&Checkpoint::of_message(&update).unwrap());
     assert_fails!(outcome, CallFailed(_));
+}
+
+#[test]
+fn the_golden_folder_takes_the_update_that_names_its_bases() {
+    let open = |name| Checkpoint::open(vector_path(&format!("stored/{name}"))).unwrap();
+    let [base, update, result] = ["base", "update.vwf", "result.vwf"].map(open);
+    assert_eq!(
+        base.diff(&result).unwrap().envelope().metadata,
+        update.envelope().metadata
+    );
+
+    let mut model = base.clone();
+    for _ in 0..2 {
+        model.apply(&update).unwrap();
+        assert_eq!(model.load().unwrap(), result.load().unwrap());
+    }
+
+    for name in ["replaced", "removed"] {
+        let mut other = base.clone();
+        other.replace(Tensor::new(name, ramp(&[4]))).unwrap();
+        assert_fails!(other.apply(&update), WrongBase { .. });
+    }
 }

@@ -168,7 +168,6 @@ proptest! {
             for window in windows(tensor.byte_len(), &cuts) {
                 let bytes = tensor.storage().slice(in_memory(&window));
                 let part = cutter.cut(window.start, &bytes).unwrap();
-                assert_eq!(cutter.needs(window), !part.is_empty());
                 values.extend_from_slice(&part);
             }
             assert_eq!(values, shard.bytes());

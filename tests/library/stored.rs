@@ -149,24 +149,6 @@ fn values_with_known_crcs_give_the_usual_frame() {
 }
 
 #[test]
-fn a_crc_from_elsewhere_decides_whether_raw_values_pass() {
-    let event_after = |crc| {
-        let mut input = encode(frame::Encoder::new(), &message("a", [("ids", ids())]));
-        let mut decoder = frame::Decoder::new();
-        while decoder.raw_len() == 0 {
-            decoder.next_event(&mut input).unwrap();
-        }
-        let values = input.split_to(8000);
-        decoder.accept_raw_crc(values.len(), crc).unwrap();
-        decoder.next_event(&mut input)
-    };
-
-    let crc = crc32fast::hash(ids().storage());
-    assert!(matches!(event_after(crc), Ok(Some(Event::VariableEnd))));
-    assert_fails!(event_after(crc ^ 1), Checksum { .. });
-}
-
-#[test]
 fn a_view_describes_a_variable_whose_values_are_damaged() {
     let lod = Lod::from_lengths([[2, 3]]).unwrap();
     let words = ramp(&[5, 16]).with_lod(lod).unwrap();

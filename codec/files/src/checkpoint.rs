@@ -263,8 +263,31 @@ impl Checkpoint {
     /// shard, or if tied names have different values here. If a tensor cannot be read or is damaged,
     /// the targets hold unspecified bytes.
     pub fn load_into(&self, targets: &mut Scope<Lent<'_>>) -> Result<()> {
-        // By the name of each memory's owner.
-        let mut sources: HashMap<Name, (&Tensor, Description)> = HashMap::new();
+        let sources = self.sources_for(targets)?;
+        let mut jobs = Vec::new();
+        for (name, target) in targets.iter_mut() {
+            let (tensor, _) = &sources[name];
+            jobs.push((*tensor, target.lent_bytes()));
+        }
+        // A file is read fastest from its start to its end.
+        jobs.sort_by_key(|(tensor, _)| self.positions[tensor.name()]);
+        self.fill(jobs)?;
+
+        for (name, target) in targets.iter_mut() {
+            let (_, description) = &sources[name];
+            target.describe_as(description);
+        }
+        Ok(())
+    }
+
+    /// The tensor that fills each memory of `targets`, by the name of that memory's owner. It fails as
+    /// [`load_into`](Self::load_into) does before it writes.
+    #[doc(hidden)]
+    pub fn sources_for<S>(
+        &self,
+        targets: &Scope<S>,
+    ) -> Result<HashMap<Name, (&Tensor, Description)>> {
+        let mut sources = HashMap::new();
         for (name, target) in targets.iter() {
             let Ok(tensor) = self.get(name) else {
                 continue;
@@ -281,22 +304,12 @@ impl Checkpoint {
                 return Err(Error::from(ErrorKind::TiesDiffer { other }).in_variable(name));
             }
         }
-
-        let mut jobs = Vec::new();
-        for (name, target) in targets.iter_mut() {
-            let unknown = || Error::from(ErrorKind::UnknownName).in_variable(name);
-            let (tensor, _) = sources.get(name).ok_or_else(unknown)?;
-            jobs.push((*tensor, target.lent_bytes()));
+        for (name, _) in targets.iter() {
+            if !sources.contains_key(targets.owner(name)?) {
+                return Err(Error::from(ErrorKind::UnknownName).in_variable(name));
+            }
         }
-        // A file is read fastest from its start to its end.
-        jobs.sort_by_key(|(tensor, _)| self.positions[tensor.name()]);
-        self.fill(jobs)?;
-
-        for (name, target) in targets.iter_mut() {
-            let (_, description) = &sources[name];
-            target.describe_as(description);
-        }
-        Ok(())
+        Ok(sources)
     }
 
     /// Reads and checks everything, on several threads and in little memory. Only frames have

@@ -46,6 +46,7 @@ impl Format {
 
     /// Whether it is made for connections, and so holds any number of messages, each with its
     /// envelope. The other formats hold the variables of one message.
+    #[doc(hidden)]
     pub fn is_wire(self) -> bool {
         matches!(self, Self::Brpc | Self::Frame)
     }

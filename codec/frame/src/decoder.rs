@@ -103,23 +103,12 @@ impl Decoder {
         })
     }
 
-    /// Like [`accept_raw`](varwire_core::Decoder::accept_raw), for `len` bytes whose CRC-32 (as
-    /// zlib computes it) the caller has computed where they are, such as on a GPU.
-    ///
-    /// # Errors
-    /// Fails if `len` is more than [`raw_len`](varwire_core::Decoder::raw_len). A checksum that
-    /// does not match the frame's is reported later, in place of `VariableEnd`.
-    pub fn accept_raw_crc(&mut self, len: usize, crc: u32) -> Result<()> {
-        self.advance_raw(len)?;
-        self.section.accept_raw_crc(len, crc);
-        Ok(())
-    }
-
     /// Right after `VariableStart`, asks the decoder not to compute the checksum of a raw variable.
     /// It is for a caller that can do so later and elsewhere, such as on a GPU.
     ///
     /// **`VariableEnd` then does not vouch for the values** if there is a
     /// [`deferred_checksum`](Self::deferred_checksum). A seal is still compared with that.
+    #[doc(hidden)]
     pub fn defer_checksum(&mut self) {
         if self.state == State::Values {
             self.section.defer_check();
@@ -127,6 +116,7 @@ impl Decoder {
     }
 
     /// Right after `VariableEnd`, the check that was left to the caller, if any.
+    #[doc(hidden)]
     pub fn deferred_checksum(&self) -> Option<DeferredChecksum> {
         let mut checksum = self.section.deferred_checksum()?;
         checksum.call_id = self.call_id;

@@ -60,6 +60,7 @@ impl Encoder {
 
     /// The decoded size of each chunk but the last of a variable of `byte_len` bytes, or `None` if
     /// such a variable is stored raw.
+    #[doc(hidden)]
     pub fn chunk_len_for(&self, byte_len: u64) -> Option<usize> {
         match Encoding::choose(byte_len, &self.options) {
             Encoding::Raw => None,
@@ -68,6 +69,7 @@ impl Encoder {
     }
 
     /// If the frame is sealed, the size of the blocks that a raw variable needs a checksum for.
+    #[doc(hidden)]
     pub fn sealed_block_len(&self) -> Option<usize> {
         self.options.sealed.then_some(RAW_BLOCK_LEN)
     }

@@ -54,6 +54,7 @@ pub mod handover;
 pub mod map;
 
 pub use decoder::Decoder;
+#[doc(hidden)]
 pub use deferred::DeferredChecksum;
 pub use encoder::Encoder;
 pub use options::{DecodeOptions, EncodeOptions};

@@ -1,14 +1,12 @@
 //! The tensors that a call fills in place.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 
-use varwire::files::{Checkpoint, Tensor};
+use varwire::files::Checkpoint;
 use varwire::patch::internal::changes_index;
 use varwire::staging::{Cuda, Place, Staging};
-use varwire::{
-    Buffer, Description, Error, ErrorKind, Lent, Name, Result, Scope, Storage, Variable,
-};
+use varwire::{Buffer, Description, Lent, Name, Result, Scope, Storage, Variable};
 
 use crate::error::misuse;
 use crate::gpu::{OnGpu, staging_for};
@@ -213,44 +211,20 @@ impl Targets {
                 self.check_takes(tensor.name(), &tensor.description()?)?;
             }
         }
-        let gpu_sources = self.gpu_sources(checkpoint)?;
         let staging = self.staging()?;
-
         let missing = self.missing_from(checkpoint);
         let mut on_host = self.on_host.lend()?;
+        let mut on_gpus = self.on_gpus.clone();
         for name in missing {
             on_host.remove(&name);
+            on_gpus.remove(&name);
         }
-        checkpoint.load_into(&mut on_host)?;
 
         if let Some(staging) = staging {
-            let targets = gpu_sources
-                .iter()
-                .map(|(name, values)| (name.as_str(), values));
-            staging.load_into(checkpoint, targets)?;
+            checkpoint.sources_for(&on_host)?;
+            staging.load_into(checkpoint, &on_gpus)?;
         }
-        Ok(())
-    }
-
-    /// For each memory on a GPU, one of its names that `checkpoint` has.
-    fn gpu_sources(&self, checkpoint: &Checkpoint) -> Result<Vec<(Name, OnGpu)>> {
-        let mut sources = Vec::new();
-        let mut by_owner: HashMap<&Name, &Tensor> = HashMap::new();
-        for tensor in checkpoint.tensors() {
-            let name = tensor.name();
-            let Ok(target) = self.on_gpus.get(name) else {
-                continue;
-            };
-            match by_owner.insert(self.on_gpus.owner(name)?, tensor) {
-                None => sources.push((name.clone(), target.storage().clone())),
-                Some(twin) if twin.has_values_of(tensor)? => {}
-                Some(twin) => {
-                    let other = twin.name().to_string();
-                    return Err(Error::from(ErrorKind::TiesDiffer { other }).in_variable(name));
-                }
-            }
-        }
-        Ok(sources)
+        checkpoint.load_into(&mut on_host)
     }
 
     /// The part of a target on the host that has these addresses.

@@ -55,6 +55,7 @@ impl Assembly {
 
     /// How many buffers of up to a window's size [`read`](Self::read) holds at once. The window is
     /// one of them, so this is at least 1.
+    #[doc(hidden)]
     pub fn buffer_count(&self) -> u64 {
         let cells = &self.cells.list;
         let mut terms = cells.iter().flat_map(|cell| &cell.terms);

@@ -1,7 +1,5 @@
 //! Cuts one rank's shard out of the bytes of its global tensor.
 
-use std::ops::Range;
-
 use varwire_core::{Buffer, Description, Result};
 
 use crate::partial::{fill, filler_of};
@@ -44,11 +42,6 @@ impl Cutter {
             filler: filler_of(shard)?,
             selection: Selection::of_shard(shard)?,
         })
-    }
-
-    /// Whether the shard has any bytes in this window of the global tensor.
-    pub fn needs(&self, window: Range<u64>) -> bool {
-        !self.selection.part_range(window).is_empty()
     }
 
     /// The shard's values in `window`, which holds the global tensor's bytes from `start`. If they

@@ -94,6 +94,7 @@ pub use model::{Region, find_regions};
 pub use plan::Plan;
 pub use receiver::Receiver;
 pub use rows::{split_ids, split_rows};
+#[doc(hidden)]
 pub use selection::Selection;
 pub use shard::{shard, shard_all, shard_into};
 pub use transfer::Transfer;

@@ -34,7 +34,7 @@ pub struct Encoding<D: Device, E> {
 
 impl<D: Device> Staging<D> {
     /// Encodes a message to the same bytes as if all its values were on the host, unless
-    /// [`compresses_on_device`](crate::Options::compresses_on_device) is set.
+    /// [`compression_on_device`](crate::Options::compression_on_device) is set.
     ///
     /// # Errors
     /// Fails if `encoder` refuses the message, or if some values are on a device that this staging

@@ -99,7 +99,7 @@ impl<D: Device> Staging<D> {
     /// and with one transfer for each target.
     ///
     /// A target is a place and an index into `scopes`. A target at the place of `fused` gets that
-    /// very buffer, and not a copy. With [`Options::uses_nccl`](crate::Options::uses_nccl), one call to
+    /// very buffer, and not a copy. With [`Options::nccl`](crate::Options::nccl), one call to
     /// NCCL fills all the other GPUs.
     ///
     /// # Errors

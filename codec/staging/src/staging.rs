@@ -28,7 +28,7 @@ pub struct Staging<D: Device> {
     pub(crate) unpackers: Unpackers<D>,
     /// It is `None` unless the options ask for NCCL.
     pub(crate) rings: Option<Rings<D>>,
-    pub(crate) compresses_on_device: bool,
+    pub(crate) compression_on_device: bool,
 }
 
 impl<D: Device> Staging<D> {
@@ -56,8 +56,8 @@ impl<D: Device> Staging<D> {
             timeout: options.timeout,
             workbenches: Workbenches::new(),
             unpackers: Unpackers::new(options.slot_len),
-            rings: options.uses_nccl.then(Rings::new),
-            compresses_on_device: options.compresses_on_device,
+            rings: options.nccl.then(Rings::new),
+            compression_on_device: options.compression_on_device,
         })
     }
 
@@ -126,10 +126,10 @@ pub struct Options {
     /// Whether a GPU compresses floats itself, for a frame's encoder that has `Compression::Auto`.
     /// Any decoder reads the result, but its bytes are not those that the host would make. The
     /// default is false.
-    pub compresses_on_device: bool,
+    pub compression_on_device: bool,
     /// Whether [`Staging::broadcast_fused`] goes through NCCL, where that is installed. The default
     /// is false, since NCCL can hang if the application runs collectives of its own at the same time.
-    pub uses_nccl: bool,
+    pub nccl: bool,
 }
 
 impl Options {
@@ -151,15 +151,15 @@ impl Options {
         self
     }
 
-    /// Sets [`compresses_on_device`](Self::compresses_on_device).
-    pub fn with_compression_on_device(mut self, compresses_on_device: bool) -> Self {
-        self.compresses_on_device = compresses_on_device;
+    /// Sets [`compression_on_device`](Self::compression_on_device).
+    pub fn with_compression_on_device(mut self, compression_on_device: bool) -> Self {
+        self.compression_on_device = compression_on_device;
         self
     }
 
-    /// Sets [`uses_nccl`](Self::uses_nccl).
-    pub fn with_nccl(mut self, uses_nccl: bool) -> Self {
-        self.uses_nccl = uses_nccl;
+    /// Sets [`nccl`](Self::nccl).
+    pub fn with_nccl(mut self, nccl: bool) -> Self {
+        self.nccl = nccl;
         self
     }
 }
@@ -170,8 +170,8 @@ impl Default for Options {
             slot_count: 8,
             slot_len: 4 << 20,
             timeout: Duration::from_secs(30),
-            compresses_on_device: false,
-            uses_nccl: false,
+            compression_on_device: false,
+            nccl: false,
         }
     }
 }

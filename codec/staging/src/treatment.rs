@@ -44,7 +44,7 @@ impl Treatment {
         };
 
         let is_wanted =
-            staging.compresses_on_device && encoder.options().compression == Compression::Auto;
+            staging.compression_on_device && encoder.options().compression == Compression::Auto;
         let fits_a_slot = (1..=staging.pool().slot_len()).contains(&chunk_len);
         match layout_of(variable.dtype()) {
             Some(layout) if is_wanted && fits_a_slot => Self {

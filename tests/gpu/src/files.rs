@@ -8,7 +8,7 @@ use tempfile::tempdir;
 use varwire::files::{self, Checkpoint, ReadOptions, WriteOptions};
 use varwire::frame::Compression;
 use varwire::staging::{Device, Options, Place, Staging, Values};
-use varwire::{Message, Result};
+use varwire::{Message, Result, Scope};
 
 use crate::assert_fails;
 use crate::fixtures::{FIRST, download, places, sample, small_slots, staging, tensor, upload};
@@ -51,11 +51,8 @@ fn stagings<D: Device>(devices: &[D]) -> Result<[Staging<D>; 2]> {
     Ok([with_slots(1, 300_001)?, with_slots(6, 3 << 19)?])
 }
 
-pub(crate) fn targets<D: Device>(message: &Message<Values<D>>) -> Vec<(&str, &Values<D>)> {
-    let variables = message.variables().iter();
-    variables
-        .map(|(name, variable)| (name.as_str(), variable.storage()))
-        .collect()
+pub(crate) fn targets<D: Device>(message: &Message<Values<D>>) -> Scope<Values<D>> {
+    message.clone().into()
 }
 
 pub fn a_saved_file_has_the_bytes_of_the_host<D: Device>(devices: &[D]) -> Result<()> {
@@ -104,7 +101,7 @@ pub fn targets_on_several_devices_are_filled_in_place<D: Device>(devices: &[D]) 
     let live = upload(&staging, &model(1)?, &places(devices)[..devices.len()])?;
     let update = model(10)?;
 
-    staging.load_into(&Checkpoint::of_message(&update)?, targets(&live))?;
+    staging.load_into(&Checkpoint::of_message(&update)?, &targets(&live))?;
 
     assert!(download(&staging, &live)? == update, "the values differ");
     Ok(())
@@ -114,16 +111,19 @@ pub fn a_wrong_target_changes_nothing<D: Device>(devices: &[D]) -> Result<()> {
     let staging = staging(devices, 2)?;
     let old = tensor(&[7], 0)?;
     let bias = staging.upload(&old, FIRST)?;
-    let on_host = Values::from(tensor(&[150, 1000], 0)?.storage().clone());
+    let on_host = staging.upload(&tensor(&[150, 1000], 0)?, Place::Host)?;
+    let turned = staging.upload(&tensor(&[1000, 150], 0)?, FIRST)?;
     let checkpoint = Checkpoint::of_message(&model(1)?)?;
-    let load = |wrong| staging.load_into(&checkpoint, [("bias", bias.storage()), wrong]);
+    let load = |wrong| {
+        staging.load_into(
+            &checkpoint,
+            &Scope::from_iter([("bias", bias.clone()), wrong]),
+        )
+    };
 
-    assert_fails!(
-        load(("head", bias.storage())),
-        LengthMismatch { found: 28, .. }
-    );
-    assert_fails!(load(("head", &on_host)), Misuse(_));
-    assert!(load(("absent", bias.storage())).is_err());
+    assert_fails!(load(("head", turned)), ShapeMismatch { .. });
+    assert_fails!(load(("head", on_host)), Misuse(_));
+    assert_fails!(load(("absent", bias.clone())), UnknownName);
     assert_fails!(staging.load(&checkpoint, 9999), UnknownDevice(9999));
 
     assert!(staging.download(&bias)? == old, "it was written");
@@ -144,7 +144,7 @@ pub fn a_damaged_value_never_reaches_a_device<D: Device>(devices: &[D]) -> Resul
         let live = upload(&staging, &old, &[FIRST])?;
 
         let error = staging
-            .load_into(&Checkpoint::open(&path)?, targets(&live))
+            .load_into(&Checkpoint::open(&path)?, &targets(&live))
             .unwrap_err();
 
         let on_host = Checkpoint::open(&path)?.get("embed")?.load().unwrap_err();

@@ -11,6 +11,7 @@ use varwire::frame::{self, Compression};
 use varwire::staging::{Cuda, Device, Options, Producer, Staging, Values};
 use varwire::{Bytes, Decoder, Encoder, Message, Result, Variable};
 
+use crate::files::targets;
 use crate::fixtures::{FIRST, download, drain, tensor, upload};
 use crate::framework::Framework;
 use crate::preloaded::Preloaded;
@@ -132,7 +133,7 @@ impl Workload {
 
         let load = || {
             self.staging
-                .load_into(&Checkpoint::open(&path)?, [("w", &self.values)])
+                .load_into(&Checkpoint::open(&path)?, &targets(&self.on_device))
                 .map(drop)
         };
         race("gpu.load", load, BARE_COPY, || self.bare_upload())

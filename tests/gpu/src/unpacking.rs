@@ -235,7 +235,7 @@ pub fn a_file_stays_compressed_until_it_is_on_a_device<D: Device>(devices: &[D])
             files::save(&path, &saved, &options)?;
             let live = upload(&staging, &model(noise(len)?)?, &[FIRST])?;
 
-            let work = staging.load_into(&Checkpoint::open(&path)?, targets(&live))?;
+            let work = staging.load_into(&Checkpoint::open(&path)?, &targets(&live))?;
 
             assert!(download(&staging, &live)? == saved, "the values differ");
             let expected = match compression {

@@ -101,6 +101,7 @@ impl Gather {
     }
 
     /// Forgets the start of the run, and returns its length.
+    #[doc(hidden)]
     pub fn discard(&mut self) -> usize {
         let len = self.held.len();
         self.held.clear();

@@ -3,7 +3,7 @@
 mod make;
 mod patched;
 
-use varwire_core::{Envelope, ErrorKind, Name, Patch, Result};
+use varwire_core::{Envelope, Error, ErrorKind, Name, Patch, Result};
 use varwire_patch::Outcome;
 use varwire_patch::internal::{
     BASE_KEY_PREFIX, State, check_fits, check_is_no_patch, forget_bases, removal,
@@ -13,6 +13,9 @@ use crate::{Checkpoint, Tensor};
 use make::Spool;
 use patched::Patched;
 pub(crate) use patched::check_coding;
+
+/// What stands for the checksum of a tensor that the base lacks.
+const NO_BASE: &str = "none";
 
 impl Checkpoint {
     /// The update that turns this checkpoint into `new`, as `varwire::patch::diff` makes it, and with
@@ -45,7 +48,11 @@ impl Checkpoint {
         let mut bases = Vec::new();
         for tensor in update.tensors() {
             if !matches!(tensor.patch(), Some(Patch::Changes(_))) {
-                bases.push((base_key(tensor.name()), self.stamp_of(tensor.name())?));
+                let stamp = match self.get(tensor.name()) {
+                    Ok(base) => format!("{:08x}", base.crc()?),
+                    Err(_) => NO_BASE.into(),
+                };
+                bases.push((base_key(tensor.name()), stamp));
             }
         }
         update.envelope_mut().metadata.extend(bases);
@@ -121,30 +128,39 @@ impl Checkpoint {
 
     /// Passes `outcome` on, unless `update` says that it was made for another tensor than this `name`.
     fn check_base(&self, name: &str, outcome: Outcome, update: &Envelope) -> Result<Outcome> {
-        if let Some(stamp) = update.metadata.get(&base_key(name))
-            && outcome != Outcome::AlreadyNew
-            && *stamp != self.stamp_of(name)?
-        {
-            let what = "the tensor that the update replaces";
-            return Err(ErrorKind::Checksum { what }.into());
+        let stamp = update.metadata.get(&base_key(name));
+        let Some(stamp) = stamp.filter(|_| outcome != Outcome::AlreadyNew) else {
+            return Ok(outcome);
+        };
+        if stamp == NO_BASE {
+            if self.contains(name) {
+                return Err(ErrorKind::Misuse(
+                    "the update adds it, but it is there with other values",
+                )
+                .into());
+            }
+            return Ok(outcome);
+        }
+
+        let expected = u32::from_str_radix(stamp, 16)
+            .map_err(|_| Error::malformed("its base is named by no checksum"))?;
+        let found = self.get(name)?.crc()?;
+        if found != expected {
+            return Err(ErrorKind::WrongBase { expected, found }.into());
         }
         Ok(outcome)
-    }
-
-    /// The CRC-32 of the values of the tensor `name`, or `none`.
-    fn stamp_of(&self, name: &str) -> Result<String> {
-        let Ok(tensor) = self.get(name) else {
-            return Ok("none".into());
-        };
-        let mut crc = crc32fast::Hasher::new();
-        for window in tensor.windows() {
-            crc.update(&window?.values);
-        }
-        Ok(format!("{:08x}", crc.finalize()))
     }
 }
 
 impl Tensor {
+    fn crc(&self) -> Result<u32> {
+        let mut crc = crc32fast::Hasher::new();
+        for window in self.windows() {
+            crc.update(&window?.values);
+        }
+        Ok(crc.finalize())
+    }
+
     fn is_removal(&self) -> bool {
         self.patch() == Some(&Patch::Removal)
     }

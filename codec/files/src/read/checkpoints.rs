@@ -67,6 +67,7 @@ impl Checkpoints {
     }
 
     /// Whether the last message has been given.
+    #[doc(hidden)]
     pub fn is_at_end(&self) -> bool {
         self.lister.is_none()
     }

@@ -242,8 +242,7 @@ impl Tensor {
     }
 
     /// Whether `other`, which has the same size, has the same bytes.
-    #[doc(hidden)]
-    pub fn has_values_of(&self, other: &Self) -> Result<bool> {
+    pub(crate) fn has_values_of(&self, other: &Self) -> Result<bool> {
         let mut offset = 0;
         for window in self.windows() {
             let values = window?.values;

@@ -14,6 +14,7 @@ pub struct Window {
     /// The bytes.
     pub values: Buffer,
     /// If they came from a compressed frame, the verified chunks that they were stored in.
+    #[doc(hidden)]
     pub chunks: Vec<StoredChunk>,
 }
 

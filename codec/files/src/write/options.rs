@@ -52,6 +52,7 @@ pub struct WriteOptions {
 
 /// Whether frames get a [seal](frame::EncodeOptions::sealed).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Sealing {
     /// In regular files. The reader of a pipe may be varwire 0.1.0, which refuses a seal.
     #[default]

@@ -177,15 +177,6 @@ impl RawReader {
         self.missing_len -= data.len() as u64;
     }
 
-    /// Like [`accept`](Self::accept), for `len` bytes whose unseeded checksum is known.
-    pub(super) fn accept_crc(&mut self, len: usize, data_crc: u32) {
-        debug_assert!(len as u64 <= self.missing_len);
-        if let Check::Running(crc) = &mut self.check {
-            *crc = add_seed(*crc, data_crc, len);
-        }
-        self.missing_len -= len as u64;
-    }
-
     /// Checks the trailer, once all of the data have been accepted.
     #[inline(always)]
     pub(super) fn check_trailer(&self, trailer: &[u8]) -> Result<()> {

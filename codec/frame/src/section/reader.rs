@@ -189,13 +189,6 @@ impl SectionReader {
         }
     }
 
-    /// Like [`accept_raw`](Self::accept_raw), for `len` bytes whose unseeded checksum is known.
-    pub(crate) fn accept_raw_crc(&mut self, len: usize, data_crc: u32) {
-        if let Body::Raw(raw) = &mut self.body {
-            raw.accept_crc(len, data_crc);
-        }
-    }
-
     /// Leaves the check of a raw section to the caller.
     pub(crate) fn defer_check(&mut self) {
         if let Body::Raw(raw) = &mut self.body {

@@ -5,9 +5,10 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 
-use varwire_core::{Error, ErrorKind, Message, Result, Variable};
+use varwire_core::{Description, Error, ErrorKind, Message, Result, Scope, Variable};
 use varwire_files::internal::Portion;
 use varwire_files::{Checkpoint, Tensor};
+use varwire_patch::internal::changes_index;
 
 use crate::device::{BLOCK, POLL};
 use crate::unpacker::{Block, can_unpack};
@@ -49,28 +50,30 @@ impl<D: Device> Staging<D> {
             message.push(name, Variable::new(description, values)?)?;
         }
 
-        let variables = message.variables().iter();
-        let targets = variables.map(|(name, variable)| (name.as_str(), variable.storage()));
-        self.load_into(checkpoint, targets)?;
+        self.load_into(checkpoint, &message.clone().into())?;
         Ok(message)
     }
 
-    /// Reads the named tensors into memory that exists, such as that of a live model. The targets
-    /// may be on several devices, and nothing may be reading them. Returns who did the work.
+    /// [`Checkpoint::load_into`] for memory on devices, such as that of a live model. The targets may
+    /// be on several, and nothing may be reading them. Returns who did the work.
     ///
     /// # Errors
-    /// Fails before it writes anything if a name is unknown, or if a target is not on one of the
-    /// devices or does not have the size of its tensor. Otherwise it fails as [`load`](Self::load)
-    /// does. The targets then hold unspecified bytes, and nothing is written later.
-    pub fn load_into<'a>(
-        &self,
-        checkpoint: &Checkpoint,
-        targets: impl IntoIterator<Item = (&'a str, &'a Values<D>)>,
-    ) -> Result<Work> {
+    /// Fails before it writes anything where that function does, and if a target is not on one of the
+    /// devices or would get new LoD or row ids. Otherwise it fails as [`load`](Self::load) does. The
+    /// targets then hold unspecified bytes, and nothing is written later.
+    pub fn load_into(&self, checkpoint: &Checkpoint, targets: &Scope<Values<D>>) -> Result<Work> {
+        let sources = checkpoint.sources_for(targets)?;
         let mut transfers = Vec::new();
-        for (name, values) in targets {
-            let transfer = self.transfer(checkpoint.get(name)?, values);
-            transfers.push(transfer.map_err(|error| error.in_variable(name))?);
+        // A file is read fastest from its start to its end.
+        for tensor in checkpoint.tensors() {
+            let name = tensor.name();
+            if let Ok(owner) = targets.owner(name)
+                && let (source, description) = &sources[owner]
+                && source.name() == name
+            {
+                let transfer = self.transfer(tensor, description, targets.get(name)?);
+                transfers.push(transfer.map_err(|error| error.in_variable(name))?);
+            }
         }
         for transfer in &transfers {
             transfer.target.is_ready(BLOCK)?;
@@ -117,12 +120,17 @@ impl<D: Device> Staging<D> {
     fn transfer<'a>(
         &'a self,
         tensor: &'a Tensor,
-        values: &'a Values<D>,
+        description: &Description,
+        target: &'a Variable<Values<D>>,
     ) -> Result<Transfer<'a, D>> {
-        let Repr::Device { ordinal, span } = &values.0 else {
+        if changes_index(target, description) {
+            return Err(Error::unsupported(
+                "giving a tensor on a device new LoD or row ids",
+            ));
+        }
+        let Repr::Device { ordinal, span } = &target.storage().0 else {
             return Err(ErrorKind::Misuse("a target must be on a device").into());
         };
-        span.check_len(tensor.byte_len())?;
         Ok(Transfer {
             tensor,
             device: self.device(*ordinal)?,

@@ -25,6 +25,7 @@ pub const FOLDER_PROGRAM_NAMES: [&str; 2] = ["__model__.json", "__model__"];
 /// Which *program* names Paddle's saved tensors. That is the file that describes a model, such as
 /// `m.json` or `m.pdmodel`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum ProgramChoice {
     /// Whichever is found beside the file.
     #[default]
