@@ -1,7 +1,7 @@
 """Applies an update as patch.md gives it, and needs only the standard library.
 
 `python apply_patch.py BASE UPDATE` prints the resulting message as `read_frame.py` would. Each file
-holds one frame. The metadata entries `varwire.base:` are not checked.
+holds one frame. The metadata entries that start with `varwire.` are taken as any others.
 """
 
 from __future__ import annotations

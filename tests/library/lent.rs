@@ -10,7 +10,7 @@ use varwire::paddle::saved;
 use varwire::{CallError, Collector, Lod, Message, Scope, Variable};
 use varwire_tests::strategies::{piece_lens, seeded};
 use varwire_tests::wire::wire;
-use varwire_tests::{assert_fails, cut, encode, message, ramp};
+use varwire_tests::{assert_fails, cut, encode, message, ramp, tensor_of};
 
 /// Memory of the right dtypes and shapes for `message`, with other values and no LoD or row ids.
 fn memory_for(message: &Message) -> Scope {
@@ -263,4 +263,23 @@ pub fn failed(mut message: Message) -> Message {
     message.envelope_mut().is_reply = true;
     message.envelope_mut().error = Some(CallError::new(1, "it failed"));
     message
+}
+
+#[test]
+fn a_message_whose_ties_differ_is_passed_over_whole() {
+    let untied = message("m", [("a", ramp(&[3])), ("b", tensor_of(&[7f32; 3]))]);
+    let bytes = [untied, message("next", [("a", ramp(&[3]))])]
+        .map(|sent| encode(frame::Encoder::new(), &sent))
+        .concat();
+    let mut reader = Reader::new(&bytes[..], frame::Decoder::new());
+    let mut memory = [0f32; 3];
+    let mut targets = Scope::from_iter([("a", Variable::lent(&[3], &mut memory).unwrap())]);
+    targets.tie("b", "a").unwrap();
+
+    assert_fails!(reader.read_into(&mut targets), TiesDiffer { .. });
+
+    assert_eq!(
+        reader.read_into(&mut targets).unwrap().unwrap().name,
+        "next"
+    );
 }

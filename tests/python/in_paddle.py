@@ -66,9 +66,20 @@ def check_a_live_layer():
     assert served(batch).tolist() == trained(batch).tolist()
 
 
+def check_that_autograd_learns_of_a_write():
+    weight = paddle.create_parameter([2], "float32")
+    loss = (weight * weight).sum()
+    varwire.apply({"w": weight}, varwire.dumps({"w": paddle.ones([2])}))
+    try:
+        loss.backward()
+    except RuntimeError:
+        return
+    raise AssertionError("it used the new values")
+
+
 def check_an_added_tensor():
     model = {"w": paddle.ones([2])}
-    varwire.apply(model, varwire.delta(model, model | {"b": paddle.zeros([3])}))
+    varwire.apply(model, varwire.delta(model, model | {"b": paddle.zeros([3])}), restructure=True)
     assert isinstance(model["b"], paddle.Tensor)
 
 
@@ -97,5 +108,6 @@ def check_kinds():
 check_dtypes_and_shapes()
 check_views()
 check_a_live_layer()
+check_that_autograd_learns_of_a_write()
 check_an_added_tensor()
 check_kinds()

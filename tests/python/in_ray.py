@@ -17,7 +17,7 @@ class Server:
         return message["embed"].flags.writeable
 
     def update(self, patch):
-        varwire.apply(self.model, patch)
+        varwire.apply(self.model, patch, restructure=True)
         return self.model
 
 

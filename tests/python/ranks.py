@@ -4,6 +4,7 @@ import contextlib
 import datetime
 import sys
 
+import pytest
 import torch
 import torch.distributed as dist
 from torch.distributed.device_mesh import DeviceMesh
@@ -119,6 +120,14 @@ def check_that_a_misfit_leaves_no_rank_waiting(rank):
         )
     with fails("misuse", "w") if rank == 3 else contextlib.nullcontext():
         reshard({"w": torch.ones(2, 2)}, {"w": torch.ones(2, 2).T} if rank == 3 else None)
+
+    with pytest.raises(TypeError) if rank == 0 else fails("call_failed"):
+        broadcast({"w": None if rank == 0 else torch.ones(1)}, 0)
+    with fails("misuse" if rank == 0 else "call_failed"):
+        reshard({"w": torch.ones(1)}, None, base={} if rank == 0 else None)
+    tied = torch.zeros(1)
+    with fails("ties_differ"):
+        reshard({"a": torch.ones(1), "b": torch.zeros(1)}, {"a": tied, "b": tied})
 
 
 def main(rank, store, *paths):

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import varwire
-from helpers import REPO, assert_same, script, weights
+from helpers import REPO, assert_same, fails, script, weights
 
 # It has a single element in memory, and would take hours to read.
 ENDLESS = {"w": np.broadcast_to(np.float32(0), (1 << 30, 1 << 13))}
@@ -55,8 +55,41 @@ def test_ctrl_c_stops_a_read_that_waits(sockets):
     reader = varwire.Reader(sockets[1])
     with interrupted_soon():
         reader.read()
-    varwire.Writer(sockets[0]).write({}, name="later")
-    assert reader.read().name == "later"
+    with fails("misuse"):
+        reader.read()
+
+
+def test_an_alarm_loses_no_bytes_of_a_read():
+    def time_out(*_):
+        raise TimeoutError
+
+    sent = {"w": np.arange(20_000_000)}
+    varwire.save_file(sent, "model.brpc", sync=False)
+    model = {"w": np.zeros_like(sent["w"])}
+    handler = signal.signal(signal.SIGALRM, time_out)
+    with open("model.brpc", "rb") as file:
+        reader = varwire.Reader(file)
+        with pytest.raises(TimeoutError):
+            signal.setitimer(signal.ITIMER_REAL, 0.003)
+            reader.read_into(model)
+        signal.signal(signal.SIGALRM, handler)
+        reader.read_into(model)
+    assert_same(model, sent)
+
+
+def test_a_file_object_is_not_read_after_a_fork():
+    varwire.save_file(weights(), "model.safetensors")
+    assert "by its path" in script("""
+        import os, varwire
+        file = varwire.open(open("model.safetensors", "rb"))
+        if os.fork() == 0:
+            try:
+                file.get_tensor("embed")
+            except OSError as error:
+                print(error)
+        else:
+            os.wait()
+    """)
 
 
 def test_threads_share_a_file_and_tensors():

@@ -2,7 +2,9 @@
 
 import io
 import os
+from pathlib import Path
 
+import fsspec
 import numpy as np
 import pytest
 import safetensors
@@ -18,9 +20,8 @@ def test_safetensors_reads_our_files_and_we_read_its():
 
     assert_same(safetensors.numpy.load_file("ours.safetensors"), weights())
     assert safetensors.safe_open("ours.safetensors", "np").metadata() == {"step": "7"}
-    loaded = varwire.load_file("theirs.safetensors")
-    assert_same(loaded, weights())
-    assert loaded.metadata == {"step": "7"}
+    assert_same(varwire.load_file("theirs.safetensors"), weights())
+    assert varwire.open("theirs.safetensors").metadata() == {"step": "7"}
 
 
 @pytest.mark.parametrize("path", ["m.vwf", "m.brpc", "m.safetensors", "folder/"])
@@ -45,7 +46,12 @@ def test_a_compressed_file_is_smaller_and_the_same(compress):
 
 @pytest.mark.parametrize(
     ("path", "options"),
-    [("m.safetensors", {"compress": "auto"}), ("m.vwf", {"compress": "zip"})],
+    [
+        ("m.safetensors", {"compress": "auto"}),
+        ("m.vwf", {"compress": "zip"}),
+        ("m.npy", {}),
+        ("memory://m.vwf", {}),
+    ],
 )
 def test_what_a_format_cannot_do_is_refused(path, options):
     with pytest.raises((ValueError, varwire.Error)):
@@ -180,3 +186,28 @@ def test_names_and_paths_stay_text():
     path = os.fsdecode(b"mod\xe8le 1.vwf")
     varwire.save_file(tensors, path)
     assert_same(varwire.load_file(path), tensors)
+
+
+def test_a_folder_that_exists_gets_a_model(tmp_path):
+    varwire.save_file(weights(), tmp_path)
+    assert_same(safetensors.numpy.load_file("model.safetensors"), weights())
+
+
+def test_metadata_that_is_no_text_is_named():
+    with pytest.raises(TypeError, match="metadata.*'step'"):
+        varwire.save_file({}, "model.vwf", {"step": 1})
+
+
+def test_a_file_that_is_replaced_gives_no_bytes_of_the_new_one():
+    store = fsspec.filesystem("memory")
+    varwire.save_file(weights(), "model.safetensors")
+    store.put("model.safetensors", "model.safetensors")
+    local = varwire.open(Path("model.safetensors").resolve().as_uri())
+    remote = varwire.open("memory://model.safetensors")
+
+    varwire.save_file(weights(1), "model.safetensors", {"step": "a longer header"})
+    store.put("model.safetensors", "model.safetensors")
+
+    assert local.get_tensor("embed").tolist() == weights()["embed"].tolist()
+    with pytest.raises(OSError, match="has changed"):
+        remote.get_tensor("embed")

@@ -243,3 +243,12 @@ def test_paddle(version):
     os.symlink(varwire.__path__[0], "varwire")
     launcher = REPO / "tools/paddle-oracle/run"
     run(launcher, "../../tests/python/in_paddle.py", PYTHONPATH=os.getcwd())
+
+
+def test_frameworks_take_what_is_loaded_for_a_dict():
+    varwire.save_file({"w": np.ones(2, "f4")}, "model.vwf")
+    torch.save(varwire.load_file("model.vwf", "pt"), "model.pt")
+    assert torch.load("model.pt")["w"].tolist() == [1, 1]
+
+    message = varwire.loads(varwire.dumps({"w": np.ones(2, "f4")}), "jax")
+    assert jax.jit(lambda weights: weights["w"].sum())(message) == 2

@@ -1,7 +1,6 @@
 """Making, checking and applying patches."""
 
 import io
-import types
 
 import numpy as np
 import torch
@@ -30,7 +29,9 @@ def test_a_patch_is_small_and_is_applied_in_place():
 def test_a_wrong_base_changes_nothing():
     model = weights() | {"head": weights(2)["head"]}
     with fails("wrong_base", "head"):
-        varwire.apply(model, varwire.delta(weights(), weights(1) | {"new": np.ones(1)}))
+        varwire.apply(
+            model, varwire.delta(weights(), weights(1) | {"new": np.ones(1)}), restructure=True
+        )
     assert_same(model, weights() | {"head": weights(2)["head"]})
 
 
@@ -48,7 +49,7 @@ def test_tensors_are_added_removed_and_reshaped_in_a_dict():
     model = {name: torch.from_numpy(array) for name, array in weights().items()}
     new = {"embed": model["embed"] + 1, "head": torch.ones(3), "bias": torch.ones(2)}
 
-    outcomes = varwire.apply(model, varwire.delta(model, new))
+    outcomes = varwire.apply(model, varwire.delta(model, new), restructure=True)
 
     assert outcomes == {"embed": "changed", "head": "replaced", "bias": "added", "ids": "removed"}
     assert_same(model, new)
@@ -58,11 +59,9 @@ def test_a_change_that_would_not_reach_a_module_is_refused():
     layer = torch.nn.Linear(2, 2)
     before = layer.weight.clone()
     patch = varwire.delta(layer.state_dict(), torch.nn.Linear(2, 3).state_dict())
-    parameters = dict(layer.named_parameters())
 
-    for tensors in [layer.state_dict(), parameters, types.MappingProxyType(layer.state_dict())]:
-        with fails("shape_mismatch"):
-            varwire.apply(tensors, patch)
+    with fails("shape_mismatch"):
+        varwire.apply(dict(layer.state_dict()), patch)
     assert torch.equal(layer.weight, before)
 
 
@@ -109,3 +108,36 @@ def test_a_reader_applies_a_patch_and_never_gives_it_as_tensors():
 
     assert reader.read_into(model).metadata == {"step": "1"}
     assert_same(model, weights(1))
+
+
+def test_a_patch_in_which_all_goes_whole_is_still_taken_all_or_nothing():
+    new = {name: tensor + 1 for name, tensor in weights().items()}
+    patch = varwire.delta(weights(), new, compress=None)
+    model = weights()
+
+    with fails("truncated"):
+        varwire.Reader(io.BytesIO(patch[:-100])).read_into(model)
+    assert_same(model, weights())
+
+    assert varwire.Reader(io.BytesIO(patch)).read_into(model).metadata == {}
+    assert_same(model, new)
+
+
+def test_the_bytes_of_a_patch_can_be_used_again_before_the_commit():
+    model = {"w": np.zeros(100)}
+    buffer = bytearray(varwire.dumps({"w": np.ones(100)}))
+    checked = varwire.check(model, buffer)
+    buffer[:] = bytes(len(buffer))
+    checked.commit()
+    assert model["w"].sum() == 100
+
+
+def test_a_tensor_that_has_moved_since_the_check_is_not_written():
+    layer = torch.nn.Linear(300, 300)
+    checked = varwire.check(
+        layer.state_dict(), varwire.dumps(torch.nn.Linear(300, 300).state_dict())
+    )
+    # It gives the storage other memory, and frees the old.
+    layer.weight.untyped_storage().resize_(1 << 20)
+    with fails("misuse"):
+        checked.commit()

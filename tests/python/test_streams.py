@@ -148,3 +148,32 @@ def test_messages_bytes_and_errors_are_pickled_in_band(protocol):
     assert found[0].name == "push" and found[0]["head"].flags.writeable
     assert found[1] == data
     assert (str(found[2]), found[2].kind, found[2].offset) == ("text", "checksum", 7)
+
+
+def test_a_message_pickles_what_is_no_plain_tensor_as_a_dict_would():
+    words = varwire.LoDTensor(torch.ones(2), [[0, 2]])
+    message = varwire.Message({"step": 3, "p": torch.nn.Parameter(torch.ones(2)), "words": words})
+
+    found = pickle.loads(pickle.dumps(message, 5))
+
+    assert found["step"] == 3 and isinstance(found["p"], torch.nn.Parameter)
+    assert (found["words"].values.tolist(), found["words"].lod) == ([1, 1], [[0, 2]])
+
+
+def test_a_target_that_the_message_lacks_is_an_error_if_strict():
+    reader = varwire.Reader(io.BytesIO(varwire.dumps({"w": np.ones(1)})))
+    model = {"w": np.zeros(1), "b": np.zeros(1)}
+    with fails("unknown_name", "b"):
+        reader.read_into(model)
+    reader.read_into(model, strict=False)
+    assert model == {"w": 1, "b": 0}
+
+
+def test_a_reader_does_not_go_on_inside_a_damaged_message():
+    data = bytearray(2 * bytes(varwire.dumps(weights())))
+    data[300_000] ^= 1
+    reader = varwire.Reader(io.BytesIO(data))
+    with fails("checksum"):
+        reader.read()
+    with pytest.raises(varwire.Error, match="failed"):
+        reader.read()

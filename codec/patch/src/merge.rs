@@ -10,11 +10,13 @@ use crate::pairing::check_fits;
 /// How the keys start by which an update in a file names the bases of whole tensors and removals.
 pub const BASE_KEY_PREFIX: &str = "varwire.base:";
 
-/// Takes those entries out of `envelope`.
-pub fn forget_bases(envelope: &mut Envelope) {
-    envelope
-        .metadata
-        .retain(|key, _| !key.starts_with(BASE_KEY_PREFIX));
+/// The key by which an update that has no patch says that it is one.
+pub const UPDATE_KEY: &str = "varwire.update";
+
+/// Takes out of `envelope` the entries that speak of an update, and not of its result.
+pub fn forget_marks(envelope: &mut Envelope) {
+    let is_mark = |key: &str| key == UPDATE_KEY || key.starts_with(BASE_KEY_PREFIX);
+    envelope.metadata.retain(|key, _| !is_mark(key));
 }
 
 /// The update that does what `first` and then `second` would, with the envelope of `second`. A word
@@ -28,7 +30,7 @@ pub fn merge(first: &Message, second: &Message) -> Result<Message> {
     first.envelope().check_succeeded()?;
     second.envelope().check_succeeded()?;
     let mut merged = Message::from(second.envelope().clone());
-    forget_bases(merged.envelope_mut());
+    forget_marks(merged.envelope_mut());
     for (name, later) in second.variables() {
         let variable = match (first.get(name), later.patch()) {
             (Some(earlier), Some(Patch::Changes(changes))) => follow(earlier, later, changes),

@@ -11,11 +11,9 @@ use varwire::files::internal::{counted, is_folder_path};
 use varwire::files::{self, Format, ReadAt, ReadOptions, Tensor, WriteOptions};
 use varwire::{Buffer, Envelope, ErrorKind, Name};
 
-use crate::decoding::Received;
 use crate::encoding::compression_named;
 use crate::error::Result;
 use crate::interpreter::Interpreter;
-use crate::kinds::envelope_fields;
 use crate::memory::Region;
 use crate::targets::Targets;
 use crate::tensors::{map, message_of, on_host, staged, staging_of};
@@ -98,17 +96,17 @@ impl Checkpoint {
         owned_parts(&name, variable)
     }
 
-    fn load(&self, py: Python<'_>) -> Result<Received> {
-        let (envelope, variables) = py.detach(|| self.0.load())?.into_parts();
+    fn load(&self, py: Python<'_>) -> Result<Vec<(String, Parts)>> {
+        let (_, variables) = py.detach(|| self.0.load())?.into_parts();
         let mut tensors = Vec::new();
         for (name, variable) in variables {
             tensors.push((name.to_string(), owned_parts(&name, variable)?));
         }
-        Ok((envelope_fields(envelope)?, tensors))
+        Ok(tensors)
     }
 
     /// As `load`, but each tensor's memory is empty.
-    fn outline(&self, py: Python<'_>) -> Result<Received> {
+    fn outline(&self, py: Python<'_>) -> Result<Vec<(String, Parts)>> {
         let mut tensors = Vec::new();
         for (name, description) in py.detach(|| self.0.descriptions())? {
             check_is_tensor(&name, &description)?;
@@ -117,7 +115,7 @@ impl Checkpoint {
                 parts_of(&description, Region::sharing(Buffer::default()))?,
             ));
         }
-        Ok((envelope_fields(self.0.envelope().clone())?, tensors))
+        Ok(tensors)
     }
 
     /// Fills the targets that it has a tensor for. Returns the names of the others, and those of its
@@ -130,7 +128,7 @@ impl Checkpoint {
     ) -> Result<(Vec<String>, Vec<String>)> {
         let mut targets = Targets::of(views)?;
         let missing: Vec<String> = targets
-            .missing_from(&self.0)
+            .missing_from(self.0.tensors().iter().map(Tensor::name))
             .iter()
             .map(Name::to_string)
             .collect();

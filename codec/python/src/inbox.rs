@@ -1,10 +1,12 @@
 //! Decodes a stream whose bytes the package fetches, from a socket or a process group.
 //!
 //! For each message, the package calls `start` until that has an answer, then chooses where the values
-//! go, and then calls `poll`. Whenever a call needs more input, the package fills the `window` and calls
-//! `advance`, or else calls `push`.
+//! go, and then calls `poll`. Whenever a call needs more input, the package calls `fetch`, or fills
+//! the `window` and calls `advance`, or calls `push`.
 
 use pyo3::prelude::*;
+use pyo3::types::PyMemoryView;
+use varwire::patch::internal::UPDATE_KEY;
 use varwire::{Collector, Decoder, Description, ErrorKind, Name, either};
 
 use crate::decoding::{Received, decoder};
@@ -15,6 +17,15 @@ use crate::patch::Update;
 use crate::relay::Relay;
 use crate::targets::Targets;
 use crate::view::{Views, check_is_tensor, parts_of};
+
+/// What is not read straight into a tensor is read this much at a time.
+const BUFFER_LEN: usize = 128 << 10;
+
+/// Fewer values than this are not worth a read of their own.
+const MIN_DIRECT_LEN: usize = 16 << 10;
+
+/// So much is still in the cache when it is checksummed.
+const MAX_DIRECT_LEN: usize = 1 << 20;
 
 #[pyclass(module = "varwire._varwire")]
 pub struct Inbox {
@@ -29,6 +40,10 @@ pub struct Inbox {
     regions: Vec<Region>,
     /// It is there if some targets are on GPUs.
     relay: Option<Relay>,
+    is_update: bool,
+    is_error_reply: bool,
+    /// Whether it has stopped inside a message.
+    has_failed: bool,
 }
 
 #[pymethods]
@@ -42,22 +57,34 @@ impl Inbox {
             targets: None,
             regions: Vec::new(),
             relay: None,
+            is_update: false,
+            is_error_reply: false,
+            has_failed: false,
         }
     }
 
-    /// Whether the next message has patches, or `None` if more input is needed to tell.
+    /// Whether the next message is an update, or `None` if more input is needed to tell.
     fn start(&mut self, py: Python<'_>) -> Result<Option<bool>> {
-        if self.announced.is_none() {
-            self.announced = py.detach(|| {
-                self.collector
-                    .announced(&mut self.input)
-                    .map(|all| all.map(<[_]>::to_vec))
-            })?;
+        if self.has_failed {
+            return Err(varwire::Error::already_failed().into());
         }
-        let has_patches = |all: &Vec<(Name, Description)>| {
-            all.iter().any(|(_, variable)| variable.patch().is_some())
-        };
-        Ok(self.announced.as_ref().map(has_patches))
+        if self.announced.is_none() {
+            py.detach(|| self.read_start())?;
+        }
+        Ok(self.announced.as_ref().map(|_| self.is_update))
+    }
+
+    /// Fails unless the message has values for each of these tensors.
+    fn check_covers(&self, views: Views<'_>) -> Result<()> {
+        if self.targets.is_some() || self.is_error_reply {
+            return Ok(());
+        }
+        let names = self.announced.iter().flatten().map(|(name, _)| name);
+        if let Some(name) = Targets::of(views)?.missing_from(names).first() {
+            let error = varwire::Error::from(ErrorKind::UnknownName).in_variable(name);
+            return Err(error.in_context("in the message").into());
+        }
+        Ok(())
     }
 
     /// Has its values go to these tensors, or else to new memory. If an earlier call has chosen, and
@@ -66,7 +93,7 @@ impl Inbox {
         let announced = self.announced.as_deref().unwrap_or_default();
         if let Some(chosen) = &self.targets {
             let is_same_choice = match views {
-                Some(views) => Targets::of(views)?.addresses == chosen.addresses,
+                Some(views) => chosen.are_at(&views)?,
                 None => self.regions.len() == announced.len(),
             };
             if !is_same_choice {
@@ -116,7 +143,7 @@ impl Inbox {
         let announced = self.announced.take().unwrap_or_default();
         let regions = std::mem::take(&mut self.regions);
 
-        let envelope = envelope_fields(outcome?)?;
+        let envelope = envelope_fields(outcome.inspect_err(|error| self.note(error))?)?;
         let mut tensors = Vec::new();
         for ((name, description), region) in announced.iter().zip(regions) {
             tensors.push((name.to_string(), parts_of(description, region)?));
@@ -130,7 +157,7 @@ impl Inbox {
         if !matches!(outcome, Ok(None)) {
             self.announced = None;
         }
-        Ok(outcome?.map(Update))
+        Ok(outcome.inspect_err(|error| self.note(error))?.map(Update))
     }
 
     /// The memory where the next input belongs, if that is at least `min_len` bytes of raw values.
@@ -171,9 +198,46 @@ impl Inbox {
         Ok(())
     }
 
+    /// Takes more input from `read(len)`, or from `fill(window)`. Returns false if that has ended.
+    ///
+    /// No Python runs between the read and the taking, so no signal handler can lose bytes there.
+    fn fetch(&mut self, read: &Bound<'_, PyAny>, fill: &Bound<'_, PyAny>) -> Result<bool> {
+        let Some(Bytes(window)) = self.window(MIN_DIRECT_LEN)? else {
+            self.push(&read.call1((BUFFER_LEN,))?)?;
+            return Ok(!self.input.is_empty());
+        };
+        let window = window.slice(0..window.range().len().min(MAX_DIRECT_LEN));
+        let window = PyMemoryView::from(Bound::new(fill.py(), Bytes(window))?.as_any())?;
+        let len = fill.call1((window,))?.extract()?;
+        self.advance(fill.py(), len)?;
+        Ok(len > 0)
+    }
+
     /// Says that the input has ended. Fails if that is inside a message.
     fn finish(&mut self) -> Result<()> {
         self.collector.finish()?;
         Ok(())
+    }
+}
+
+impl Inbox {
+    fn read_start(&mut self) -> varwire::Result<()> {
+        let Some((envelope, variables)) = self.collector.announced(&mut self.input)? else {
+            return Ok(());
+        };
+        self.is_error_reply = envelope.error.is_some();
+        // Nothing of an error reply is written.
+        let variables = if self.is_error_reply { &[] } else { variables };
+        let has_patches = variables
+            .iter()
+            .any(|(_, variable)| variable.patch().is_some());
+        self.is_update = has_patches || envelope.metadata.contains_key(UPDATE_KEY);
+        self.announced = Some(variables.to_vec());
+        Ok(())
+    }
+
+    fn note(&mut self, error: &varwire::Error) {
+        let is_in_step = error.is_recoverable() || matches!(error.kind(), ErrorKind::CallFailed(_));
+        self.has_failed = !is_in_step;
     }
 }

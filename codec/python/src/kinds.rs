@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use varwire::patch::internal::forget_marks;
 use varwire::{Description, Envelope, Kind, Mesh, Name, Placement, Reduction, Sharding, SplitRule};
 
 use crate::error::Result;
@@ -62,8 +63,9 @@ impl From<EnvelopeFields> for Envelope {
 }
 
 /// Fails if the envelope is that of an error reply.
-pub fn envelope_fields(envelope: Envelope) -> varwire::Result<EnvelopeFields> {
+pub fn envelope_fields(mut envelope: Envelope) -> varwire::Result<EnvelopeFields> {
     envelope.check_succeeded()?;
+    forget_marks(&mut envelope);
     Ok(EnvelopeFields {
         name: envelope.name.to_string(),
         recv: envelope.recv.iter().map(Name::to_string).collect(),

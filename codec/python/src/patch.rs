@@ -2,7 +2,7 @@
 
 use pyo3::prelude::*;
 use varwire::files::Observer;
-use varwire::patch::internal::{changes_index, diff_one, diff_with};
+use varwire::patch::internal::{UPDATE_KEY, changes_index, diff_one, diff_with};
 use varwire::patch::{self, Outcome};
 use varwire::{Envelope, ErrorKind, Message, Name, Patch, Scope, staging};
 
@@ -28,7 +28,13 @@ impl Update {
     #[new]
     fn new(py: Python<'_>, data: &Bound<'_, PyAny>) -> Result<Self> {
         let input = Region::of_bytes(data)?;
-        Ok(Self(py.detach(|| decode_message(&input))?))
+        Ok(Self(py.detach(|| {
+            // Its owner may use the memory again between the check and the commit.
+            match input.is_writable {
+                true => decode_message(&Region::owning(input.to_buffer())?),
+                false => decode_message(&input),
+            }
+        })?))
     }
 
     fn envelope(&self) -> Result<EnvelopeFields> {
@@ -41,7 +47,14 @@ impl Update {
     }
 
     fn encode(&self, compress: Option<&str>) -> Result<Encoding> {
-        Encoding::of_frame(self.0.clone(), compression_named(compress)?)
+        let mut message = self.0.clone();
+        if !has_patches(&message) {
+            message
+                .envelope_mut()
+                .metadata
+                .insert(UPDATE_KEY.into(), String::new());
+        }
+        Encoding::of_frame(message, compression_named(compress)?)
     }
 
     /// Takes out what adds, removes or reshapes one of `views`. Returns the rest, and that.
@@ -64,6 +77,11 @@ impl Update {
         }
         Ok((Self(rest), others))
     }
+}
+
+fn has_patches(message: &Message) -> bool {
+    let mut variables = message.variables().iter();
+    variables.any(|(_, variable)| variable.patch().is_some())
 }
 
 #[pyfunction]
@@ -101,8 +119,6 @@ pub fn delta(
 pub struct Checked {
     #[pyo3(get)]
     outcomes: Vec<(String, &'static str)>,
-    #[pyo3(get)]
-    uses_gpus: bool,
     /// It is `None` once it has been committed.
     pending: Option<Pending>,
 }
@@ -136,7 +152,6 @@ pub fn check(py: Python<'_>, views: Views<'_>, update: &Update) -> Result<Checke
     }
     Ok(Checked {
         outcomes,
-        uses_gpus: on_gpus.is_some(),
         pending: Some(Pending {
             targets,
             on_host,
@@ -156,9 +171,19 @@ fn describe((name, outcome): &(Name, Outcome)) -> (String, &'static str) {
 
 #[pymethods]
 impl Checked {
-    fn commit(&mut self, py: Python<'_>) -> Result<()> {
+    /// `views` are new ones of the tensors that were checked.
+    fn commit(&mut self, py: Python<'_>, views: Views<'_>) -> Result<()> {
         let committed = ErrorKind::Misuse("the patch has been committed already");
         let mut pending = self.pending.take().ok_or(committed)?;
+        if !pending.targets.are_at(&views)? {
+            return Err(
+                ErrorKind::Misuse("a tensor has moved to other memory since the check").into(),
+            );
+        }
+        for (_, view) in &views {
+            // Work that reads the old values may have been queued since the check.
+            view.wait(py)?;
+        }
         py.detach(|| {
             if let Some(on_gpus) = pending.on_gpus {
                 on_gpus.commit()?;

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use pyo3::prelude::*;
 use varwire::files::{Checkpoint, Tensor};
 use varwire::shard::{ModelPlan, Move};
-use varwire::{Description, Envelope, Lent, Message, Readable, Scope, Strided, Variable, patch};
+use varwire::{
+    Description, Envelope, Lent, Message, Placement, Readable, Scope, Strided, Variable, patch,
+};
 
 use crate::error::Result;
 use crate::kinds::{ShardingFields, sharding_of};
@@ -18,31 +20,36 @@ use crate::view::{Views, dtype_named};
 type MoveFields = (String, String, Vec<u64>, ShardingFields, ShardingFields);
 
 #[pyclass(frozen, module = "varwire._varwire")]
-pub struct Resharding(ModelPlan);
+pub struct Resharding {
+    plan: ModelPlan,
+    has_terms: bool,
+}
 
 #[pymethods]
 impl Resharding {
     #[new]
     fn new(moves: Vec<MoveFields>, rank: u64) -> Result<Self> {
         let mut all = Vec::new();
+        let mut has_terms = false;
         for (name, dtype, shape, from, to) in moves {
             let tensor = Description::new(dtype_named(&dtype)?, &shape)?;
-            all.push(Move::new(
-                name,
-                tensor,
-                sharding_of(from)?,
-                sharding_of(to)?,
-            ));
+            let [from, to] = [sharding_of(from)?, sharding_of(to)?];
+            let mut placements = from.placements().iter().chain(to.placements());
+            has_terms |= placements.any(|placement| matches!(placement, Placement::Partial(_)));
+            all.push(Move::new(name, tensor, from, to));
         }
-        Ok(Self(ModelPlan::new(&all, rank)?))
+        Ok(Self {
+            plan: ModelPlan::new(&all, rank)?,
+            has_terms,
+        })
     }
 
     fn targets(&self) -> Vec<u64> {
-        self.0.targets().collect()
+        self.plan.targets().collect()
     }
 
     fn sources(&self) -> Vec<u64> {
-        self.0.sources().collect()
+        self.plan.sources().collect()
     }
 
     /// The regions for `target`, or their patches against those of `base`.
@@ -54,9 +61,9 @@ impl Resharding {
         target: u64,
     ) -> Result<Update> {
         let message = py.detach(|| {
-            let regions = self.0.cut(&shards.0, target)?;
+            let regions = self.plan.cut(&shards.0, target)?;
             match base {
-                Some(base) => patch::diff(&self.0.cut(&base.0, target)?.into(), &regions.into()),
+                Some(base) => patch::diff(&self.plan.cut(&base.0, target)?.into(), &regions.into()),
                 None => Ok(regions),
             }
         })?;
@@ -88,12 +95,12 @@ impl Resharding {
         shards: &mut Scope<Lent<'_>>,
         updates: &BTreeMap<u64, Message>,
     ) -> varwire::Result<()> {
-        let mut variables = updates.values().flat_map(Message::variables);
-        if variables.any(|(_, variable)| variable.patch().is_some()) {
-            patch::check_regions(&self.0, shards, updates)?.commit(shards);
+        // Terms are added up as they are written, so they cannot be checked first.
+        if !self.has_terms {
+            patch::check_regions(&self.plan, shards, updates)?.commit(shards);
             return Ok(());
         }
-        let mut receiver = self.0.receiver(shards)?;
+        let mut receiver = self.plan.receiver(shards)?;
         for (&source, message) in updates {
             receiver.accept(source, message)?;
         }

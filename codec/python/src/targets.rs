@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 
-use varwire::files::Checkpoint;
+use varwire::files::{Checkpoint, Tensor};
 use varwire::patch::internal::changes_index;
 use varwire::staging::{Cuda, Place, Staging};
 use varwire::{Buffer, Description, Lent, Name, Result, Scope, Storage, Variable};
@@ -22,7 +22,7 @@ pub struct Targets {
     regions: Vec<Region>,
     pub on_gpus: Scope<OnGpu>,
     /// Where each tensor is that is not empty.
-    pub addresses: BTreeMap<Name, Range<u64>>,
+    addresses: BTreeMap<Name, Range<u64>>,
 }
 
 /// Contiguous memory that may be written.
@@ -73,18 +73,18 @@ impl Targets {
 
     fn new(mut targets: Vec<Target>) -> Result<Self> {
         // The host and all GPUs share one space of addresses.
-        targets.sort_by_key(|target| target.addresses().start);
+        targets.sort_by_key(|target| target.destination.addresses().start);
         let mut all = Self::default();
         let mut previous: Option<&Target> = None;
         for target in &targets {
-            if target.addresses().is_empty() {
+            if target.destination.addresses().is_empty() {
                 all.lend(target)?;
                 continue;
             }
             all.addresses
-                .insert(target.name.clone(), target.addresses());
+                .insert(target.name.clone(), target.destination.addresses());
             if let Some(previous) = previous
-                && target.addresses().start < previous.addresses().end
+                && target.destination.addresses().start < previous.destination.addresses().end
             {
                 all.tie(target, previous)?;
             } else {
@@ -119,7 +119,9 @@ impl Targets {
     }
 
     fn tie(&mut self, target: &Target, owner: &Target) -> Result<()> {
-        if target.addresses() != owner.addresses() || target.description != owner.description {
+        if target.destination.addresses() != owner.destination.addresses()
+            || target.description != owner.description
+        {
             let reason = "it overlaps another tensor without being the same, so it cannot be filled in place";
             return Err(misuse(&target.name, reason));
         }
@@ -127,6 +129,16 @@ impl Targets {
             Destination::Host(_) => self.on_host.tie(&target.name, &owner.name),
             Destination::Gpu(_) => self.on_gpus.tie(&target.name, &owner.name),
         }
+    }
+
+    /// Whether `views` are these very tensors. A framework can move a tensor, and free its old memory.
+    pub fn are_at(&self, views: &Views<'_>) -> Result<bool> {
+        let mut addresses = BTreeMap::new();
+        for (name, view) in views {
+            addresses.insert(Name::from(&**name), view.as_target(name)?.addresses());
+        }
+        addresses.retain(|_, range| !range.is_empty());
+        Ok(addresses == self.addresses)
     }
 
     pub fn on_host(&mut self) -> &mut Scope<Lent<'static>> {
@@ -194,12 +206,9 @@ impl Targets {
         Ok(())
     }
 
-    /// The names whose memory `checkpoint` has no tensor for.
-    pub fn missing_from(&self, checkpoint: &Checkpoint) -> Vec<Name> {
-        let tensors = checkpoint.tensors().iter();
-        let filled: HashSet<&Name> = tensors
-            .filter_map(|tensor| self.owner(tensor.name()).ok())
-            .collect();
+    /// The names whose memory none of `given` stands for.
+    pub fn missing_from<'a>(&self, given: impl Iterator<Item = &'a Name>) -> Vec<Name> {
+        let filled: HashSet<&Name> = given.filter_map(|name| self.owner(name).ok()).collect();
         let is_missing = |name: &&Name| !self.owner(name).is_ok_and(|owner| filled.contains(owner));
         self.names().filter(is_missing).cloned().collect()
     }
@@ -212,7 +221,7 @@ impl Targets {
             }
         }
         let staging = self.staging()?;
-        let missing = self.missing_from(checkpoint);
+        let missing = self.missing_from(checkpoint.tensors().iter().map(Tensor::name));
         let mut on_host = self.on_host.lend()?;
         let mut on_gpus = self.on_gpus.clone();
         for name in missing {
@@ -236,9 +245,9 @@ impl Targets {
     }
 }
 
-impl Target {
+impl Destination {
     fn addresses(&self) -> Range<u64> {
-        match &self.destination {
+        match self {
             Destination::Host(region) => region.range().start as u64..region.range().end as u64,
             Destination::Gpu(values) => values.address()..values.address() + values.byte_len(),
         }

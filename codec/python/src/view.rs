@@ -85,14 +85,6 @@ impl View {
         })
     }
 
-    /// Waits for the work that was queued before this view was made.
-    fn wait(&self, py: Python<'_>) -> Result<()> {
-        if let Memory::Gpu(values) = self.variable.storage() {
-            py.detach(|| values.wait())?;
-        }
-        Ok(())
-    }
-
     /// The same bytes as elements of another dtype and shape.
     fn cast(&self, dtype: &str, shape: Vec<u64>) -> Result<Self> {
         self.described_as(Description::new(dtype_named(dtype)?, &shape)?)
@@ -141,9 +133,9 @@ impl View {
         Ok((global.dtype().name(), global.shape().to_vec(), sharding))
     }
 
-    /// Its parts, which share its memory if that is contiguous.
-    fn parts(&self) -> Result<Parts> {
-        let region = match self.contiguous() {
+    /// Its parts. Without `copy`, they share its memory if that is contiguous.
+    fn parts(&self, copy: bool) -> Result<Parts> {
+        let region = match self.contiguous().filter(|_| !copy) {
             Some(region) => region,
             None => Region::owning(packed(self.variable.clone())?.into_parts().1)?,
         };
@@ -165,6 +157,14 @@ impl View {
             is_writable: region.is_writable,
             region: Some(region),
         })
+    }
+
+    /// Waits for the work that was queued before this view was made.
+    pub fn wait(&self, py: Python<'_>) -> varwire::Result<()> {
+        match self.variable.storage() {
+            Memory::Gpu(values) => py.detach(|| values.wait()),
+            Memory::Host(_) => Ok(()),
+        }
     }
 
     fn description(&self) -> Description {

@@ -9,9 +9,12 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 from . import _varwire
-from ._message import Message, envelope_of, message_of
+from ._message import envelope_of
 from ._tensors import Tensors, adapter_named, mark_written, tensor_of, tensors_of, views_of
 from ._varwire import Checkpoint
+
+# A frame of such a name would only puzzle the program that it is given to.
+FOREIGN_EXTENSIONS = (".gguf", ".npy", ".npz", ".onnx", ".pdparams", ".pt", ".pth")
 
 
 def save_file(
@@ -24,17 +27,25 @@ def save_file(
 ) -> None:
     """Writes a file, which appears whole or not at all.
 
-    A path that ends in .safetensors, .pdiparams or .brpc gets that format, one that ends in / is a
-    model folder, and any other is a frame. Only a frame has checksums, and takes `compress`, which
-    is "auto" or "lz4". Without `sync`, a crash of the machine can leave the file incomplete.
+    A path that ends in .safetensors, .pdiparams or .brpc gets that format, a folder or a path
+    that ends in / gets a model folder, and any other a frame. Only a frame has checksums, and takes
+    `compress`, which is "auto" or "lz4". Without `sync`, a crash of the machine can leave the file
+    incomplete.
 
     >>> varwire.save_file({"w": np.ones(2)}, "model.vwf", metadata={"step": "7"})
     """
+    path = os.fsdecode(path)
+    if "://" in path:
+        raise ValueError(f"{path} is a URL; save a local file, or give `dumps` to the store")
+    if path.endswith(FOREIGN_EXTENSIONS):
+        raise ValueError(f"varwire does not write the format of {path}; end it in .vwf")
+    if os.path.isdir(path):
+        path = os.path.join(path, "")
     metadata = envelope_of(tensors, metadata=metadata)["metadata"]
     _varwire.save(views_of(tensors), path, metadata, compress, sync)
 
 
-def load_file(path: Any, framework: str = "np", device: Any = "cpu") -> Message:
+def load_file(path: Any, framework: str = "np", device: Any = "cpu") -> dict[str, Any]:
     """Reads and checks all tensors of anything that `open` takes, into memory of their own.
 
     >>> varwire.save_file({"w": np.ones(2, "f4")}, "model.safetensors")
@@ -45,16 +56,15 @@ def load_file(path: Any, framework: str = "np", device: Any = "cpu") -> Message:
     allocate = adapter.gpu_allocator(device)
     checkpoint = open_checkpoint(path, None)
     if allocate is None:
-        return message_of(checkpoint.load(), framework, device)
+        return tensors_of(checkpoint.load(), adapter, device)
 
     def make(memory: Any, dtype: str, shape: list[int]) -> Any:
         # Only row ids have been read so far, and those stay on the host.
         return adapter.tensor_of(memory, dtype, shape) if len(memory) else allocate(dtype, shape)
 
-    envelope, outlines = checkpoint.outline()
-    message = Message(((name, tensor_of(parts, make)) for name, parts in outlines), **envelope)
-    checkpoint.load_into(views_of(message), True)
-    return message
+    tensors = {name: tensor_of(parts, make) for name, parts in checkpoint.outline()}
+    checkpoint.load_into(views_of(tensors), True)
+    return tensors
 
 
 def load_into(tensors: Tensors, path: Any, strict: bool = True) -> tuple[list[str], list[str]]:
@@ -71,9 +81,10 @@ def load_into(tensors: Tensors, path: Any, strict: bool = True) -> tuple[list[st
     >>> model["w"]
     array([1., 1.])
     """
-    names = open_checkpoint(path, None).load_into(views_of(tensors), strict)
+    checkpoint = open_checkpoint(path, None)
+    views = views_of(tensors)
     mark_written(tensors)
-    return names
+    return checkpoint.load_into(views, strict)
 
 
 def open(
@@ -218,17 +229,32 @@ def open_checkpoint(source: Any, message: int | None) -> Checkpoint:
 
 
 def open_remote(file_system: Any, path: str) -> Checkpoint:
-    def read_range(start: int, end: int) -> Any:
-        return file_system.cat_file(path, start=start, end=end)
+    if "local" in file_system.protocol:
+        return Checkpoint(path, None)
 
+    def current_version() -> Any:
+        file_system.invalidate_cache(path)
+        return file_system.ukey(path)
+
+    def read_range(start: int, end: int) -> Any:
+        data = file_system.cat_file(path, start=start, end=end)
+        # Each request goes by the name, which may have been given to another file.
+        if current_version() != version:
+            raise OSError(f"{path} has changed since it was opened")
+        return data
+
+    version = current_version()
     return Checkpoint.of_ranges(read_range, file_system.size(path), path)
 
 
 def open_file_object(file: Any) -> Checkpoint:
-    # Several threads read, and the file has one position.
+    # Several threads read, and the file has one position. A forked process would share that too.
     lock = threading.Lock()
+    process = os.getpid()
 
     def read_range(start: int, end: int) -> bytes:
+        if os.getpid() != process:
+            raise OSError("a file object cannot be read after a fork; open it by its path")
         pieces = []
         with lock:
             file.seek(start)

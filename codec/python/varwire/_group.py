@@ -14,6 +14,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from ._errors import Error
 from ._streams import Receiver
 from ._varwire import Bytes, Encoding, Update
 
@@ -44,6 +45,12 @@ def post_encoding(encoding: Encoding, post: Post) -> None:
         pieces = encoding.take(ROUND_LEN)
         for _tensor, work in posted:
             work.wait()
+
+
+def post_failure(post: Post) -> None:
+    """In place of a message, a last round that is empty."""
+    for tensor in round_of([], is_last=True):
+        post(tensor).wait()
 
 
 def round_of(pieces: list[Bytes], is_last: bool) -> Iterator[Any]:
@@ -120,6 +127,8 @@ class GroupReceiver(Receiver):
             short_len = sum(piece_len for piece_len in lens if piece_len > 0)
             if short_len > 0:
                 self._short_pieces = memoryview(self._receive(Bytes._zeroed(short_len)))
+        if not self._lens:
+            raise Error("the rank that was to send has failed", "call_failed")
         return self._lens.popleft()
 
     def _receive(self, memory: Any) -> Any:

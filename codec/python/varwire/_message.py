@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
 from . import _varwire
+from ._kinds import Kind
 from ._tensors import Tensors, adapter_for, adapter_named, tensor_of, tensors_of, view_of, views_of
 from ._varwire import Bytes
 
@@ -49,23 +51,39 @@ class Message(dict[str, Any]):
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         if int(protocol) < 5:
             return super().__reduce_ex__(protocol)
-        tensors = [
-            (name, adapter_for(tensor).NAME, view_of(tensor).parts())
-            for name, tensor in self.items()
-        ]
-        return (unpickle, (tensors,), self.__dict__)
+        return (
+            Message,
+            ([(name, out_of_band(value)) for name, value in self.items()],),
+            vars(self),
+        )
 
 
-def unpickle(tensors: list[tuple[str, str, Parts]]) -> Message:
-    return Message(
-        (name, tensor_of(parts, adapter_named(framework).tensor_of))
-        for name, framework, parts in tensors
-    )
+class Pickled:
+    """A plain tensor that is pickled as its memory, which not every framework does by itself."""
+
+    def __init__(self, tensor: Any) -> None:
+        self._arguments = (adapter_for(tensor).NAME, view_of(tensor).parts(copy=False))
+
+    def __reduce__(self) -> Any:
+        return (unpickle, self._arguments)
 
 
-def message_of(received: Received, framework: str, device: Any = "cpu") -> Message:
+def unpickle(framework: str, parts: Parts) -> Any:
+    return tensor_of(parts, adapter_named(framework).tensor_of)
+
+
+def out_of_band(value: Any) -> Any:
+    if isinstance(value, Kind):
+        return dataclasses.replace(value, values=out_of_band(value.values))
+    try:
+        return Pickled(value) if adapter_for(value).is_plain(value) else value
+    except TypeError:
+        return value
+
+
+def message_of(received: Received, framework: str) -> Message:
     envelope, parts = received
-    return Message(tensors_of(parts, adapter_named(framework), device), **envelope)
+    return Message(tensors_of(parts, adapter_named(framework)), **envelope)
 
 
 def envelope_of(
@@ -76,10 +94,14 @@ def envelope_of(
 ) -> dict[str, Any]:
     """What is not given is that of `tensors`, if they are a message."""
     own = tensors if isinstance(tensors, Message) else Message()
+    metadata = dict(own.metadata if metadata is None else metadata)
+    for key, value in metadata.items():
+        if not isinstance(key, str) or not isinstance(value, str):
+            raise TypeError(f"metadata maps str to str, but has {key!r}: {value!r}")
     return {
         "name": own.name if name is None else name,
         "recv": own.recv if recv is None else recv,
-        "metadata": own.metadata if metadata is None else dict(metadata),
+        "metadata": metadata,
         "call_id": own.call_id,
         "is_reply": own.is_reply,
     }

@@ -36,34 +36,34 @@ def delta(
     return make_update(base, new, envelope_of(new, name, None, metadata)).encode(compress).join()
 
 
-def apply(tensors: Tensors, patch: Any) -> dict[str, str]:
+def apply(tensors: Tensors, patch: Any, *, restructure: bool = False) -> dict[str, str]:
     """Applies a patch in place, all or nothing. It is `check` and `commit` in one.
 
     >>> model = {"w": np.zeros(100)}
     >>> patch = varwire.delta(model, {"w": np.eye(1, 100)[0], "b": np.ones(1)})
-    >>> varwire.apply(model, patch)
+    >>> varwire.apply(model, patch, restructure=True)
     {'w': 'changed', 'b': 'added'}
     >>> set(varwire.apply(model, patch).values())
     {'already_new'}
     """
-    checked = check(tensors, patch)
+    checked = check(tensors, patch, restructure=restructure)
     checked.commit()
     return checked.outcomes
 
 
-def check(tensors: Tensors, patch: Any) -> Checked:
+def check(tensors: Tensors, patch: Any, *, restructure: bool = False) -> Checked:
     """Verifies a patch against every tensor and every result, and writes nothing.
 
-    `patch` is bytes-like, or the path of a file. The model can serve meanwhile. A patch that adds,
-    removes or reshapes tensors changes the mapping, and is refused for a module's `state_dict()`
-    or parameters, where that would not reach the module.
+    `patch` is bytes-like, or the path of a file. The model can serve meanwhile. Only with
+    `restructure` may it add, remove or replace tensors. That changes the dict that is given, and
+    not a module that the dict was made from.
 
     >>> model = {"w": np.zeros(100)}
     >>> checked = varwire.check(model, varwire.delta(model, {"w": np.eye(1, 100)[0]}))
     >>> float(model["w"][0])
     0.0
     """
-    return Checked(tensors, update_of(patch))
+    return Checked(tensors, update_of(patch), restructure)
 
 
 def merge(first: Any, *later: Any) -> Bytes:
@@ -93,12 +93,14 @@ class Checked:
 
     __module__ = "varwire"
 
-    def __init__(self, tensors: Tensors, update: Update) -> None:
+    def __init__(self, tensors: Tensors, update: Update, restructure: bool = False) -> None:
         self._tensors = tensors
         self._removed: list[str] = []
         self._replaced: dict[str, Any] = {}
         views = views_of(tensors)
-        if can_take_other_tensors(tensors):
+        if restructure:
+            if not isinstance(tensors, MutableMapping):
+                raise TypeError(f"a {type(tensors).__name__} cannot be restructured")
             update, others = update.split(views)
             self._removed = [name for name, parts in others if parts is None]
             self._replaced = tensors_like(
@@ -116,28 +118,16 @@ class Checked:
         """Stores the new values, which is quick. Nothing may have written to the tensors since.
 
         >>> model = {"w": np.zeros(100)}
-        >>> varwire.check(model, varwire.delta(model, {})).commit()
+        >>> varwire.check(model, varwire.delta(model, {}), restructure=True).commit()
         >>> model
         {}
         """
-        if self._checked.uses_gpus:
-            # Work that reads the old values may have been queued since the check.
-            for _name, view in views_of(self._tensors):
-                view.wait()
-        self._checked.commit()
+        self._checked.commit(views_of(self._tensors))
         mark_written(self._tensors)
         if isinstance(self._tensors, MutableMapping):
             self._tensors.update(self._replaced)
             for name in self._removed:
                 del self._tensors[name]
-
-
-def can_take_other_tensors(tensors: Tensors) -> bool:
-    """A change to a mapping that was made from a module would not reach the module."""
-    # Only a module's state dict has `_metadata`.
-    if not isinstance(tensors, MutableMapping) or hasattr(tensors, "_metadata"):
-        return False
-    return not any(isinstance(each, adapter_for(each).PARAMETER_TYPES) for each in tensors.values())
 
 
 def tensors_like(model: Tensors, named_parts: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import io
 import socket
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
@@ -15,12 +17,8 @@ from ._varwire import Bytes, Encoding, Inbox
 
 T = TypeVar("T")
 
-# So much is checksummed and then sent, or received and then checksummed, while it is in the cache.
+# So much is checksummed and then sent, while it is in the cache.
 STEP_LEN = 1 << 20
-# What is not read straight into a tensor is read this much at a time.
-BUFFER_LEN = 128 << 10
-# Fewer values than this are not worth a read of their own.
-MIN_DIRECT_LEN = 16 << 10
 # Systems take at least this many pieces in one call.
 MAX_PIECE_COUNT = 512
 
@@ -118,7 +116,10 @@ class Writer:
             return self._sink.sendmsg(pieces[:MAX_PIECE_COUNT])
         if isinstance(self._sink, socket.socket):
             return self._sink.send(pieces[0])
-        return int(self._sink.write(pieces[0]))
+        if isinstance(self._sink, io.RawIOBase):
+            return self._sink.write(pieces[0])
+        self._sink.write(pieces[0])
+        return len(pieces[0])
 
 
 class Receiver:
@@ -126,6 +127,7 @@ class Receiver:
 
     def __init__(self, max_len: int) -> None:
         self._inbox = Inbox(max_len)
+        self._was_interrupted = False
 
     def _fetch(self) -> bool:
         """Gives the inbox more input. Returns False if that has ended."""
@@ -138,31 +140,45 @@ class Receiver:
                 raise EOFError("there are no more messages")
         return result
 
+    @contextlib.contextmanager
+    def _reading(self) -> Iterator[None]:
+        if self._was_interrupted:
+            raise Error("an earlier read was interrupted, and may have lost a message", "misuse")
+        try:
+            yield
+        except BaseException as error:
+            self._was_interrupted = not isinstance(error, Exception)
+            raise
+
     def _read(self, framework: str) -> Message:
         adapter_named(framework)
-        self._wait_for(self._inbox.start)
-        self._inbox.choose(None)
-        return message_of(self._wait_for(self._inbox.poll), framework)
+        with self._reading():
+            self._wait_for(self._inbox.start)
+            self._inbox.choose(None)
+            return message_of(self._wait_for(self._inbox.poll), framework)
 
-    def _read_into(self, tensors: Tensors) -> Message:
+    def _read_into(self, tensors: Tensors, strict: bool) -> Message:
         views = views_of(tensors)
-        has_patches = self._wait_for(self._inbox.start)
-        if has_patches:
-            update = self._wait_for(self._inbox.poll_update)
-            Checked(tensors, update).commit()
-            return Message(**update.envelope())
+        with self._reading():
+            is_update = self._wait_for(self._inbox.start)
+            if strict:
+                self._inbox.check_covers(views)
+            if is_update:
+                update = self._wait_for(self._inbox.poll_update)
+                Checked(tensors, update).commit()
+                return Message(**update.envelope())
 
-        self._inbox.choose(views)
-        envelope, _ = self._wait_for(self._inbox.poll)
-        mark_written(tensors)
-        return Message(**envelope)
+            self._inbox.choose(views)
+            mark_written(tensors)
+            envelope, _ = self._wait_for(self._inbox.poll)
+            return Message(**envelope)
 
 
 class Reader(Receiver):
     """Reads messages of either wire from a blocking socket, or from a binary file.
 
-    A timeout loses nothing: make the same call again. Iterating gives every message. One with more
-    than `max_len` bytes of values is refused before memory is taken for it.
+    A socket's timeout loses nothing: make the same call again. Iterating gives every message. One
+    with more than `max_len` bytes of values is refused before memory is taken for it.
 
     >>> stream = io.BytesIO(2 * bytes(varwire.dumps({"w": np.ones(2)})))
     >>> [list(message) for message in varwire.Reader(stream)]
@@ -190,19 +206,19 @@ class Reader(Receiver):
         """
         return self._read(framework or self._framework)
 
-    def read_into(self, tensors: Tensors) -> Message:
+    def read_into(self, tensors: Tensors, strict: bool = True) -> Message:
         """Reads the next message straight into tensors that exist, and returns its envelope.
 
         A patch is applied all or nothing. Other messages are written as they come, once their
         names, dtypes and shapes are known to fit, so after damage the tensors hold unspecified
-        values. A tensor that the message lacks stays as it is.
+        values. A tensor that the message lacks is an error, or without `strict` stays as it is.
 
         >>> model = {"w": np.zeros(2)}
         >>> stream = io.BytesIO(varwire.dumps({"w": np.ones(2)}, name="push"))
         >>> varwire.Reader(stream).read_into(model).name, model
         ('push', {'w': array([1., 1.])})
         """
-        return self._read_into(tensors)
+        return self._read_into(tensors, strict)
 
     def __iter__(self) -> Iterator[Message]:
         while True:
@@ -212,11 +228,4 @@ class Reader(Receiver):
                 return
 
     def _fetch(self) -> bool:
-        window = self._inbox.window(MIN_DIRECT_LEN)
-        if window is None:
-            data = self._read_some(BUFFER_LEN)
-            self._inbox.push(data)
-            return len(data) > 0
-        read_len = self._fill(window[:STEP_LEN])
-        self._inbox.advance(read_len)
-        return read_len > 0
+        return self._inbox.fetch(self._read_some, self._fill)

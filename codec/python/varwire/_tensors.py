@@ -33,11 +33,15 @@ class Adapter(Protocol):
 
     NAME: str
     TYPES: tuple[type, ...]
-    # Those of them that belong to a module.
-    PARAMETER_TYPES: tuple[type, ...]
 
     def view_of(self, tensor: Any) -> View | Kind:
         """A view of a plain tensor, or the varwire kind that holds the parts of another."""
+
+    def is_plain(self, tensor: Any) -> bool:
+        """Whether it is on the host, and is no more than its dtype, its shape and its values."""
+
+    def mark_written(self, tensor: Any) -> None:
+        """Tells autograd, so that it does not use values that it has saved and that are gone."""
 
     def tensor_of(self, memory: Any, dtype: str, shape: list[int]) -> Any:
         """A tensor that uses `memory`."""
@@ -154,16 +158,17 @@ def tensors_of(
 
 
 def converted(tensor: Any, framework: str) -> Any:
-    """The same values as a tensor of `framework`."""
-    return tensor_of(view_of(tensor).parts(), adapter_named(framework).tensor_of)
+    """The tensor if it is one of `framework`, and otherwise a copy that is."""
+    adapter = adapter_named(framework)
+    if not isinstance(tensor, Kind) and adapter_for(tensor) is adapter:
+        return tensor
+    return tensor_of(view_of(tensor).parts(copy=True), adapter.tensor_of)
 
 
 def mark_written(tensors: Tensors) -> None:
-    """Tells autograd, so that it does not use values that it has saved and that are now gone."""
-    if "torch" in sys.modules:
-        from ._frameworks import torch
-
-        torch.mark_written(tensors.values())
+    for tensor in tensors.values():
+        values = tensor.values if isinstance(tensor, Kind) else tensor
+        adapter_for(values).mark_written(values)
 
 
 def naming(name: str, error: Error | TypeError) -> Exception:

@@ -9,12 +9,12 @@ from typing import Any
 
 from . import _varwire
 from ._errors import Error
-from ._group import GroupReceiver, Post, post_encoding
+from ._group import GroupReceiver, Post, post_encoding, post_failure
 from ._kinds import Placement, Sharding
 from ._message import Message, envelope_of
 from ._patches import make_update
 from ._tensors import Tensors, Views, mark_written, views_of
-from ._varwire import Encoding, Resharding, Shards, Update
+from ._varwire import Resharding, Shards, Update
 
 __all__ = ["broadcast", "recv", "reshard", "send"]
 
@@ -25,18 +25,23 @@ def send(tensors: Tensors, dst: int, group: Any = None, *, base: Tensors | None 
     >>> if torch.distributed.get_world_size() > 1:
     ...     varwire.distributed.send({"w": torch.ones(2)}, dst=1)
     """
-    post_encoding(encoding_of(tensors, base), sending_to(dst, group))
+    post_message(tensors, base, sending_to(dst, group))
 
 
 def recv(
-    src: int, group: Any = None, *, into: Tensors | None = None, framework: str = "pt"
+    src: int,
+    group: Any = None,
+    *,
+    into: Tensors | None = None,
+    strict: bool = True,
+    framework: str = "pt",
 ) -> Message:
     """Receives what the rank `src` sends: into new tensors, or in place as `Reader.read_into` does.
 
     >>> if torch.distributed.get_rank() == 1:
     ...     tensors = varwire.distributed.recv(src=0)
     """
-    return receive(receiving_from(src, group), into, framework)
+    return receive(receiving_from(src, group), into, strict, framework)
 
 
 def broadcast(
@@ -54,9 +59,9 @@ def broadcast(
         return dist.broadcast(tensor, src, group, async_op=True)
 
     if dist.get_rank() == src:
-        post_encoding(encoding_of(tensors, base), post)
+        post_message(tensors, base, post)
     else:
-        receive(post, tensors, "pt")
+        receive(post, tensors, strict=True, framework="pt")
 
 
 def reshard(
@@ -71,8 +76,8 @@ def reshard(
     A rank gives whichever it has. Tensors are `DTensor`s or `DistTensor`s, and a plain one counts
     as replicated over the ranks that give it. Each pair of ranks exchanges at most one message.
 
-    With `base`, the earlier values of `source`, only the changes go. A rank's targets then change
-    all at once, or not at all.
+    With `base`, the earlier values of `source`, only the changes go. Unless a placement is partial,
+    a rank's targets change all at once, or not at all.
 
     >>> served = {"w": torch.zeros(2)}
     >>> varwire.distributed.reshard({"w": torch.ones(2)}, served)
@@ -82,18 +87,25 @@ def reshard(
     import torch.distributed as dist
 
     rank = dist.get_rank()
-    sources = views_of(source or {})
-    targets = views_of(target or {})
-    bases = None if base is None else Shards(views_of(base))
-    shards = Shards(sources)
-    listings: list[Any] = [None] * dist.get_world_size(group)
-    dist.all_gather_object(listings, (rank, listing_of(sources), listing_of(targets)), group)
+    try:
+        sources = views_of(source or {})
+        targets = views_of(target or {})
+        shards = Shards(sources)
+        bases = None if base is None else bases_for(sources, base)
+        own_listings = (listing_of(sources), listing_of(targets))
+    except Exception as error:
+        # The others are waiting to hear from this rank.
+        gather(f"rank {rank} has failed: {error}", group)
+        raise
+    listings = gather((rank, *own_listings), group)
+    for listing in listings:
+        if isinstance(listing, str):
+            raise Error(listing, "call_failed")
     plan = Resharding(moves_of(listings), rank)
 
     # All ranks go through the pairs in one order, so none waits for one that is waiting for it.
-    pairs = {(rank, other) for other in plan.targets()} | {
-        (other, rank) for other in plan.sources()
-    }
+    pairs = {(rank, other) for other in plan.targets()}
+    pairs |= {(other, rank) for other in plan.sources()}
     updates: dict[int, Update] = {}
     for sender, receiver in sorted(pairs):
         if sender != rank:
@@ -104,8 +116,25 @@ def reshard(
             encoding = plan.cut(shards, bases, receiver).encode(None)
             post_encoding(encoding, sending_to(receiver, group))
 
-    plan.receive(targets, updates)
     mark_written(target or {})
+    plan.receive(targets, updates)
+
+
+def bases_for(sources: Views, base: Tensors) -> Shards:
+    bases = views_of(base)
+    listing = listing_of(bases)
+    for name, entry in listing_of(sources).items():
+        if listing.get(name) != entry:
+            raise Error(f"variable {name!r}: the base has no such tensor", "misuse", name)
+    return Shards(bases)
+
+
+def gather(own: Any, group: Any) -> list[Any]:
+    import torch.distributed as dist
+
+    gathered: list[Any] = [None] * dist.get_world_size(group)
+    dist.all_gather_object(gathered, own, group)
+    return gathered
 
 
 def sending_to(rank: int, group: Any) -> Post:
@@ -120,17 +149,23 @@ def receiving_from(rank: int, group: Any) -> Post:
     return lambda tensor: dist.irecv(tensor, rank, group)
 
 
-def encoding_of(tensors: Tensors, base: Tensors | None) -> Encoding:
-    envelope = envelope_of(tensors)
-    if base is not None:
-        return make_update(base, tensors, envelope).encode(None)
-    return _varwire.encode(views_of(tensors), envelope, "frame", None, None)
+def post_message(tensors: Tensors, base: Tensors | None, post: Post) -> None:
+    try:
+        envelope = envelope_of(tensors)
+        if base is None:
+            encoding = _varwire.encode(views_of(tensors), envelope, "frame", None, None)
+        else:
+            encoding = make_update(base, tensors, envelope).encode(None)
+    except Exception:
+        post_failure(post)
+        raise
+    post_encoding(encoding, post)
 
 
-def receive(post: Post, into: Tensors | None, framework: str) -> Message:
+def receive(post: Post, into: Tensors | None, strict: bool, framework: str) -> Message:
     receiver = GroupReceiver(post)
     try:
-        return receiver._read(framework) if into is None else receiver._read_into(into)
+        return receiver._read(framework) if into is None else receiver._read_into(into, strict)
     except (Error, TypeError, ValueError):
         # Otherwise the sender would wait for ever, and the next call would get the rest.
         receiver.drain()

@@ -8,6 +8,8 @@ use super::Collector;
 use super::incoming::out_of_step;
 use crate::{Decoder, Description, Envelope, Error, ErrorKind, Event, Lent, Name, Result, Scope};
 
+type Descriptions = [(Name, Description)];
+
 /// How far a message has come.
 #[derive(Debug, Default)]
 pub(super) struct Filling {
@@ -16,6 +18,8 @@ pub(super) struct Filling {
     arriving: Option<Arriving>,
     /// For each memory that has been filled, by its owner's name, the variable that did so.
     fillers: HashMap<Name, Name>,
+    /// Why the rest of it is passed over. That is reported at its end, so that the stream stays in step.
+    refusal: Option<Error>,
 }
 
 #[derive(Debug)]
@@ -49,10 +53,10 @@ impl<D: Decoder> Collector<D> {
             .map_err(|error| self.forget(error))
     }
 
-    /// Reads up to the start of the next message, unless it has, and gives the variables that are to
-    /// come, which for an error reply are none. It is `None` when more input is needed.
+    /// Reads up to the start of the next message, unless it has, and gives its envelope and the variables
+    /// that are to come. It is `None` when more input is needed.
     #[doc(hidden)]
-    pub fn announced(&mut self, input: &mut Bytes) -> Result<Option<&[(Name, Description)]>> {
+    pub fn announced(&mut self, input: &mut Bytes) -> Result<Option<(&Envelope, &Descriptions)>> {
         if self.envelope.is_none() {
             match self.decoder.next_event(input)? {
                 None => return Ok(None),
@@ -61,10 +65,8 @@ impl<D: Decoder> Collector<D> {
             }
             self.filling = None;
         }
-        if self.envelope.as_ref().is_some_and(|it| it.error.is_some()) {
-            return Ok(Some(&[]));
-        }
-        Ok(Some(self.decoder.upcoming().unwrap_or_default()))
+        let variables = self.decoder.upcoming().unwrap_or_default();
+        Ok(self.envelope.as_ref().map(|envelope| (envelope, variables)))
     }
 
     /// The envelope of a message that was [`announced`](Self::announced) and then taken as items.
@@ -131,13 +133,16 @@ impl<D: Decoder> Collector<D> {
                     **filling = Filling::default();
                 }
                 Some(Event::VariableStart(..) | Event::Data(_) | Event::VariableEnd)
-                    if is_error_reply => {}
+                    if is_error_reply || filling.refusal.is_some() => {}
                 Some(Event::VariableStart(name, description)) => {
                     filling.start(name, description, targets)
                 }
                 Some(Event::Data(values)) => {
                     let arriving = filling.arriving.as_mut().ok_or_else(out_of_step)?;
-                    arriving.compare(&values, targets)?;
+                    if let Err(refusal) = arriving.compare(&values, targets) {
+                        filling.refusal = Some(refusal);
+                        filling.arriving = None;
+                    }
                 }
                 Some(Event::VariableEnd) => {
                     let arriving = filling.arriving.take().ok_or_else(out_of_step)?;
@@ -146,10 +151,11 @@ impl<D: Decoder> Collector<D> {
                         .describe_as(&arriving.description);
                 }
                 Some(Event::MessageEnd) => {
+                    let refusal = filling.refusal.take();
                     self.filling = None;
                     let envelope = self.envelope.take().ok_or_else(out_of_step)?;
                     envelope.check_succeeded()?;
-                    return Ok(Some(envelope));
+                    return refusal.map_or(Ok(Some(envelope)), Err);
                 }
             }
         }

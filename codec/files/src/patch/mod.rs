@@ -6,7 +6,7 @@ mod patched;
 use varwire_core::{Envelope, Error, ErrorKind, Name, Patch, Result};
 use varwire_patch::Outcome;
 use varwire_patch::internal::{
-    BASE_KEY_PREFIX, State, check_fits, check_is_no_patch, forget_bases, removal,
+    BASE_KEY_PREFIX, State, check_fits, check_is_no_patch, forget_marks, removal,
 };
 
 use crate::{Checkpoint, Tensor};
@@ -87,7 +87,7 @@ impl Checkpoint {
         }
 
         *result.envelope_mut() = update.envelope().clone();
-        forget_bases(result.envelope_mut());
+        forget_marks(result.envelope_mut());
         result.retain(|tensor| !update.get(tensor.name()).is_ok_and(Tensor::is_removal));
         *self = result;
         Ok(outcomes)

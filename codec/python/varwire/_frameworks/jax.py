@@ -7,12 +7,19 @@ from typing import Any
 import jax
 import numpy as np
 
+from .._message import Message
 from .._varwire import View
 from . import no_such_dtype, numpy
 
 NAME = "jax"
 TYPES: tuple[type, ...] = (jax.Array,)
-PARAMETER_TYPES: tuple[type, ...] = ()
+
+# JAX would take a subclass of dict for a leaf.
+jax.tree_util.register_pytree_node(
+    Message,
+    lambda message: ([message[name] for name in sorted(message)], tuple(sorted(message))),
+    lambda names, tensors: Message(zip(names, tensors, strict=True)),
+)
 
 
 def view_of(tensor: Any) -> View:
@@ -33,6 +40,14 @@ def gpu_of(tensor: Any) -> int | None:
     is_row_major = tensor.format.layout.major_to_minor == tuple(range(tensor.ndim))
     is_on_device = tensor.sharding.memory_kind == "device"
     return device.local_hardware_id if is_row_major and is_on_device else None
+
+
+def is_plain(tensor: Any) -> bool:
+    return tensor.devices() == {jax.devices("cpu")[0]} and isinstance(tensor.dtype, np.dtype)
+
+
+def mark_written(tensor: Any) -> None:
+    pass
 
 
 def tensor_of(memory: Any, dtype: str, shape: list[int]) -> Any:

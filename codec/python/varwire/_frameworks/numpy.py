@@ -11,7 +11,6 @@ from . import ML_DTYPES_NAMES, NAMES, NUMPY_NAMES, no_such_dtype
 
 NAME = "np"
 TYPES: tuple[type, ...] = (np.ndarray, np.generic)
-PARAMETER_TYPES: tuple[type, ...] = ()
 
 _ours_by_name = {theirs: ours for ours, theirs in NAMES.items()}
 _dtypes = {ours: np.dtype(theirs) for ours, theirs in NUMPY_NAMES.items()}
@@ -39,6 +38,16 @@ def name_of(dtype: np.dtype[Any]) -> str:
     if dtype.name not in _ours_by_name:
         raise TypeError(f"varwire has no dtype for {dtype}")
     return _ours_by_name[dtype.name]
+
+
+def is_plain(tensor: Any) -> bool:
+    return (
+        type(tensor) is np.ndarray and tensor.dtype.isnative and tensor.dtype.name in _ours_by_name
+    )
+
+
+def mark_written(tensor: Any) -> None:
+    pass
 
 
 def tensor_of(memory: Any, dtype: str, shape: list[int]) -> Any:

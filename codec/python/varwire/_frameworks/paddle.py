@@ -10,6 +10,7 @@ from paddle.base import core
 
 from .._kinds import Kind, LoDTensor, SelectedRows
 from .._tensors import converted
+from .._tensors import view_of as view_of_any
 from .._varwire import View
 from . import NAMES, no_such_dtype, numpy
 
@@ -17,7 +18,6 @@ NAME = "paddle"
 # The tensor of static graphs and scopes, which Paddle 3 has renamed.
 DenseTensor = getattr(core, "DenseTensor", None) or core.LoDTensor
 TYPES: tuple[type, ...] = (paddle.Tensor, DenseTensor, core.SelectedRows)
-PARAMETER_TYPES: tuple[type, ...] = (paddle.base.framework.EagerParamBase,)
 
 _dtypes = {
     ours: getattr(paddle, theirs) for ours, theirs in NAMES.items() if hasattr(paddle, theirs)
@@ -73,6 +73,17 @@ def view_of_values(tensor: Any) -> View:
     return View.at(owner, tensor.data_ptr(), byte_len, dtype, shape, 0, strides)
 
 
+def is_plain(tensor: Any) -> bool:
+    if type(tensor) is not paddle.Tensor or not tensor.is_dense():
+        return False
+    return tensor.place.is_cpu_place() and tensor.stop_gradient and not tensor.get_tensor().lod()
+
+
+def mark_written(tensor: Any) -> None:
+    if isinstance(tensor, paddle.Tensor) and tensor.is_dense():
+        tensor._bump_inplace_version()
+
+
 def tensor_of(memory: Any, dtype: str, shape: list[int]) -> Any:
     if dtype not in _dtypes:
         raise no_such_dtype("Paddle", dtype)
@@ -113,5 +124,5 @@ def to_selected_rows(tensor: SelectedRows) -> Any:
 
 def fill(target: Any, values: Any) -> None:
     # What `get_tensor` gives does not keep its owner alive.
-    owner = converted(values, NAME)
+    owner = tensor_of(*view_of_any(values).parts(copy=False)[:3])
     target._copy_from(owner.get_tensor(), core.CPUPlace())

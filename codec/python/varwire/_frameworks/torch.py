@@ -17,7 +17,6 @@ from . import NAMES, no_such_dtype
 
 NAME = "pt"
 TYPES: tuple[type, ...] = (torch.Tensor,)
-PARAMETER_TYPES: tuple[type, ...] = (torch.nn.Parameter,)
 
 _dtypes = {ours: getattr(torch, theirs) for ours, theirs in NAMES.items() if hasattr(torch, theirs)}
 _ours_by_dtype = {dtype: ours for ours, dtype in _dtypes.items()}
@@ -148,10 +147,14 @@ def gpu_allocator(device: Any) -> Allocator | None:
     return allocate if torch.device(device).type == "cuda" and not torch.version.hip else None
 
 
-def mark_written(tensors: Iterable[Any]) -> None:
-    for tensor in tensors:
-        if isinstance(tensor, torch.Tensor) and not tensor.is_inference():
-            torch.autograd.graph.increment_version(tensor)
+def is_plain(tensor: Any) -> bool:
+    is_dense = tensor.layout is torch.strided and not tensor.is_nested and not tensor.is_quantized
+    return type(tensor) is torch.Tensor and is_dense and tensor.is_cpu and not tensor.requires_grad
+
+
+def mark_written(tensor: Any) -> None:
+    if not tensor.is_inference():
+        torch.autograd.graph.increment_version(tensor)
 
 
 def to_jagged(tensor: LoDTensor) -> Any:
