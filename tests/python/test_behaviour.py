@@ -22,6 +22,8 @@ ENDLESS = {"w": np.broadcast_to(np.float32(0), (1 << 30, 1 << 13))}
 @contextlib.contextmanager
 def interrupted_soon():
     """Has another thread send Ctrl-C, which it can do only while the GIL is released."""
+    # A program that is started in the background ignores the signal.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     interval = sys.getswitchinterval()
     sys.setswitchinterval(1000)
     timer = threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT])
