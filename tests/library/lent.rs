@@ -10,7 +10,7 @@ use varwire::paddle::saved;
 use varwire::{CallError, Collector, Lod, Message, Scope, Variable};
 use varwire_tests::strategies::{piece_lens, seeded};
 use varwire_tests::wire::wire;
-use varwire_tests::{assert_fails, cut, encode, message, ramp, tensor_of};
+use varwire_tests::{assert_fails, cut, encode, message, ramp};
 
 /// Memory of the right dtypes and shapes for `message`, with other values and no LoD or row ids.
 fn memory_for(message: &Message) -> Scope {
@@ -267,7 +267,13 @@ pub fn failed(mut message: Message) -> Message {
 
 #[test]
 fn a_message_whose_ties_differ_is_passed_over_whole() {
-    let untied = message("m", [("a", ramp(&[3])), ("b", tensor_of(&[7f32; 3]))]);
+    let untied = message(
+        "m",
+        [
+            ("a", ramp(&[3])),
+            ("b", Variable::dense(&[3], vec![7f32; 3]).unwrap()),
+        ],
+    );
     let bytes = [untied, message("next", [("a", ramp(&[3]))])]
         .map(|sent| encode(frame::Encoder::new(), &sent))
         .concat();
