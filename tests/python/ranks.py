@@ -48,6 +48,21 @@ def check_send(rank):
         assert recv(0).name == "last"
 
 
+def check_large_tied_and_strided_tensors(rank):
+    def model(fill):
+        tied, small = fill(9_000_000), fill(50_000)
+        names = {"embed": tied, "a": small, "b": small, "head": tied, "turned": fill(600, 500)}
+        return names | {f"tiny{index}": fill(500) for index in range(3000)} | {"end": fill(70_000)}
+
+    torch.manual_seed(0)
+    sent = model(torch.randn)
+    sent["turned"] = sent["turned"].T.contiguous().T
+    untied = {name: torch.zeros(tensor.shape) for name, tensor in sent.items()}
+    tensors = [sent, model(torch.zeros), untied, model(torch.ones)][rank]
+    broadcast(tensors, 0)
+    assert_same(tensors, sent)
+
+
 def check_broadcast(rank):
     model = model_at(0) if rank == 1 else blank()
     broadcast(model, 1)
@@ -138,6 +153,7 @@ def main(rank, store, *paths):
     else:
         check_send(rank)
         check_broadcast(rank)
+        check_large_tied_and_strided_tensors(rank)
         check_dtensors()
         check_that_a_misfit_leaves_no_rank_waiting(rank)
         check_reshard(rank, [model_at(step) for step in range(3)])
