@@ -3,7 +3,9 @@
 use std::fs;
 use std::path::Path;
 
-use varwire::files::{self, Checkpoint, Format, Sealing, Tensor, WriteOptions, Writer};
+use varwire::files::{
+    self, Checkpoint, Format, ReadOptions, Sealing, Tensor, WriteOptions, Writer,
+};
 use varwire::frame::{self, Compression, StoredChunk};
 use varwire::{DType, Encoder, Envelope, Message, Pieces, Variable};
 use varwire_tests::tensors::{Texture, tensor};
@@ -229,4 +231,61 @@ fn a_checkpoint_can_mix_slices_renamed_tensors_and_new_ones() {
 
     let expected = message("", [("head", ramp(&[1, 5])), ("bias", ramp(&[2]))]);
     assert_eq!(Checkpoint::open(&path).unwrap().load().unwrap(), expected);
+}
+
+/// It is large enough to be read on a second thread. Its tensors end inside blocks and batches.
+fn large_model() -> Message {
+    let mut model = three_layers();
+    for (index, len) in [1_300_001, 0, 65_536, 7, 900_000, 1]
+        .into_iter()
+        .enumerate()
+    {
+        model.push(format!("large{index}"), ramp(&[len])).unwrap();
+    }
+    model
+}
+
+#[test]
+fn a_large_model_is_saved_as_its_encoder_would_write_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("m.vwf");
+    let model = large_model();
+    let two_threads = ReadOptions::default().with_thread_count(2);
+    files::save(&path, &model, &WriteOptions::default()).unwrap();
+
+    // Each is read from the one before.
+    for compression in [
+        Compression::None,
+        Compression::Auto,
+        Compression::Auto,
+        Compression::None,
+    ] {
+        let source = Checkpoint::open_with(&path, &two_threads).unwrap();
+        let options = WriteOptions::default().with_compression(compression);
+        source.save(&path, &options).unwrap();
+
+        let sealed = frame::EncodeOptions::default()
+            .with_compression(compression)
+            .with_sealed(true);
+        let expected = encode(frame::Encoder::with_options(sealed), &model);
+        assert!(fs::read(&path).unwrap() == expected, "{compression:?}");
+    }
+}
+
+#[test]
+fn damage_late_in_a_large_model_is_named_and_leaves_no_output() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("m.vwf");
+    files::save(&path, &large_model(), &WriteOptions::default()).unwrap();
+    let mut bytes = fs::read(&path).unwrap();
+    bytes[8_000_000] ^= 1;
+    fs::write(&path, bytes).unwrap();
+
+    let two_threads = ReadOptions::default().with_thread_count(2);
+    let source = Checkpoint::open_with(&path, &two_threads).unwrap();
+    for name in ["out.vwf", "out/"] {
+        let outcome = source.save(folder.path().join(name), &WriteOptions::default());
+        assert_eq!(outcome.unwrap_err().variable(), Some("large4"));
+    }
+    assert_eq!(names_in(folder.path()), ["m.vwf"]);
 }

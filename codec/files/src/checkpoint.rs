@@ -47,7 +47,7 @@ pub struct Checkpoint {
     /// For a folder, its files that hold no tensors.
     #[doc(hidden)]
     pub companions: Option<Companions>,
-    thread_count: usize,
+    pub(crate) thread_count: usize,
     pub(crate) observer: Arc<dyn Observer>,
 }
 

@@ -4,6 +4,7 @@ use varwire_core::{Error, ErrorKind};
 
 use crate::Codec;
 use crate::seal::not_as_sealed;
+pub use crate::section::RAW_BLOCK_LEN;
 
 /// What a frame says about one block: a chunk, or a run of raw values that a seal lists. Nothing
 /// of it has been checked against the payload. The checksums have no seeds.

@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use varwire_core::{Buffer, Encoder, Outline, Pieces, Result};
+use varwire_frame::handover::RAW_BLOCK_LEN;
 use varwire_frame::{self as frame, Codec, Compression, StoredChunk};
 
 use super::blocks::Blocks;
@@ -16,6 +17,16 @@ pub struct FileWriter {
     encoder: AnyEncoder,
     compression: Compression,
     blocks: Blocks,
+}
+
+/// What may spare a frame's encoder some work on values.
+#[derive(Clone, Copy)]
+pub enum Known<'a> {
+    Nothing,
+    /// The values as a frame stored them.
+    Chunks(&'a [StoredChunk]),
+    /// The checksum of each [`RAW_BLOCK_LEN`] bytes.
+    BlockCrcs(&'a [u32]),
 }
 
 /// Only the frame's encoder takes stored chunks.
@@ -65,11 +76,12 @@ impl FileWriter {
         outcome.in_writing(self.output.label())
     }
 
-    /// Takes the next values. `chunks` are either none, or these values as a frame stored them.
-    pub fn write(&mut self, values: &Buffer, chunks: &[StoredChunk]) -> Result<()> {
-        let outcome = match chunks {
-            [] => self.encode(values),
-            _ => self.copy_chunks(values, chunks),
+    /// Takes the next values.
+    pub fn write(&mut self, values: &Buffer, known: Known<'_>) -> Result<()> {
+        let outcome = match known {
+            Known::Nothing | Known::Chunks([]) | Known::BlockCrcs([]) => self.encode(values),
+            Known::Chunks(chunks) => self.copy_chunks(values, chunks),
+            Known::BlockCrcs(crcs) => self.encode_with_crcs(values, crcs),
         };
         outcome.in_writing(self.output.label())?;
 
@@ -100,6 +112,17 @@ impl FileWriter {
             self.blocks.write_whole_blocks(&mut self.output)?;
         }
         Ok(())
+    }
+
+    fn encode_with_crcs(&mut self, values: &Buffer, crcs: &[u32]) -> Result<()> {
+        let AnyEncoder::Frame(encoder) = &mut self.encoder else {
+            return self.encode(values);
+        };
+        for (start, &crc) in (0..values.len()).step_by(RAW_BLOCK_LEN).zip(crcs) {
+            let block = values.slice(start..values.len().min(start + RAW_BLOCK_LEN));
+            encoder.write_with_crc(&block, crc, &mut self.blocks.pieces)?;
+        }
+        Ok(self.blocks.write_whole_blocks(&mut self.output)?)
     }
 
     /// Keeps each chunk that is as the encoder would make it, and encodes the values of the others.

@@ -5,9 +5,8 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use varwire_core::{Buffer, Description, Envelope, Error, Name, Outline, Result};
-use varwire_frame::StoredChunk;
 
-use super::file::FileWriter;
+use super::file::{FileWriter, Known};
 use super::plan::{self, PlannedFile};
 use super::staged::StagedFolder;
 use crate::context::Context;
@@ -91,9 +90,9 @@ impl FolderWriter {
         self.move_on()
     }
 
-    pub fn write(&mut self, values: &Buffer, chunks: &[StoredChunk]) -> Result<()> {
+    pub fn write(&mut self, values: &Buffer, known: Known<'_>) -> Result<()> {
         if let Some(file) = &mut self.current {
-            file.write(values, chunks)?;
+            file.write(values, known)?;
             self.missing_len -= values.len() as u64;
         }
         self.move_on()

@@ -14,6 +14,7 @@ mod folder;
 mod options;
 pub(crate) mod output;
 mod plan;
+mod read_ahead;
 mod replace;
 pub(crate) mod sink;
 pub(crate) mod staged;

@@ -4,13 +4,14 @@ use std::collections::{HashSet, VecDeque};
 use std::path::Path;
 
 use varwire_core::{Buffer, Description, Envelope, Error, ErrorKind, Name, Outline, Result};
-use varwire_frame::{Compression, StoredChunk};
+use varwire_frame::Compression;
 
 use super::backlog::Backlog;
-use super::file::FileWriter;
+use super::file::{FileWriter, Known};
 use super::fit::Fit;
 use super::folder::FolderWriter;
 use super::output::Output;
+use super::read_ahead::{MIN_TOTAL_LEN, Step, read_ahead};
 use crate::context::Context;
 use crate::formats::saved::{Order, SavedOutput};
 use crate::{Checkpoint, Format, OnLoss, Progress, Tensor, WriteOptions};
@@ -113,11 +114,34 @@ impl Sink {
         }
 
         let progress = self.options.observer.begin(Some(checkpoint.byte_len()));
+        if checkpoint.thread_count > 1 && checkpoint.byte_len() >= MIN_TOTAL_LEN {
+            self.write_all_ahead(checkpoint.tensors(), &progress)?;
+        }
         while let Some(&position) = self.due_positions.front() {
             self.write_tensor(position, &checkpoint.tensors()[position], &progress)?;
         }
         self.end_message()?;
         Ok(Started::Yes)
+    }
+
+    /// Writes all tensors that are due, while another thread reads them.
+    fn write_all_ahead(&mut self, tensors: &[Tensor], progress: &Progress) -> Result<()> {
+        let positions = self.due_positions.iter();
+        let due: Vec<&Tensor> = positions.map(|&position| &tensors[position]).collect();
+        let is_raw_frame =
+            self.format == Format::Frame && self.options.compression == Compression::None;
+        read_ahead(&due, is_raw_frame, |step| {
+            let position = self.due_positions[0];
+            let Step::Window { window, block_crcs } = step else {
+                return self.end_variable(position);
+            };
+            let known = match is_raw_frame {
+                true => Known::BlockCrcs(&block_crcs),
+                false => Known::Chunks(&window.chunks),
+            };
+            self.write_known(position, &window.values, known)?;
+            progress(window.values.len() as u64)
+        })
     }
 
     pub fn start_message(
@@ -172,7 +196,7 @@ impl Sink {
     ) -> Result<()> {
         for window in tensor.windows() {
             let window = window?;
-            self.write_stored(position, &window.values, &window.chunks)?;
+            self.write_known(position, &window.values, Known::Chunks(&window.chunks))?;
             progress(window.values.len() as u64)?;
         }
         self.end_variable(position)
@@ -180,7 +204,7 @@ impl Sink {
 
     /// Takes the next values of the variable at `position`.
     pub fn write_values(&mut self, position: usize, values: &Buffer) -> Result<()> {
-        self.write_stored(position, values, &[])
+        self.write_known(position, values, Known::Nothing)
     }
 
     /// Says that the variable at `position` has all its values.
@@ -245,18 +269,13 @@ impl Sink {
         }
     }
 
-    fn write_stored(
-        &mut self,
-        position: usize,
-        values: &Buffer,
-        chunks: &[StoredChunk],
-    ) -> Result<()> {
+    fn write_known(&mut self, position: usize, values: &Buffer, known: Known<'_>) -> Result<()> {
         if !self.is_due(position) {
             return self.backlog.append(position, values);
         }
         match &mut self.target {
-            Target::File(file) => file.write(values, chunks),
-            Target::Folder(folder) => folder.write(values, chunks),
+            Target::File(file) => file.write(values, known),
+            Target::Folder(folder) => folder.write(values, known),
         }
     }
 

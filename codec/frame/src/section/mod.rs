@@ -27,7 +27,7 @@ const MIN_CHUNKED_LEN: u64 = 128;
 
 /// A seal has an entry for each run of this many bytes of a raw section. So to verify a few values,
 /// a reader fetches no more of a raw section than of one that is in chunks of the usual size.
-pub(crate) const RAW_BLOCK_LEN: usize = 256 << 10;
+pub const RAW_BLOCK_LEN: usize = 256 << 10;
 
 /// What a header says about one section.
 #[derive(Clone, Copy, Debug)]

@@ -1,0 +1,84 @@
+//! Reads the tensors that are being saved on another thread, a little ahead of the writing.
+//!
+//! A file system takes one write at a time for each file. All that a second core can do is the rest:
+//! reading, checking, decompressing, patching, packing and checksumming.
+
+use std::sync::mpsc::sync_channel;
+use std::thread;
+
+use varwire_core::Result;
+use varwire_core::memory::ITEM_LEN;
+use varwire_frame::handover::RAW_BLOCK_LEN;
+
+use crate::{Tensor, Window};
+
+/// Less is written before a thread has paid for its start.
+pub const MIN_TOTAL_LEN: u64 = 8 << 20;
+
+/// Steps are handed over in batches of this size. Three batches are held at most, and they stay in the
+/// cache that the cores share.
+const BATCH_LEN: u64 = 2 << 20;
+
+pub enum Step {
+    Window {
+        window: Window,
+        /// If they were asked for, the checksum of each [`RAW_BLOCK_LEN`] bytes of it.
+        block_crcs: Vec<u32>,
+    },
+    /// The tensor has no more windows.
+    End,
+}
+
+/// Gives `write` the steps of one tensor after another, until reading or writing fails.
+pub fn read_ahead(
+    tensors: &[&Tensor],
+    with_crcs: bool,
+    mut write: impl FnMut(Step) -> Result<()>,
+) -> Result<()> {
+    thread::scope(|scope| {
+        let (sender, batches) = sync_channel(1);
+        let reader = thread::Builder::new().spawn_scoped(scope, move || {
+            let mut steps = steps_of(tensors, with_crcs);
+            // Sending fails once the writing has.
+            while let Some(batch) = next_batch(&mut steps)
+                && sender.send(batch).is_ok()
+            {}
+        });
+        match reader {
+            Ok(_) => batches
+                .into_iter()
+                .flatten()
+                .try_for_each(|step| write(step?)),
+            Err(_) => steps_of(tensors, false).try_for_each(|step| write(step?)),
+        }
+    })
+}
+
+fn steps_of(tensors: &[&Tensor], with_crcs: bool) -> impl Iterator<Item = Result<Step>> {
+    let step_of = move |window: Window| {
+        let mut block_crcs = Vec::new();
+        if with_crcs {
+            block_crcs.extend(window.values.chunks(RAW_BLOCK_LEN).map(crc32fast::hash));
+        }
+        Step::Window { window, block_crcs }
+    };
+    tensors.iter().flat_map(move |tensor| {
+        let windows = tensor.windows().map(move |window| window.map(step_of));
+        windows.chain([Ok(Step::End)])
+    })
+}
+
+fn next_batch(steps: &mut impl Iterator<Item = Result<Step>>) -> Option<Vec<Result<Step>>> {
+    let mut batch = Vec::new();
+    let mut batch_len = 0;
+    while batch_len < BATCH_LEN
+        && let Some(step) = steps.next()
+    {
+        batch_len += match &step {
+            Ok(Step::Window { window, .. }) => window.values.len() as u64,
+            _ => ITEM_LEN,
+        };
+        batch.push(step);
+    }
+    (!batch.is_empty()).then_some(batch)
+}
