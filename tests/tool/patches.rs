@@ -80,10 +80,10 @@ fn a_chain_in_the_wrong_order_names_the_first_misfit_and_writes_nothing() {
 
         folder
             .run("apply 0.vwf p1.vwf p3.vwf p2.vwf --output out.vwf")
-            .fails("p3.vwf does not fit");
+            .fails("cannot apply p3.vwf");
         let piped = folder
             .run("apply 0.vwf p2.vwf --output - --to frame")
-            .fails("p2.vwf does not fit");
+            .fails("cannot apply p2.vwf");
 
         assert!(folder.snapshot() == before && piped.stdout.is_empty());
         folder
@@ -112,7 +112,7 @@ fn the_order_is_checked_where_tensors_come_and_go_and_under_a_filter() {
     ] {
         folder
             .run(&format!("apply {flags} --output out.vwf"))
-            .fails("does not fit");
+            .fails("cannot apply");
     }
     folder.run("convert p2.vwf part.vwf --only w").succeeds();
     folder
@@ -126,7 +126,10 @@ fn a_model_and_a_patch_are_not_taken_for_each_other() {
     let folder = chain([1, 2].map(|len| message("", [("w", ramp(&[len]))])));
     folder
         .run("apply p1.vwf 0.vwf --output out.vwf")
-        .fails("is a patch");
+        .fails("p1.vwf is a patch");
+    folder
+        .run("delta 0.vwf p1.vwf out.vwf")
+        .fails("p1.vwf is a patch");
     folder
         .run("apply 0.vwf 1.vwf --output out.vwf")
         .succeeds()
@@ -134,7 +137,7 @@ fn a_model_and_a_patch_are_not_taken_for_each_other() {
 
     training_run()
         .run("apply p1.vwf 0.vwf --output out.vwf")
-        .fails("is a patch");
+        .fails("p1.vwf is a patch");
 }
 
 #[test]
@@ -166,12 +169,18 @@ fn delta_says_which_other_files_of_a_folder_it_leaves_out() {
             .run(&format!("convert {step}.vwf {step}/"))
             .succeeds();
         folder.write(&format!("{step}/config.json"), config.as_bytes());
+        folder.write(&format!("{step}/pooling/config.json"), config.as_bytes());
         folder.write(&format!("{step}/tokenizer.json"), b"same");
     }
+    folder.write("0/gone.txt", b"");
     folder
         .run("delta 0 1 p.vwf")
         .succeeds()
-        .says("the changes to [config.json] are left out");
+        .says("the changes to [config.json, gone.txt, pooling/config.json] are left out");
+    folder
+        .run("apply 0 p.vwf --output 1/")
+        .succeeds()
+        .says("replacing [config.json, pooling/config.json] with what 0 has");
 }
 
 #[test]
@@ -195,6 +204,26 @@ fn inspect_shows_what_a_patch_changes() {
     assert_eq!(variables[0]["base_crc32"], base_crc);
     assert_eq!(variables[1]["kind"], "dense");
     assert_eq!(variables[2]["action"], "removal");
+
+    assert!(folder.run("ls p1.vwf").succeeds().text().contains(&text));
+    let listed = folder.run("ls p1.vwf --json").variables();
+    assert_eq!(listed[0]["action"], "changes");
+    assert_eq!(listed[1].get("action"), None);
+
+    let tallied = folder.run("inspect p1.vwf --json --stats").variables();
+    assert_eq!(tallied[0].get("stats"), None);
+    assert_eq!(tallied[1]["stats"]["max"], 1.0);
+    let table = folder.run("inspect p1.vwf --stats").succeeds();
+    let row = table
+        .text()
+        .lines()
+        .find(|line| line.contains("1 change"))
+        .unwrap()
+        .to_owned();
+    assert_eq!(
+        row.split_whitespace().filter(|cell| *cell == "-").count(),
+        5
+    );
 
     folder.run("apply 0.vwf p1.vwf --output out.vwf").succeeds();
     assert_eq!(folder.load("out.vwf"), folder.load("1.vwf"));
@@ -261,4 +290,46 @@ fn nothing_takes_a_patch_for_a_tensor() {
         .send("- --wire frame")
         .run_with_input(&folder.read("p1.vwf"));
     sent.fails("does not take patches");
+}
+
+#[test]
+fn a_removal_that_is_left_out_of_a_chain_is_noticed() {
+    let kept = ("kept", ramp(&[9]));
+    let folder = chain([
+        message("", [kept.clone(), ("gone", ramp(&[1]))]),
+        message("", [kept.clone()]),
+        message("", [kept]),
+    ]);
+    folder
+        .run("apply 0.vwf p2.vwf --output out.vwf")
+        .succeeds()
+        .says("kept [gone], of which p2.vwf says nothing");
+}
+
+#[test]
+fn of_several_patches_in_one_file_the_misfit_is_named() {
+    let folder = training_run();
+    folder.write(
+        "all.vwf",
+        &["p1.vwf", "p3.vwf"].map(|name| folder.read(name)).concat(),
+    );
+    folder
+        .run("apply 0.vwf all.vwf --output out.vwf")
+        .fails("cannot apply patch 2 of all.vwf");
+}
+
+#[test]
+fn apply_takes_the_flags_of_convert() {
+    let folder = training_run();
+    folder.run("convert 0.vwf base.safetensors").succeeds();
+    let mut bytes = folder.read("base.safetensors");
+    bytes.extend([0; 8]);
+    folder.write("base.safetensors", &bytes);
+
+    let line = "apply base.safetensors p1.vwf --output out/ --unsealed";
+    folder.run(line).fails("left over");
+    folder.run(&format!("{line} --lossy")).succeeds();
+    folder
+        .run("diff out/model.safetensors 1.vwf --ignore-metadata")
+        .succeeds();
 }

@@ -221,7 +221,7 @@ pub struct SealArgs {
     /// Seal frames even in a pipe; in a regular file they are sealed by default
     #[arg(long, overrides_with = "unsealed")]
     sealed: bool,
-    /// Do not seal frames, so that varwire 0.1.0 reads them
+    /// Do not seal frames; varwire 0.1.0 refuses a seal
     #[arg(long, overrides_with = "sealed")]
     unsealed: bool,
 }

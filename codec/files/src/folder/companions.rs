@@ -43,6 +43,13 @@ pub struct Companions {
     model_paths: HashSet<PathBuf>,
 }
 
+/// Paths within the folder.
+struct Listing {
+    names: Vec<PathBuf>,
+    /// The files and subfolders that may hold other weights.
+    left_out: BTreeSet<PathBuf>,
+}
+
 #[doc(hidden)]
 impl Companions {
     /// `model_paths` start with `folder`.
@@ -79,58 +86,67 @@ impl Companions {
 
     /// Copies them to `target`, except where that has a new file of the same name.
     pub fn copy_to(&self, target: &mut StagedFolder, observer: &dyn Observer) -> Result<()> {
-        let mut names = walk(&self.folder, usize::MAX).context(self.folder.display())?;
-        let real_target = fs::canonicalize(target.path()).ok();
-        names.retain(|name| {
-            let path = self.folder.join(name);
-            !self.model_paths.contains(&path) && !self.is_within(name, real_target.as_deref())
-        });
-
-        // A subfolder with weights is another model or an earlier checkpoint, and is left out whole.
-        let weights = names.iter().filter(|name| is_named_as_weights(name));
-        let left_out: BTreeSet<&Path> = weights.map(|name| top_of(name)).collect();
-        for name in &names {
-            if !left_out.contains(top_of(name)) && !target.has(name) {
-                let path = self.folder.join(name);
-                let mut file = File::open(&path).context(path.display())?;
-                let mut output = target.create(name)?;
-                io::copy(&mut file, &mut output).in_writing(output.label())?;
-                target.add(output)?;
+        let listing = self.list(fs::canonicalize(target.path()).ok().as_deref())?;
+        let mut replaced = Vec::new();
+        for name in &listing.names {
+            if target.has(name) {
+                continue;
             }
+            let path = self.folder.join(name);
+            let old_path = target.path().join(name);
+            if old_path.exists() && !have_same_bytes(&path, &old_path) {
+                replaced.push(name);
+            }
+            let mut file = File::open(&path).context(path.display())?;
+            let mut output = target.create(name)?;
+            io::copy(&mut file, &mut output).in_writing(output.label())?;
+            target.add(output)?;
         }
 
-        if !left_out.is_empty() {
-            let names = abridged(
-                left_out
-                    .iter()
-                    .map(|name| escape(&name.to_string_lossy()).into_owned()),
-            );
+        if !listing.left_out.is_empty() {
+            let names = shown(listing.left_out.iter());
             observer.notice(format_args!(
                 "did not copy {names}, which may hold other weights"
             ));
         }
+        if !replaced.is_empty() {
+            let names = shown(replaced.into_iter());
+            let folder = self.folder.display();
+            observer.notice(format_args!("replacing {names} with what {folder} has"));
+        }
         Ok(())
     }
 
-    /// Gives a notice if any is new or has other bytes than in `earlier`, since no patch carries it.
+    /// Gives a notice if any is new, is gone or has other bytes than in `earlier`, since no patch
+    /// carries that.
     pub(crate) fn tell_changes_since(&self, earlier: &Self, observer: &dyn Observer) -> Result<()> {
-        let mut changed = Vec::new();
-        for name in walk(&self.folder, 1).context(self.folder.display())? {
-            let path = self.folder.join(&name);
-            if !self.model_paths.contains(&path)
-                && !is_named_as_weights(&name)
-                && !have_same_bytes(&path, &earlier.folder.join(&name))
-            {
-                changed.push(escape(&name.to_string_lossy()).into_owned());
-            }
-        }
+        let mut changed = BTreeSet::new();
+        changed.extend(self.list(None)?.names);
+        changed.extend(earlier.list(None)?.names);
+        changed
+            .retain(|name| !have_same_bytes(&self.folder.join(name), &earlier.folder.join(name)));
         if !changed.is_empty() {
-            let names = abridged(changed.into_iter());
+            let names = shown(changed.iter());
             observer.notice(format_args!(
                 "a patch has only tensors, so the changes to {names} are left out"
             ));
         }
         Ok(())
+    }
+
+    /// It passes over whatever lies in the folder `real_target`.
+    fn list(&self, real_target: Option<&Path>) -> Result<Listing> {
+        let mut names = walk(&self.folder, usize::MAX).context(self.folder.display())?;
+        names.retain(|name| {
+            let path = self.folder.join(name);
+            !self.model_paths.contains(&path) && !self.is_within(name, real_target)
+        });
+
+        // A subfolder with weights is another model or an earlier checkpoint, and is left out whole.
+        let weights = names.iter().filter(|name| is_named_as_weights(name));
+        let left_out: BTreeSet<PathBuf> = weights.map(|name| top_of(name).into()).collect();
+        names.retain(|name| !left_out.contains(top_of(name)));
+        Ok(Listing { names, left_out })
     }
 
     /// Whether `name` lies in the output, which can be a subfolder of the input.
@@ -144,6 +160,10 @@ impl Companions {
                     == real_target
             })
     }
+}
+
+fn shown<'a>(names: impl ExactSizeIterator<Item = &'a PathBuf> + DoubleEndedIterator) -> String {
+    abridged(names.map(|name| escape(&name.to_string_lossy()).into_owned()))
 }
 
 fn is_named_as_weights(path: &Path) -> bool {

@@ -103,7 +103,7 @@ impl Checkpoint {
         let base = self.get(incoming.name()).cloned();
         match (description.patch(), base) {
             (Some(Patch::Changes(changes)), base) => {
-                let base = base?;
+                let base = base.map_err(|error| error.in_context("in the base"))?;
                 check_fits(&base.description()?, &description)?;
                 let (state, patched) = Patched::check(&base, incoming, changes)?;
                 if state == State::Due {

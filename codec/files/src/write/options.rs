@@ -24,7 +24,7 @@ use crate::{Format, Observer, OnLoss, ProgramChoice};
 #[non_exhaustive]
 pub struct WriteOptions {
     /// By default a file has the format of its extension. A folder holds safetensors, or frames if
-    /// `compression` or `sealing` is set.
+    /// `compression` or [`Sealing::Always`] is asked for.
     pub format: Option<Format>,
     /// Which codecs to use. Only frames can be compressed.
     pub compression: Compression,
@@ -166,7 +166,7 @@ impl WriteOptions {
 
     /// Whether they ask for something that only frames have.
     pub(crate) fn needs_frames(&self) -> bool {
-        self.compression != Compression::None || self.sealing != Sealing::RegularFiles
+        self.compression != Compression::None || self.sealing == Sealing::Always
     }
 }
 

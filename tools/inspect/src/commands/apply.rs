@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use varwire::files::Checkpoint;
+use varwire::files::internal::{abridged, escape};
 use varwire::patch::Outcome;
 use varwire::patch::internal::BASE_KEY_PREFIX;
 
@@ -41,14 +42,15 @@ pub fn run(args: &Args) -> Result<()> {
         check_input_is_kept(path, &args.output, &options)?;
     }
 
-    let mut base = open_input(&args.base, &args.read.options())?;
+    let read_options = args
+        .read
+        .options()
+        .with_on_trailing_bytes(args.write.on_loss());
+    let mut base = open_input(&args.base, &read_options)?;
     options.program = args.read.output_program(base.is_saved());
-    let mut model = args.read.filter.apply(base.checkpoints()?.into_only()?);
-    ensure!(
-        !names_bases(&model),
-        "{} is a patch, where a model is needed",
-        args.base.display()
-    );
+    let model = base.checkpoints()?.into_only()?;
+    check_is_model(&model, &args.base)?;
+    let mut model = args.read.filter.apply(model);
     check_folder_is_kept(&model, &args.output, &options)?;
 
     for path in &args.patches {
@@ -66,27 +68,62 @@ pub fn run(args: &Args) -> Result<()> {
 /// A file may hold several patches, as one that they were appended to does.
 fn apply_file(model: &mut Checkpoint, path: &Path, args: &Args) -> Result<()> {
     let mut input = open_input(path, &args.read.patch_options())?;
-    for update in args.read.filter.read(&mut input)? {
-        if fits_any_base(&update) {
-            notice(format_args!(
-                "{} has only whole tensors, which fit any base",
-                path.display()
-            ));
-        }
-        let outcomes = model
-            .apply(&update)
-            .with_context(|| format!("{} does not fit, so nothing was written", path.display()))?;
-
-        let has = |wanted| outcomes.iter().any(|(_, outcome)| *outcome == wanted);
-        if has(Outcome::AlreadyNew)
-            && ![Outcome::Changed, Outcome::Added, Outcome::Removed]
-                .into_iter()
-                .any(has)
-        {
-            notice(format_args!("{} has been applied already", path.display()));
-        }
+    let updates = args.read.filter.read(&mut input)?;
+    for (index, update) in updates.iter().enumerate() {
+        let label = match updates.len() {
+            1 => path.display().to_string(),
+            _ => format!("patch {} of {}", index + 1, path.display()),
+        };
+        apply_one(model, update, &label)?;
     }
     Ok(())
+}
+
+fn apply_one(model: &mut Checkpoint, update: &Checkpoint, label: &str) -> Result<()> {
+    let outcomes = model
+        .apply(update)
+        .with_context(|| format!("cannot apply {label}, so nothing was written"))?;
+
+    if fits_any_base(update) {
+        notice(format_args!(
+            "{label} has only whole tensors, which fit any base"
+        ));
+    }
+    let has = |wanted| outcomes.iter().any(|(_, outcome)| *outcome == wanted);
+    let has_written = has(Outcome::Changed) || has(Outcome::Added) || has(Outcome::Removed);
+    if has(Outcome::AlreadyNew) && !has_written {
+        notice(format_args!("{label} has been applied already"));
+    }
+
+    // Nothing else shows that a patch which only removes tensors has been left out of a chain.
+    let mut unchecked = Vec::new();
+    for tensor in model.tensors() {
+        if !update.contains(tensor.name()) {
+            unchecked.push(escape(tensor.name()));
+        }
+    }
+    if !unchecked.is_empty() {
+        let names = abridged(unchecked.into_iter());
+        notice(format_args!("kept {names}, of which {label} says nothing"));
+    }
+    Ok(())
+}
+
+/// Fails if `checkpoint`, which is from `path`, is a patch.
+pub fn check_is_model(checkpoint: &Checkpoint, path: &Path) -> Result<()> {
+    ensure!(
+        !has_patches(checkpoint) && !names_bases(checkpoint),
+        "{} is a patch, where a model is needed",
+        path.display()
+    );
+    Ok(())
+}
+
+fn has_patches(checkpoint: &Checkpoint) -> bool {
+    checkpoint
+        .tensors()
+        .iter()
+        .any(|tensor| tensor.patch().is_some())
 }
 
 /// Whether `delta` has noted in it what its whole tensors replace.
@@ -97,7 +134,5 @@ fn names_bases(checkpoint: &Checkpoint) -> bool {
 
 /// That is so of a model that is given for a patch by mistake.
 fn fits_any_base(update: &Checkpoint) -> bool {
-    let tensors = update.tensors();
-    let are_whole = tensors.iter().all(|tensor| tensor.patch().is_none());
-    are_whole && !tensors.is_empty() && !names_bases(update)
+    !update.tensors().is_empty() && !has_patches(update) && !names_bases(update)
 }

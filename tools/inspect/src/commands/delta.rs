@@ -7,6 +7,7 @@ use varwire::Patch;
 use varwire::files::internal::counted;
 use varwire::files::{Checkpoint, Format};
 
+use super::apply::check_is_model;
 use crate::args::{Compress, ReadArgs, SealArgs};
 use crate::notice::notice;
 use crate::paths::{
@@ -47,6 +48,7 @@ pub fn run(args: &Args) -> Result<()> {
     let open = |path| -> Result<Checkpoint> {
         check_input_is_kept(path, &args.output, &options)?;
         let model = open_one(path, &args.read.options())?;
+        check_is_model(&model, path)?;
         check_folder_is_kept(&model, &args.output, &options)?;
         Ok(args.read.filter.apply(model))
     };

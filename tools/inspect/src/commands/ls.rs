@@ -12,7 +12,9 @@ use varwire::files::{Checkpoint, Format, Tensor};
 
 use crate::args::ReadArgs;
 use crate::paths::open_input;
-use crate::report::{write_columns, write_document, write_envelope, write_heading};
+use crate::report::{
+    action_name, describe_patch, write_columns, write_document, write_envelope, write_heading,
+};
 use crate::terminal::stdout;
 
 /// List the names, dtypes and shapes of the variables, without reading their values
@@ -48,6 +50,9 @@ struct ListedVariable<'a> {
     dtype: &'static str,
     shape: &'a [u64],
     bytes: u64,
+    /// Only a patch has it. Its dtype and shape are those of its coded bytes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    action: Option<&'static str>,
 }
 
 /// The names of these fields are keys of the document.
@@ -81,7 +86,7 @@ fn write_text(format: Format, messages: &[Checkpoint], out: &mut impl Write) -> 
         write_heading(format, message.envelope(), message.tensors().len(), out)?;
         write_envelope(message.envelope(), out)?;
         write_columns(
-            &["NAME", "DTYPE", "SHAPE", "BYTES"],
+            &["NAME", "DTYPE", "SHAPE", "BYTES", ""],
             message.tensors().iter().map(cells),
             out,
         )?;
@@ -106,6 +111,7 @@ fn cells(tensor: &Tensor) -> Vec<String> {
         tensor.dtype().to_string(),
         format!("{:?}", tensor.shape()),
         tensor.byte_len().to_string(),
+        tensor.patch().map(describe_patch).unwrap_or_default(),
     ]
 }
 
@@ -128,6 +134,7 @@ impl<'a> ListedMessage<'a> {
                 dtype: tensor.dtype().name(),
                 shape: tensor.shape(),
                 bytes: tensor.byte_len(),
+                action: tensor.patch().map(action_name),
             });
         }
         Self {

@@ -11,7 +11,7 @@ use varwire::files::Format;
 use varwire::{Description, Dist, Kind, Layout, Mesh, Name, Patch, Placement};
 
 use super::stats::Stats;
-use super::summary::{MessageSummary, VariableSummary, held_ranges, kind_name};
+use super::summary::{MessageSummary, VariableSummary, action_name, held_ranges, kind_name};
 use crate::roundtrip::{Outcome, Trip};
 use crate::scalar::Element;
 
@@ -114,15 +114,19 @@ fn add_description<M: SerializeMap>(
             map.serialize_entry("rows", &Array(rows.ids()))?;
         }
         Kind::Dist(dist) => add_dist(map, description, dist)?,
-        Kind::Patch(Patch::Changes(changes)) => {
-            map.serialize_entry("action", "changes")?;
-            map.serialize_entry("tensor", &Described(changes.tensor()))?;
-            map.serialize_entry("change_count", &changes.count())?;
-            map.serialize_entry("base_crc32", &format!("{:08x}", changes.base_crc()))?;
-            map.serialize_entry("new_crc32", &format!("{:08x}", changes.new_crc()))?;
-        }
-        Kind::Patch(_) => map.serialize_entry("action", "removal")?,
+        Kind::Patch(patch) => add_patch(map, patch)?,
         _ => {}
+    }
+    Ok(())
+}
+
+fn add_patch<M: SerializeMap>(map: &mut M, patch: &Patch) -> Result<(), M::Error> {
+    map.serialize_entry("action", action_name(patch))?;
+    if let Patch::Changes(changes) = patch {
+        map.serialize_entry("tensor", &Described(changes.tensor()))?;
+        map.serialize_entry("change_count", &changes.count())?;
+        map.serialize_entry("base_crc32", &format!("{:08x}", changes.base_crc()))?;
+        map.serialize_entry("new_crc32", &format!("{:08x}", changes.new_crc()))?;
     }
     Ok(())
 }

@@ -18,8 +18,8 @@ use crate::terminal::{progress, stdout};
 pub use columns::write_columns;
 pub use json::write_document;
 use stats::Tally;
-pub use summary::kind_name;
 use summary::{ChunkTally, MessageSummary, VariableSummary};
+pub use summary::{action_name, kind_name};
 pub use table::{describe_patch, write_envelope, write_heading};
 
 /// The text of earlier messages goes to a temporary file beyond this size.
@@ -174,7 +174,8 @@ impl Report {
 
     fn start_variable(&mut self, name: Name, description: Description) {
         self.unseen_names.retain(|unseen| name != **unseen);
-        if self.args.stats {
+        // The coded bytes of a patch are not numbers.
+        if self.args.stats && description.patch().is_none() {
             self.tally = Some(Tally::new(description.dtype()));
         }
 

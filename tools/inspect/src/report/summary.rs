@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use varwire::files::Format;
 use varwire::frame::{Codec, StoredChunk};
-use varwire::{Description, Dist, Envelope, Kind, Name, Stored};
+use varwire::{Description, Dist, Envelope, Kind, Name, Patch, Stored};
 
 use super::stats::Stats;
 
@@ -91,6 +91,13 @@ pub fn kind_name(description: &Description) -> &'static str {
         Kind::Dist(_) => "dist",
         Kind::Patch(_) => "patch",
         _ => "dense",
+    }
+}
+
+pub fn action_name(patch: &Patch) -> &'static str {
+    match patch {
+        Patch::Changes(_) => "changes",
+        _ => "removal",
     }
 }
 

@@ -20,6 +20,8 @@ const MAX_LINE_VALUE_COUNT: u64 = 16;
 /// How many of the ranges that a shard holds of one dim are shown.
 const MAX_SHOWN_RANGE_COUNT: usize = 4;
 
+const STATS_TITLES: [&str; 5] = ["MIN", "MAX", "MEAN", "NAN", "INF"];
+
 pub fn write_message(message: &MessageSummary, out: &mut impl Write) -> io::Result<()> {
     write_heading(
         message.format,
@@ -29,7 +31,15 @@ pub fn write_message(message: &MessageSummary, out: &mut impl Write) -> io::Resu
     )?;
     write_envelope(&message.envelope, out)?;
     if let Some(first) = message.variables.first() {
-        write_columns(&titles(first), message.variables.iter().map(cells), out)?;
+        let has_stats = message
+            .variables
+            .iter()
+            .any(|variable| variable.stats.is_some());
+        let rows = message
+            .variables
+            .iter()
+            .map(|variable| cells(variable, has_stats));
+        write_columns(&titles(first, has_stats), rows, out)?;
     }
     for variable in &message.variables {
         if let Some(values) = &variable.values {
@@ -87,20 +97,20 @@ pub fn write_envelope(envelope: &Envelope, out: &mut impl Write) -> io::Result<(
 }
 
 /// The titles for the [`cells`] of `variable`. All variables of a message have the same columns.
-fn titles(variable: &VariableSummary) -> Vec<&'static str> {
+fn titles(variable: &VariableSummary, has_stats: bool) -> Vec<&'static str> {
     let mut titles = vec!["NAME", "KIND", "DTYPE", "SHAPE", "BYTES", "CRC32"];
     if variable.stored.is_some() {
         titles.extend(["CODEC", "STORED"]);
     }
-    if variable.stats.is_some() {
-        titles.extend(["MIN", "MAX", "MEAN", "NAN", "INF"]);
+    if has_stats {
+        titles.extend(STATS_TITLES);
     }
     // The last column holds the details, and has no title.
     titles.push("");
     titles
 }
 
-fn cells(variable: &VariableSummary) -> Vec<String> {
+fn cells(variable: &VariableSummary, has_stats: bool) -> Vec<String> {
     let description = &variable.description;
     let mut cells = vec![
         escape(&variable.name).into_owned(),
@@ -120,6 +130,8 @@ fn cells(variable: &VariableSummary) -> Vec<String> {
         cells.push(number_or_dash(rounded_mean(stats)));
         cells.push(stats.nan_count.to_string());
         cells.push(stats.infinity_count.to_string());
+    } else if has_stats {
+        cells.extend(STATS_TITLES.map(|_| "-".into()));
     }
     cells.push(details(description));
     cells
