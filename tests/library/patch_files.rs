@@ -116,3 +116,11 @@ fn the_golden_folder_takes_the_update_that_names_its_bases() {
         assert_fails!(other.apply(&update), WrongBase { .. });
     }
 }
+
+#[test]
+fn the_golden_update_of_whole_tensors_leaves_no_mark() {
+    let open = |name| Checkpoint::open(vector_path(&format!("stored/{name}"))).unwrap();
+    let mut model = Checkpoint::new(Default::default());
+    model.apply(&open("whole_update.vwf")).unwrap();
+    assert_eq!(model.load().unwrap(), open("result.vwf").load().unwrap());
+}

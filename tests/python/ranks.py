@@ -104,6 +104,9 @@ def check_dtensors():
     terms = dist.tensor.DTensor.from_local(whole, mesh, [Partial(), Partial()])
     reshard({"w": terms}, gathered)
     assert torch.equal(gathered["w"], 4 * whole)
+    gathered["w"].zero_()
+    reshard({"w": terms}, gathered, base={"w": terms})
+    assert torch.equal(gathered["w"], 4 * whole)
 
 
 def check_reshard(rank, versions):

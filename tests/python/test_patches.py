@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 import varwire
-from helpers import assert_same, fails, tool, weights
+from helpers import REPO, assert_same, blank, fails, tool, weights
 
 
 def step_patch(step):
@@ -141,3 +141,21 @@ def test_a_tensor_that_has_moved_since_the_check_is_not_written():
     layer.weight.untyped_storage().resize_(1 << 20)
     with fails("misuse"):
         checked.commit()
+
+
+def test_an_update_of_whole_tensors_is_marked_and_streams_all_or_nothing():
+    stored = REPO / "format-spec/vectors/stored"
+    golden = (stored / "whole_update.vwf").read_bytes()
+    result = varwire.load_file(stored / "result.vwf")
+    assert b"varwire.update" in bytes(varwire.delta({}, result))
+
+    model = blank(result)
+    # The frame ends with the seven values of its last tensor, and their checksum and padding.
+    damaged = bytearray(golden)
+    damaged[-64] ^= 1
+    with fails("checksum", "added"):
+        varwire.Reader(io.BytesIO(damaged)).read_into(model)
+    assert_same(model, blank(result))
+
+    assert varwire.Reader(io.BytesIO(golden)).read_into(model).metadata == {}
+    assert_same(model, result)

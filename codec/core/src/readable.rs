@@ -32,12 +32,16 @@ pub trait Readable: Storage {
     /// # Errors
     /// Fails if memory runs out.
     fn packed(&self) -> Result<Buffer> {
-        if let Some(buffer) = self.shared() {
-            return Ok(buffer);
+        self.packed_part(0..self.byte_len())
+    }
+
+    /// [`packed`](Self::packed) for some of the bytes.
+    #[doc(hidden)]
+    fn packed_part(&self, range: Range<u64>) -> Result<Buffer> {
+        match self.shared() {
+            Some(all) => Ok(all.slice(range.start as usize..range.end as usize)),
+            None => pack_tile(self, range, &mut Buffer::default()),
         }
-        let mut buffer = Buffer::zeroed(self.byte_len())?;
-        self.copy_out(0, buffer.make_mut()?);
-        Ok(buffer)
     }
 
     /// The values in pieces for [`Encoder::write`](crate::Encoder::write). Unless they can be shared,

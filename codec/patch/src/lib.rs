@@ -43,6 +43,7 @@ mod checksum;
 mod coded;
 mod compare;
 mod make;
+mod marks;
 mod merge;
 mod pairing;
 mod regions;
@@ -66,7 +67,7 @@ pub mod internal {
     pub use crate::checksum::CrcChange;
     pub use crate::coded::{Coder, find_blocks, find_blocks_in};
     pub use crate::make::{Maker, diff_one, diff_with, make_patch, removal};
-    pub use crate::merge::{BASE_KEY_PREFIX, UPDATE_KEY, forget_marks};
+    pub use crate::marks::{BASE_KEY_PREFIX, forget_marks, is_update, mark_as_update};
     pub use crate::pairing::{
         Pair, State, changes_index, check_fits, check_is_no_patch, check_result, pair_up, state_of,
     };

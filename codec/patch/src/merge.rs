@@ -1,23 +1,12 @@
 //! Joins two updates into one, without their base.
 
-use varwire_core::{Changes, Envelope, Error, ErrorKind, Message, Patch, Result, Variable};
+use varwire_core::{Changes, Error, ErrorKind, Message, Patch, Result, Variable};
 
 use crate::apply::apply_to_one;
 use crate::block::{Change, word_mask};
 use crate::coded::{Coder, find_blocks};
+use crate::marks::forget_marks;
 use crate::pairing::check_fits;
-
-/// How the keys start by which an update in a file names the bases of whole tensors and removals.
-pub const BASE_KEY_PREFIX: &str = "varwire.base:";
-
-/// The key by which an update that has no patch says that it is one.
-pub const UPDATE_KEY: &str = "varwire.update";
-
-/// Takes out of `envelope` the entries that speak of an update, and not of its result.
-pub fn forget_marks(envelope: &mut Envelope) {
-    let is_mark = |key: &str| key == UPDATE_KEY || key.starts_with(BASE_KEY_PREFIX);
-    envelope.metadata.retain(|key, _| !is_mark(key));
-}
 
 /// The update that does what `first` and then `second` would, with the envelope of `second`. A word
 /// that both change is listed once, and one that `second` changes back is not listed.

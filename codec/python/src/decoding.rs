@@ -1,6 +1,7 @@
 //! Bytes to a message.
 
 use pyo3::prelude::*;
+use varwire::files::ReadOptions;
 use varwire::{Decoder, Limits, Message, Variable, either, frame, paddle};
 
 use crate::error::Result;
@@ -37,18 +38,15 @@ pub fn decode(py: Python<'_>, data: &Bound<'_, PyAny>, copy: bool) -> Result<Rec
 }
 
 fn aligned_in(input: &Region, variable: &Variable) -> Option<Region> {
-    let element_len = (variable.dtype().bits() as usize).div_ceil(8);
+    let element_len = variable.dtype().element_len().max(1);
     let addresses = variable.bytes().as_ptr_range();
     let is_aligned = addresses.start.addr().is_multiple_of(element_len);
     input.part(addresses).filter(|_| is_aligned)
 }
 
 pub fn decode_message(input: &Region) -> varwire::Result<Message> {
-    // As with a file, any size is taken, but a small input cannot claim to be huge.
-    let max_len = Limits::default()
-        .max_values_len
-        .max(16 * input.range().len() as u64);
-    decoder(max_len).decode(input.to_buffer().to_bytes())
+    let as_file = ReadOptions::default().for_file(input.range().len() as u64);
+    decoder(as_file.limits.max_values_len).decode(input.to_buffer().to_bytes())
 }
 
 /// It takes messages with up to `max_len` bytes of values.

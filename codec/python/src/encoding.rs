@@ -6,7 +6,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use varwire::frame::{self, Compression};
 use varwire::paddle::{brpc, pipeline};
-use varwire::{Buffer, Encoder, Limits, Message, Outline, Pieces, Readable, Strided};
+use varwire::{Encoder, Limits, Message, Outline, Pieces, Readable, Strided};
 
 use crate::error::Result;
 use crate::kinds::{EnvelopeFields, unknown};
@@ -183,10 +183,10 @@ impl OnHost {
             if encoded_len + len > max_len && self.out.byte_len() > 0 {
                 return Ok(false);
             }
-            self.encoder.write(
-                &values_at(variable.storage(), self.offset, len)?,
-                &mut self.out,
-            )?;
+            let values = variable
+                .storage()
+                .packed_part(self.offset..self.offset + len)?;
+            self.encoder.write(&values, &mut self.out)?;
             encoded_len += len;
             self.offset += len;
             if self.offset == variable.byte_len() {
@@ -197,15 +197,6 @@ impl OnHost {
         self.encoder.finish(&mut self.out)?;
         Ok(true)
     }
-}
-
-fn values_at(values: &Strided, offset: u64, len: u64) -> varwire::Result<Buffer> {
-    if let Some(all) = values.shared() {
-        return Ok(all.slice(offset as usize..(offset + len) as usize));
-    }
-    let mut tile = Buffer::zeroed(len)?;
-    values.copy_out(offset, tile.make_mut()?);
-    Ok(tile)
 }
 
 /// How much a message may hold is for its reader to say.

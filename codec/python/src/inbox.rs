@@ -6,7 +6,7 @@
 
 use pyo3::prelude::*;
 use pyo3::types::PyMemoryView;
-use varwire::patch::internal::UPDATE_KEY;
+use varwire::patch::internal::is_update;
 use varwire::{Collector, Decoder, Description, ErrorKind, Name, either};
 
 use crate::decoding::{Received, decoder};
@@ -27,23 +27,34 @@ const MIN_DIRECT_LEN: usize = 16 << 10;
 /// So much is still in the cache when it is checksummed.
 const MAX_DIRECT_LEN: usize = 1 << 20;
 
+const OUT_OF_TURN: ErrorKind = ErrorKind::Misuse("the message has not come to this step");
+
 #[pyclass(module = "varwire._varwire")]
 pub struct Inbox {
     collector: Collector<either::Decoder>,
     /// What has been pushed and not yet decoded.
     input: varwire::Bytes,
-    /// The variables of the message that has started.
-    announced: Option<Vec<(Name, Description)>>,
-    /// Where its values go, once that has been chosen.
-    targets: Option<Targets>,
+    /// The message that has started.
+    current: Option<Current>,
+    /// Whether it has stopped inside a message.
+    has_failed: bool,
+}
+
+struct Current {
+    variables: Vec<(Name, Description)>,
+    is_update: bool,
+    is_error_reply: bool,
+    /// It is `None` until the package has chosen.
+    choice: Option<Choice>,
+}
+
+/// Where a message's values go.
+struct Choice {
+    targets: Targets,
     /// If the targets are new memory, the region of each variable.
     regions: Vec<Region>,
     /// It is there if some targets are on GPUs.
     relay: Option<Relay>,
-    is_update: bool,
-    is_error_reply: bool,
-    /// Whether it has stopped inside a message.
-    has_failed: bool,
 }
 
 #[pymethods]
@@ -53,12 +64,7 @@ impl Inbox {
         Self {
             collector: Collector::new(decoder(max_len)),
             input: varwire::Bytes::new(),
-            announced: None,
-            targets: None,
-            regions: Vec::new(),
-            relay: None,
-            is_update: false,
-            is_error_reply: false,
+            current: None,
             has_failed: false,
         }
     }
@@ -68,18 +74,19 @@ impl Inbox {
         if self.has_failed {
             return Err(varwire::Error::already_failed().into());
         }
-        if self.announced.is_none() {
-            py.detach(|| self.read_start())?;
+        if self.current.is_none() {
+            self.current = py.detach(|| self.read_start())?;
         }
-        Ok(self.announced.as_ref().map(|_| self.is_update))
+        Ok(self.current.as_ref().map(|current| current.is_update))
     }
 
     /// Fails unless the message has values for each of these tensors.
     fn check_covers(&self, views: Views<'_>) -> Result<()> {
-        if self.targets.is_some() || self.is_error_reply {
+        let current = self.current.as_ref().ok_or(OUT_OF_TURN)?;
+        if current.choice.is_some() || current.is_error_reply {
             return Ok(());
         }
-        let names = self.announced.iter().flatten().map(|(name, _)| name);
+        let names = current.variables.iter().map(|(name, _)| name);
         if let Some(name) = Targets::of(views)?.missing_from(names).first() {
             let error = varwire::Error::from(ErrorKind::UnknownName).in_variable(name);
             return Err(error.in_context("in the message").into());
@@ -90,62 +97,44 @@ impl Inbox {
     /// Has its values go to these tensors, or else to new memory. If an earlier call has chosen, and
     /// then timed out, that choice stands. An error leaves the message to be taken in another way.
     fn choose(&mut self, views: Option<Views<'_>>) -> Result<()> {
-        let announced = self.announced.as_deref().unwrap_or_default();
-        if let Some(chosen) = &self.targets {
-            let is_same_choice = match views {
-                Some(views) => chosen.are_at(&views)?,
-                None => self.regions.len() == announced.len(),
-            };
-            if !is_same_choice {
-                return Err(ErrorKind::Misuse(
-                    "go on with the call and the tensors that this message was begun with",
-                )
-                .into());
-            }
-            return Ok(());
-        }
-        let Some(views) = views else {
-            for (name, description) in announced {
-                check_is_tensor(name, description)?;
-            }
-            let (targets, regions) = Targets::allocate(announced)?;
-            self.targets = Some(targets);
-            self.regions = regions;
+        let current = self.current.as_mut().ok_or(OUT_OF_TURN)?;
+        let Some(earlier) = &current.choice else {
+            current.choice = Some(match views {
+                Some(views) => Choice::of_targets(&current.variables, views)?,
+                None => Choice::of_new_memory(&current.variables)?,
+            });
             return Ok(());
         };
 
-        let targets = Targets::of(views)?;
-        for (name, description) in announced {
-            targets.check_takes(name, description)?;
+        let is_same_choice = match views {
+            Some(views) => earlier.targets.are_at(&views)?,
+            None => earlier.regions.len() == current.variables.len(),
+        };
+        if !is_same_choice {
+            let reason = "go on with the call and the tensors that this message was begun with";
+            return Err(ErrorKind::Misuse(reason).into());
         }
-        if !announced.is_empty() && targets.staging()?.is_some() {
-            self.relay = Some(Relay::new(&targets)?);
-        }
-        self.targets = Some(targets);
         Ok(())
     }
 
     /// The message once it has ended, with its tensors if they are in new memory.
     fn poll(&mut self, py: Python<'_>) -> Result<Option<Received>> {
-        let targets = self
-            .targets
-            .as_mut()
-            .ok_or(ErrorKind::Misuse("no targets have been chosen"))?;
-        let outcome = py.detach(|| match &mut self.relay {
+        let current = self.current.as_mut().ok_or(OUT_OF_TURN)?;
+        let choice = current.choice.as_mut().ok_or(OUT_OF_TURN)?;
+        let targets = &mut choice.targets;
+        let outcome = py.detach(|| match &mut choice.relay {
             Some(relay) => relay.next_into(&mut self.collector, &mut self.input, targets),
             None => self.collector.next_into(&mut self.input, targets.on_host()),
         });
         let Some(outcome) = outcome.transpose() else {
             return Ok(None);
         };
-        self.targets = None;
-        self.relay = None;
-        let announced = self.announced.take().unwrap_or_default();
-        let regions = std::mem::take(&mut self.regions);
+        let regions = std::mem::take(&mut choice.regions);
+        let variables = std::mem::take(&mut current.variables);
 
-        let envelope = envelope_fields(outcome.inspect_err(|error| self.note(error))?)?;
+        let envelope = envelope_fields(self.end(outcome)?)?;
         let mut tensors = Vec::new();
-        for ((name, description), region) in announced.iter().zip(regions) {
+        for ((name, description), region) in variables.iter().zip(regions) {
             tensors.push((name.to_string(), parts_of(description, region)?));
         }
         Ok(Some((envelope, tensors)))
@@ -154,16 +143,20 @@ impl Inbox {
     /// In place of `choose` and `poll`: the message as it is, once it has ended.
     fn poll_update(&mut self, py: Python<'_>) -> Result<Option<Update>> {
         let outcome = py.detach(|| self.collector.next_message(&mut self.input));
-        if !matches!(outcome, Ok(None)) {
-            self.announced = None;
-        }
-        Ok(outcome.inspect_err(|error| self.note(error))?.map(Update))
+        let Some(outcome) = outcome.transpose() else {
+            return Ok(None);
+        };
+        Ok(Some(Update(self.end(outcome)?)))
     }
 
     /// The memory where the next input belongs, if that is at least `min_len` bytes of raw values.
     fn window(&mut self, min_len: usize) -> Result<Option<Bytes>> {
         let raw_len = self.collector.decoder().raw_len() as usize;
-        let Some(targets) = &mut self.targets else {
+        let choice = self
+            .current
+            .as_mut()
+            .and_then(|current| current.choice.as_mut());
+        let Some(Choice { targets, .. }) = choice else {
             return Ok(None);
         };
         let window = self.collector.lent_window(targets.on_host())?;
@@ -221,23 +214,59 @@ impl Inbox {
 }
 
 impl Inbox {
-    fn read_start(&mut self) -> varwire::Result<()> {
+    fn read_start(&mut self) -> varwire::Result<Option<Current>> {
         let Some((envelope, variables)) = self.collector.announced(&mut self.input)? else {
-            return Ok(());
+            return Ok(None);
         };
-        self.is_error_reply = envelope.error.is_some();
+        let is_error_reply = envelope.error.is_some();
         // Nothing of an error reply is written.
-        let variables = if self.is_error_reply { &[] } else { variables };
-        let has_patches = variables
-            .iter()
-            .any(|(_, variable)| variable.patch().is_some());
-        self.is_update = has_patches || envelope.metadata.contains_key(UPDATE_KEY);
-        self.announced = Some(variables.to_vec());
-        Ok(())
+        let variables = if is_error_reply { &[] } else { variables };
+        Ok(Some(Current {
+            variables: variables.to_vec(),
+            is_update: is_update(envelope, variables.iter().map(|(_, variable)| variable)),
+            is_error_reply,
+            choice: None,
+        }))
     }
 
-    fn note(&mut self, error: &varwire::Error) {
-        let is_in_step = error.is_recoverable() || matches!(error.kind(), ErrorKind::CallFailed(_));
-        self.has_failed = !is_in_step;
+    /// Ends the current message, and passes its outcome on.
+    fn end<T>(&mut self, outcome: varwire::Result<T>) -> varwire::Result<T> {
+        self.current = None;
+        if let Err(error) = &outcome {
+            let is_in_step =
+                error.is_recoverable() || matches!(error.kind(), ErrorKind::CallFailed(_));
+            self.has_failed = !is_in_step;
+        }
+        outcome
+    }
+}
+
+impl Choice {
+    fn of_new_memory(variables: &[(Name, Description)]) -> varwire::Result<Self> {
+        for (name, description) in variables {
+            check_is_tensor(name, description)?;
+        }
+        let (targets, regions) = Targets::allocate(variables)?;
+        Ok(Self {
+            targets,
+            regions,
+            relay: None,
+        })
+    }
+
+    fn of_targets(variables: &[(Name, Description)], views: Views<'_>) -> varwire::Result<Self> {
+        let targets = Targets::of(views)?;
+        for (name, description) in variables {
+            targets.check_takes(name, description)?;
+        }
+        let mut relay = None;
+        if !variables.is_empty() && targets.staging()?.is_some() {
+            relay = Some(Relay::new(&targets)?);
+        }
+        Ok(Self {
+            targets,
+            regions: Vec::new(),
+            relay,
+        })
     }
 }

@@ -2,7 +2,7 @@
 
 use pyo3::prelude::*;
 use varwire::files::Observer;
-use varwire::patch::internal::{UPDATE_KEY, changes_index, diff_one, diff_with};
+use varwire::patch::internal::{changes_index, diff_one, diff_with, mark_as_update};
 use varwire::patch::{self, Outcome};
 use varwire::{Envelope, ErrorKind, Message, Name, Patch, Scope, staging};
 
@@ -48,12 +48,7 @@ impl Update {
 
     fn encode(&self, compress: Option<&str>) -> Result<Encoding> {
         let mut message = self.0.clone();
-        if !has_patches(&message) {
-            message
-                .envelope_mut()
-                .metadata
-                .insert(UPDATE_KEY.into(), String::new());
-        }
+        mark_as_update(&mut message);
         Encoding::of_frame(message, compression_named(compress)?)
     }
 
@@ -77,11 +72,6 @@ impl Update {
         }
         Ok((Self(rest), others))
     }
-}
-
-fn has_patches(message: &Message) -> bool {
-    let mut variables = message.variables().iter();
-    variables.any(|(_, variable)| variable.patch().is_some())
 }
 
 #[pyfunction]

@@ -52,7 +52,8 @@ impl Resharding {
         self.plan.sources().collect()
     }
 
-    /// The regions for `target`, or their patches against those of `base`.
+    /// The regions for `target`, or their patches against those of `base`. No receiver keeps the terms
+    /// of a partial placement, so a plan that has one sends the regions anyway.
     fn cut(
         &self,
         py: Python<'_>,
@@ -62,7 +63,7 @@ impl Resharding {
     ) -> Result<Update> {
         let message = py.detach(|| {
             let regions = self.plan.cut(&shards.0, target)?;
-            match base {
+            match base.filter(|_| !self.has_terms) {
                 Some(base) => patch::diff(&self.plan.cut(&base.0, target)?.into(), &regions.into()),
                 None => Ok(regions),
             }

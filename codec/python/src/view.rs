@@ -47,11 +47,11 @@ impl View {
         start: u64,
         mut strides: Vec<i64>,
     ) -> Result<Self> {
-        let element_len = dtype_named(dtype)?.bits() / 8;
+        let element_len = dtype_named(dtype)?.element_len();
         for stride in &mut strides {
-            *stride = stride.saturating_mul(element_len.into());
+            *stride = stride.saturating_mul(element_len as i64);
         }
-        let start = start.saturating_mul(element_len.into());
+        let start = start.saturating_mul(element_len as u64);
         Self::new(
             Region::at(address, len, owner),
             dtype,

@@ -76,8 +76,8 @@ def reshard(
     A rank gives whichever it has. Tensors are `DTensor`s or `DistTensor`s, and a plain one counts
     as replicated over the ranks that give it. Each pair of ranks exchanges at most one message.
 
-    With `base`, the earlier values of `source`, only the changes go. Unless a placement is partial,
-    a rank's targets change all at once, or not at all.
+    With `base`, the earlier values of `source`, only the changes go. A rank's targets change all at
+    once, or not at all. Neither holds if any tensor has a partial placement.
 
     >>> served = {"w": torch.zeros(2)}
     >>> varwire.distributed.reshard({"w": torch.ones(2)}, served)

@@ -1,4 +1,4 @@
-"""What the tool stores around frames: a model folder, and an update that names its bases."""
+"""What the tool stores around frames: a model folder, and updates with their marks."""
 
 from __future__ import annotations
 
@@ -30,3 +30,4 @@ def files() -> Iterator[tuple[str, bytes]]:
     }
     yield "update.vwf", Message([*whole, removal("removed")], "", metadata=bases).write()
     yield "result.vwf", Message([kept, *whole], "").write()
+    yield "whole_update.vwf", Message([kept, *whole], "", metadata={"varwire.update": ""}).write()

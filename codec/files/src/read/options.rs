@@ -73,7 +73,8 @@ impl ReadOptions {
     }
 
     /// These options, with the limits for a file of `file_len` bytes.
-    pub(crate) fn for_file(&self, file_len: u64) -> Self {
+    #[doc(hidden)]
+    pub fn for_file(&self, file_len: u64) -> Self {
         let mut options = self.clone();
         let max_len = &mut options.limits.max_values_len;
         if *max_len == Limits::default().max_values_len {
