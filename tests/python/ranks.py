@@ -25,6 +25,11 @@ def blank():
     return {name: torch.zeros_like(tensor) for name, tensor in model_at(0).items()}
 
 
+class Unlistable(dict):
+    def items(self):
+        raise ZeroDivisionError
+
+
 def check_send(rank):
     many = {str(index): torch.full((index * 500,), index) for index in range(120)}
     if rank == 0:
@@ -32,6 +37,7 @@ def check_send(rank):
         send(model_at(0), 1)
         send(model_at(1), 1, base=model_at(0))
         send(model_at(3), 1, base=model_at(2))
+        send(many, 1)
         send(many, 1)
         send(varwire.Message(name="last"), 1)
     if rank == 1:
@@ -44,6 +50,8 @@ def check_send(rank):
             recv(0, into=model)
         with fails("unknown_name"):
             recv(0, into=model)
+        with pytest.raises(ZeroDivisionError):
+            recv(0, into=Unlistable())
         assert_same(model, model_at(1))
         assert recv(0).name == "last"
 
@@ -74,6 +82,15 @@ def check_broadcast(rank):
     if rank == 3:
         broadcast(model, 1, group)
         assert_same(model, model_at(1))
+    if rank == 0:
+        broadcast(model, 1, group)
+        assert_same(model, model_at(0))
+
+
+def check_that_a_source_may_be_a_target():
+    first, second = torch.zeros(5000), torch.ones(5000)
+    reshard({"a": first, "b": second}, {"a": second, "b": first})
+    assert first.eq(1).all() and second.eq(0).all()
 
 
 def spread(tensors, mesh, placements_of):
@@ -158,6 +175,7 @@ def main(rank, store, *paths):
         check_broadcast(rank)
         check_large_tied_and_strided_tensors(rank)
         check_dtensors()
+        check_that_a_source_may_be_a_target()
         check_that_a_misfit_leaves_no_rank_waiting(rank)
         check_reshard(rank, [model_at(step) for step in range(3)])
     dist.barrier()

@@ -7,6 +7,7 @@ from pathlib import Path
 import fsspec
 import numpy as np
 import pytest
+import torch
 import safetensors
 import safetensors.numpy
 
@@ -211,3 +212,27 @@ def test_a_file_that_is_replaced_gives_no_bytes_of_the_new_one():
     assert local.get_tensor("embed").tolist() == weights()["embed"].tolist()
     with pytest.raises(OSError, match="has changed"):
         remote.get_tensor("embed")
+
+
+def test_a_slice_is_refused_where_it_would_mean_something_else():
+    packed = torch.arange(6, dtype=torch.uint8).reshape(2, 3).view(torch.float4_e2m1fn_x2)
+    rows = varwire.SelectedRows(noise(3, 2), [7, 0, 3], 10)
+    varwire.save_file({"packed": packed, "rows": rows}, "model.vwf")
+    with varwire.open("model.vwf", "pt") as file:
+        assert file.get_slice("packed")[::2, 2:6].view(torch.uint8).tolist() == [[1, 2]]
+        with fails("splits_byte", "packed"):
+            file.get_slice("packed")[:, 0:6:5]
+        with fails("unrepresentable", "rows"):
+            file.get_slice("rows")[0:2]
+        with pytest.raises(TypeError, match="bool"):
+            file.get_slice("packed")[True]
+
+
+def test_a_file_that_is_refused_leaves_autograd_alone():
+    model = torch.nn.Linear(2, 2)
+    loss = model(torch.ones(1, 2, requires_grad=True)).sum()
+    varwire.save_file({"weight": torch.ones(3, 2), "bias": torch.ones(2)}, "other.vwf")
+    with fails("shape_mismatch", "weight"):
+        varwire.load_into(model.state_dict(), "other.vwf")
+    loss.backward()
+    assert model.bias.grad.tolist() == [1, 1]

@@ -1,8 +1,10 @@
 """Making, checking and applying patches."""
 
 import io
+import socket
 
 import numpy as np
+import pytest
 import torch
 
 import varwire
@@ -159,3 +161,33 @@ def test_an_update_of_whole_tensors_is_marked_and_streams_all_or_nothing():
 
     assert varwire.Reader(io.BytesIO(golden)).read_into(model).metadata == {}
     assert_same(model, result)
+
+
+def test_a_patch_is_read_now_and_applied_later():
+    new = weights(1) | {"added": np.ones(3)}
+    data = bytes(varwire.delta(weights(), new, name="sync", metadata={"step": "1"}))
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        theirs.settimeout(0.05)
+        reader = varwire.Reader(theirs)
+        ours.sendall(data[:-1])
+        with pytest.raises(TimeoutError):
+            reader.read_patch()
+        with fails("misuse"):
+            reader.read()
+        ours.sendall(data[-1:])
+        patch = reader.read_patch()
+
+    model = weights()
+    checked = varwire.check(model, patch, restructure=True)
+    assert (checked.name, checked.metadata) == ("sync", {"step": "1"})
+    checked.commit()
+    assert_same(model, new)
+
+
+@pytest.mark.parametrize("new", [{}, {"w": np.ones(3)}, {"w": np.ones(2), "b": np.ones(1)}])
+def test_a_patch_that_restructures_says_what_it_needs(new):
+    model = {"w": np.zeros(2)}
+    with pytest.raises(varwire.Error, match="restructure=True") as caught:
+        varwire.apply(model, varwire.delta(model, new))
+    assert "LoD" not in str(caught.value)

@@ -1,5 +1,6 @@
 """Bytes, sockets and other streams."""
 
+import gzip
 import io
 import pickle
 import socket
@@ -177,3 +178,27 @@ def test_a_reader_does_not_go_on_inside_a_damaged_message():
         reader.read()
     with pytest.raises(varwire.Error, match="failed"):
         reader.read()
+
+
+def test_a_compressed_stream_that_is_cut_short_does_not_seem_to_end():
+    data = gzip.compress(4 * bytes(varwire.dumps({"w": noise(100_000)})))
+    with gzip.open(io.BytesIO(data[: len(data) * 5 // 8])) as file, fails("truncated"):
+        list(varwire.Reader(file))
+
+
+def test_a_reply_that_is_passed_on_is_a_request_with_an_id_of_its_own():
+    stream = io.BytesIO()
+    writer = varwire.Writer(stream, wire="brpc")
+    reply = varwire.Message(name="result", call_id=1, is_reply=True)
+    writer.write(varwire.Message(call_id=1))
+    writer.write(reply)
+    writer.write(reply, reply_to=reply)
+
+    stream.seek(0)
+    found = [(message.call_id, message.is_reply) for message in varwire.Reader(stream)]
+    assert found == [(1, False), (2, False), (1, True)]
+
+
+def test_a_negative_size_names_its_tensor():
+    with pytest.raises(ValueError, match="'w'"):
+        varwire.dumps({"w": varwire.LoDTensor(np.ones(2), [[0, -2]])})

@@ -67,6 +67,10 @@ const ENDINGS: &[(&str, &str)] = &[
     (", or set WriteOptions::program", ""),
     ("; ReadOptions::program gives one", ""),
     (
+        "; set any_dtype if the peer is not Paddle",
+        "; a frame can hold it",
+    ),
+    (
         "ReadOptions::on_trailing_bytes drops them and keeps the tensors",
         "`varwire convert --lossy` drops them",
     ),

@@ -9,6 +9,7 @@ use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
 use varwire::files::internal::{counted, is_folder_path};
 use varwire::files::{self, Format, ReadAt, ReadOptions, Tensor, WriteOptions};
+use varwire::patch::internal::forget_marks;
 use varwire::{Buffer, Envelope, ErrorKind, Name};
 
 use crate::encoding::compression_named;
@@ -69,7 +70,9 @@ impl Checkpoint {
     }
 
     fn metadata(&self) -> BTreeMap<String, String> {
-        self.0.envelope().metadata.clone()
+        let mut envelope = self.0.envelope().clone();
+        forget_marks(&mut envelope);
+        envelope.metadata
     }
 
     fn describe(&self, name: &str) -> Result<(&'static str, Vec<u64>)> {
@@ -86,6 +89,14 @@ impl Checkpoint {
     ) -> Result<Parts> {
         let mut tensor = self.0.get(name)?.clone();
         if let Some(ranges) = ranges {
+            let description = py.detach(|| tensor.description())?;
+            check_is_tensor(name, &description)?;
+            if !description.is_plain() {
+                let reason = "a slice would lose its LoD, row ids or placements; use get_tensor";
+                return Err(varwire::Error::unrepresentable(reason)
+                    .in_variable(name)
+                    .into());
+            }
             let ranges: Vec<_> = ranges.into_iter().map(|(start, end)| start..end).collect();
             tensor = tensor.slice(&ranges)?;
         }
@@ -118,26 +129,29 @@ impl Checkpoint {
         Ok(tensors)
     }
 
-    /// Fills the targets that it has a tensor for. Returns the names of the others, and those of its
-    /// tensors that have no target. If `is_strict`, it fails unless there are none.
-    fn load_into(
+    /// Checks that its tensors fit the targets of their names. Returns the names of the other targets,
+    /// and those of its other tensors. If `is_strict`, it fails unless there are none.
+    fn check_fits(
         &self,
         py: Python<'_>,
         views: Views<'_>,
         is_strict: bool,
     ) -> Result<(Vec<String>, Vec<String>)> {
-        let mut targets = Targets::of(views)?;
+        let targets = Targets::of(views)?;
         let missing: Vec<String> = targets
             .missing_from(self.0.tensors().iter().map(Tensor::name))
             .iter()
             .map(Name::to_string)
             .collect();
-        let mut unexpected = Vec::new();
-        for tensor in self.0.tensors() {
-            if targets.description(tensor.name()).is_err() {
-                unexpected.push(tensor.name().to_string());
-            }
-        }
+        let (expected, unexpected): (Vec<&Tensor>, Vec<&Tensor>) = self
+            .0
+            .tensors()
+            .iter()
+            .partition(|tensor| targets.description(tensor.name()).is_ok());
+        let unexpected: Vec<String> = unexpected
+            .iter()
+            .map(|tensor| tensor.name().to_string())
+            .collect();
 
         for (names, place) in [(&missing, "in the file"), (&unexpected, "in the model")] {
             if let Some(name) = names.first().filter(|_| is_strict) {
@@ -150,8 +164,18 @@ impl Checkpoint {
                     .into());
             }
         }
-        py.detach(|| targets.fill_from(&self.0))?;
-        Ok((missing, unexpected))
+        py.detach(|| {
+            for tensor in expected {
+                targets.check_takes(tensor.name(), &tensor.description()?)?;
+            }
+            Ok((missing, unexpected))
+        })
+    }
+
+    /// Fills the targets that it has a tensor for, which are known to fit.
+    fn load_into(&self, py: Python<'_>, views: Views<'_>) -> Result<()> {
+        let mut targets = Targets::of(views)?;
+        Ok(py.detach(|| targets.fill_from(&self.0))?)
     }
 }
 

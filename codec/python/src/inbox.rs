@@ -29,6 +29,9 @@ const MAX_DIRECT_LEN: usize = 1 << 20;
 
 const OUT_OF_TURN: ErrorKind = ErrorKind::Misuse("the message has not come to this step");
 
+const BEGUN_OTHERWISE: ErrorKind =
+    ErrorKind::Misuse("go on with the call and the tensors that this message was begun with");
+
 #[pyclass(module = "varwire._varwire")]
 pub struct Inbox {
     collector: Collector<either::Decoder>,
@@ -46,6 +49,8 @@ struct Current {
     is_error_reply: bool,
     /// It is `None` until the package has chosen.
     choice: Option<Choice>,
+    /// Whether it is being taken as it is, in place of such a choice.
+    is_kept_whole: bool,
 }
 
 /// Where a message's values go.
@@ -98,6 +103,9 @@ impl Inbox {
     /// then timed out, that choice stands. An error leaves the message to be taken in another way.
     fn choose(&mut self, views: Option<Views<'_>>) -> Result<()> {
         let current = self.current.as_mut().ok_or(OUT_OF_TURN)?;
+        if current.is_kept_whole {
+            return Err(BEGUN_OTHERWISE.into());
+        }
         let Some(earlier) = &current.choice else {
             current.choice = Some(match views {
                 Some(views) => Choice::of_targets(&current.variables, views)?,
@@ -111,8 +119,7 @@ impl Inbox {
             None => earlier.regions.len() == current.variables.len(),
         };
         if !is_same_choice {
-            let reason = "go on with the call and the tensors that this message was begun with";
-            return Err(ErrorKind::Misuse(reason).into());
+            return Err(BEGUN_OTHERWISE.into());
         }
         Ok(())
     }
@@ -142,11 +149,18 @@ impl Inbox {
 
     /// In place of `choose` and `poll`: the message as it is, once it has ended.
     fn poll_update(&mut self, py: Python<'_>) -> Result<Option<Update>> {
+        let current = self.current.as_mut().ok_or(OUT_OF_TURN)?;
+        if current.choice.is_some() {
+            return Err(BEGUN_OTHERWISE.into());
+        }
+        current.is_kept_whole = true;
         let outcome = py.detach(|| self.collector.next_message(&mut self.input));
         let Some(outcome) = outcome.transpose() else {
             return Ok(None);
         };
-        Ok(Some(Update(self.end(outcome)?)))
+        let message = self.end(outcome)?;
+        message.envelope().check_succeeded()?;
+        Ok(Some(Update(message)))
     }
 
     /// The memory where the next input belongs, if that is at least `min_len` bytes of raw values.
@@ -226,6 +240,7 @@ impl Inbox {
             is_update: is_update(envelope, variables.iter().map(|(_, variable)| variable)),
             is_error_reply,
             choice: None,
+            is_kept_whole: false,
         }))
     }
 

@@ -125,7 +125,9 @@ pub fn check(py: Python<'_>, views: Views<'_>, update: &Update) -> Result<Checke
     let mut for_host = Message::from(update.0.envelope().clone());
     let mut for_gpus = for_host.clone();
     for (name, incoming) in update.0.variables() {
-        targets.check_keeps_index(name, incoming)?;
+        if incoming.patch() != Some(&Patch::Removal) {
+            targets.check_keeps_index(name, incoming)?;
+        }
         match targets.on_gpus.get(name) {
             Ok(_) => for_gpus.push(name, incoming.clone())?,
             Err(_) => for_host.push(name, incoming.clone())?,

@@ -213,13 +213,9 @@ impl Targets {
         self.names().filter(is_missing).cloned().collect()
     }
 
-    /// Fills those that `checkpoint` has a tensor for. A misfit is found before anything is written.
+    /// Fills those that `checkpoint` has a tensor for, each of which has passed
+    /// [`check_takes`](Self::check_takes).
     pub fn fill_from(&mut self, checkpoint: &Checkpoint) -> Result<()> {
-        for tensor in checkpoint.tensors() {
-            if self.owner(tensor.name()).is_ok() {
-                self.check_takes(tensor.name(), &tensor.description()?)?;
-            }
-        }
         let staging = self.staging()?;
         let missing = self.missing_from(checkpoint.tensors().iter().map(Tensor::name));
         let mut on_host = self.on_host.lend()?;
@@ -230,6 +226,7 @@ impl Targets {
         }
 
         if let Some(staging) = staging {
+            // Tied names on the host must be known to agree before a GPU is written.
             checkpoint.sources_for(&on_host)?;
             staging.load_into(checkpoint, &on_gpus)?;
         }

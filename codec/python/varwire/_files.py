@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 from . import _varwire
+from ._errors import Error
 from ._message import envelope_of
 from ._tensors import Tensors, adapter_named, mark_written, tensor_of, tensors_of, views_of
 from ._varwire import Checkpoint
@@ -31,6 +32,9 @@ def save_file(
     that ends in / gets a model folder, and any other a frame. Only a frame has checksums, and takes
     `compress`, which is "auto" or "lz4". Without `sync`, a crash of the machine can leave the file
     incomplete.
+
+    In a folder, it replaces the weights of an earlier model. A .pdiparams has no place for names
+    or metadata, which are dropped with a notice in the log.
 
     >>> varwire.save_file({"w": np.ones(2)}, "model.vwf", metadata={"step": "7"})
     """
@@ -63,7 +67,7 @@ def load_file(path: Any, framework: str = "np", device: Any = "cpu") -> dict[str
         return adapter.tensor_of(memory, dtype, shape) if len(memory) else allocate(dtype, shape)
 
     tensors = {name: tensor_of(parts, make) for name, parts in checkpoint.outline()}
-    checkpoint.load_into(views_of(tensors), True)
+    checkpoint.load_into(views_of(tensors))
     return tensors
 
 
@@ -83,8 +87,10 @@ def load_into(tensors: Tensors, path: Any, strict: bool = True) -> tuple[list[st
     """
     checkpoint = open_checkpoint(path, None)
     views = views_of(tensors)
+    unmatched = checkpoint.check_fits(views, strict)
     mark_written(tensors)
-    return checkpoint.load_into(views, strict)
+    checkpoint.load_into(views)
+    return unmatched
 
 
 def open(
@@ -152,6 +158,8 @@ class File:
 class Slice:
     """A tensor in a file. Indexing it with integers, slices and `...` reads only what that spans.
 
+    A tensor with LoD, row ids or placements cannot be sliced.
+
     >>> varwire.save_file({"w": np.arange(6).reshape(2, 3)}, "model.vwf")
     >>> weights = varwire.open("model.vwf").get_slice("w")
     >>> weights.get_shape(), weights.get_dtype(), weights[..., ::2].tolist()
@@ -172,7 +180,7 @@ class Slice:
         return self._dtype
 
     def __getitem__(self, key: Any) -> Any:
-        ranges = []
+        ranges: list[tuple[int, int]] = []
         # What is left for the framework to do to the part that is read.
         picks: list[int | slice] = []
         for index, size in zip(self._spelled_out(key), self._shape, strict=False):
@@ -180,8 +188,13 @@ class Slice:
                 indices = range(size)[index]
                 if indices.step < 0:
                     raise ValueError("a slice of a file cannot step backwards")
+                if indices.step > 1 and self._is_packed_dim(len(ranges)):
+                    reason = f"variable {self._name!r}: a step would split bytes of {self._dtype}"
+                    raise Error(reason, "splits_byte", self._name)
                 ranges.append((indices[0], indices[-1] + 1) if indices else (0, 0))
                 picks.append(slice(None, None, indices.step))
+            elif isinstance(index, bool):
+                raise TypeError("a slice of a file cannot be indexed with a bool")
             else:
                 position = range(size)[operator.index(index)]
                 ranges.append((position, position + 1))
@@ -191,6 +204,10 @@ class Slice:
         if all(pick == slice(None, None, 1) for pick in picks):
             return part
         return part[tuple(picks)]
+
+    def _is_packed_dim(self, dim: int) -> bool:
+        """Whether neighbours along it share their bytes."""
+        return dim == len(self._shape) - 1 and self._dtype.startswith(("f4", "f6"))
 
     def _spelled_out(self, key: Any) -> list[Any]:
         """An index for each of the leading dims."""
@@ -248,6 +265,8 @@ def open_remote(file_system: Any, path: str) -> Checkpoint:
 
 
 def open_file_object(file: Any) -> Checkpoint:
+    if not hasattr(file, "seek"):
+        raise TypeError(f"{type(file).__name__} is not an open file that can seek")
     # Several threads read, and the file has one position. A forked process would share that too.
     lock = threading.Lock()
     process = os.getpid()

@@ -16,7 +16,7 @@ from typing import Any
 
 from ._errors import Error
 from ._streams import Receiver
-from ._varwire import Bytes, Encoding, Update
+from ._varwire import Bytes, Encoding
 
 # Starts to send or to receive a tensor of bytes, and returns the work to wait for.
 Post = Callable[[Any], Any]
@@ -84,17 +84,14 @@ class GroupReceiver(Receiver):
         super().__init__(max_len=sys.maxsize)
         self._post = post
         self._is_last_round = False
+        self._has_lost_group = False
         # What is left of the current round.
         self._lens: collections.deque[int] = collections.deque()
         self._short_pieces = memoryview(b"")
 
-    def read_update(self) -> Update:
-        self._wait_for(self._inbox.start)
-        return self._wait_for(self._inbox.poll_update)
-
     def drain(self) -> None:
-        """Receives the rest of the message, and drops it."""
-        while (piece_len := self._next_len()) is not None:
+        """Receives the rest of the message, and drops it, unless the group itself has failed."""
+        while not self._has_lost_group and (piece_len := self._next_len()) is not None:
             if piece_len < 0:
                 self._receive(Bytes._zeroed(-piece_len))
 
@@ -132,5 +129,9 @@ class GroupReceiver(Receiver):
         return self._lens.popleft()
 
     def _receive(self, memory: Any) -> Any:
-        self._post(as_tensor(memory)).wait()
+        try:
+            self._post(as_tensor(memory)).wait()
+        except Exception:
+            self._has_lost_group = True
+            raise
         return memory

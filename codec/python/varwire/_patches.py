@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from . import _varwire
+from ._errors import Error
 from ._message import envelope_of
-from ._tensors import Tensors, adapter_for, adapter_named, mark_written, tensors_of, views_of
+from ._tensors import Tensors, Views, adapter_for, adapter_named, mark_written, tensors_of, views_of
 from ._varwire import Bytes, Update
 
 
@@ -82,7 +83,7 @@ class Checked:
     """A patch that is known to fit its tensors.
 
     `outcomes` has "changed", "unchanged", "already_new", "added", "removed" or "replaced" for each
-    name.
+    name. `name` and `metadata` are those that `delta` was given.
 
     >>> model = {"w": np.zeros(100)}
     >>> checked = varwire.check(model, varwire.delta(model, {"w": np.eye(1, 100)[0]}))
@@ -107,7 +108,10 @@ class Checked:
                 tensors, [(name, parts) for name, parts in others if parts]
             )
 
-        self._checked = _varwire.check(views, update)
+        self._checked = check_in_place(views, update)
+        envelope = update.envelope()
+        self.name: str = envelope["name"]
+        self.metadata: dict[str, str] = envelope["metadata"]
         self.outcomes = dict(self._checked.outcomes)
         self.outcomes |= {
             name: "replaced" if name in tensors else "added" for name in self._replaced
@@ -128,6 +132,17 @@ class Checked:
             self._tensors.update(self._replaced)
             for name in self._removed:
                 del self._tensors[name]
+
+
+def check_in_place(views: Views, update: Update) -> _varwire.Checked:
+    try:
+        return _varwire.check(views, update)
+    except Error as error:
+        _, others = update.split(views)
+        if error.variable not in dict(others):
+            raise
+        advice = "`apply` with restructure=True adds, removes and replaces tensors"
+        raise Error(f"{error}; {advice}", error.kind, error.variable) from None
 
 
 def tensors_like(model: Tensors, named_parts: list[tuple[str, Any]]) -> dict[str, Any]:

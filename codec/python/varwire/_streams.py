@@ -13,7 +13,7 @@ from ._errors import Error
 from ._message import Message, envelope_of, message_of
 from ._patches import Checked
 from ._tensors import Tensors, adapter_named, mark_written, views_of
-from ._varwire import Bytes, Encoding, Inbox
+from ._varwire import Bytes, Encoding, Inbox, Update
 
 T = TypeVar("T")
 
@@ -40,7 +40,7 @@ class Writer:
         self._sink = sink
         self._compress = compress
         self._wire = wire
-        self._call_count = 0
+        self._highest_id = 0
         self._is_inside_message = False
 
     def write(
@@ -55,8 +55,8 @@ class Writer:
     ) -> None:
         """Writes one message. After a timeout or another failure to send, close the connection.
 
-        `reply_to` makes it the answer to a request. `microbatch` makes it fit for a stage of a
-        Paddle pipeline, and refuses what would kill one.
+        It is a request, unless `reply_to` gives the one that it answers. `microbatch` makes it fit
+        for a stage of a Paddle pipeline, and refuses what would kill one.
 
         >>> ours, theirs = socket.socketpair()
         >>> varwire.Writer(ours, wire="brpc").write({"x": np.ones(2)}, name="forward", microbatch=3)
@@ -69,14 +69,14 @@ class Writer:
         if reply_to is not None:
             envelope["name"] = reply_to.name if name is None else name
             envelope |= {"recv": recv or [], "call_id": reply_to.call_id, "is_reply": True}
-        elif self._wire == "brpc" and envelope["call_id"] is None:
-            self._call_count += 1
-            envelope["call_id"] = self._call_count
+        else:
+            own_id = None if envelope["is_reply"] else envelope["call_id"]
+            envelope |= {"call_id": self._id_for_request(own_id), "is_reply": False}
         views = views_of(tensors)
         self._send(_varwire.encode(views, envelope, self._wire, self._compress, microbatch))
 
     def write_patch(self, patch: Any) -> None:
-        """Writes a patch from `delta`, for `Reader.read_into` to apply.
+        """Writes a patch from `delta`, for `Reader.read_into` or `Reader.read_patch`.
 
         >>> ours, theirs = socket.socketpair()
         >>> model = {"w": np.zeros(100)}
@@ -88,6 +88,15 @@ class Writer:
         if self._wire != "frame":
             raise Error("only a frame can hold a patch", "unrepresentable")
         self._write(iter([[Bytes(patch)]]))
+
+    def _id_for_request(self, own_id: int | None) -> int | None:
+        """brpc needs one, and it should not be one that has been used."""
+        if own_id is not None:
+            self._highest_id = max(self._highest_id, own_id)
+        elif self._wire == "brpc":
+            self._highest_id += 1
+            return self._highest_id
+        return own_id
 
     def _send(self, encoding: Encoding) -> None:
         self._write(iter(lambda: encoding.take(STEP_LEN), []))
@@ -157,6 +166,11 @@ class Receiver:
             self._inbox.choose(None)
             return message_of(self._wait_for(self._inbox.poll), framework)
 
+    def _read_update(self) -> Update:
+        with self._reading():
+            self._wait_for(self._inbox.start)
+            return self._wait_for(self._inbox.poll_update)
+
     def _read_into(self, tensors: Tensors, strict: bool) -> Message:
         views = views_of(tensors)
         with self._reading():
@@ -212,6 +226,7 @@ class Reader(Receiver):
         A patch is applied all or nothing. Other messages are written as they come, once their
         names, dtypes and shapes are known to fit, so after damage the tensors hold unspecified
         values. A tensor that the message lacks is an error, or without `strict` stays as it is.
+        One that `tensors` lacks is always an error.
 
         >>> model = {"w": np.zeros(2)}
         >>> stream = io.BytesIO(varwire.dumps({"w": np.ones(2)}, name="push"))
@@ -219,6 +234,17 @@ class Reader(Receiver):
         ('push', {'w': array([1., 1.])})
         """
         return self._read_into(tensors, strict)
+
+    def read_patch(self) -> Bytes:
+        """The next message as a patch that is yet to be applied, for `check`, `apply` or `merge`.
+
+        >>> model = {"w": np.zeros(100)}
+        >>> stream = io.BytesIO(varwire.delta(model, {"w": np.eye(1, 100)[0]}))
+        >>> varwire.check(model, varwire.Reader(stream).read_patch()).outcomes
+        {'w': 'changed'}
+        """
+        with self._reading():
+            return self._read_update().encode(None).join()
 
     def __iter__(self) -> Iterator[Message]:
         while True:
@@ -228,4 +254,8 @@ class Reader(Receiver):
                 return
 
     def _fetch(self) -> bool:
-        return self._inbox.fetch(self._read_some, self._fill)
+        try:
+            return self._inbox.fetch(self._read_some, self._fill)
+        except EOFError as error:
+            # A file such as gzip's says so when it is cut short. That is no clean end.
+            raise Error(str(error), "truncated") from error

@@ -118,6 +118,8 @@ def views_of(tensors: Tensors) -> Views:
             views.append((name, found if type(found) is View else view_of(found)))
         except (Error, TypeError) as error:
             raise naming(name, error) from None
+        except OverflowError as error:
+            raise ValueError(f"variable {name!r}: {error}") from None
     return views
 
 

@@ -49,7 +49,8 @@ def broadcast(
 ) -> None:
     """Gives every rank's tensors the values of those of `src`, in place.
 
-    If `src` gives a `base`, which the others must have, only the changes go.
+    If `src` gives a `base`, which the others must have, only the changes go. A rank outside `group`
+    does nothing.
 
     >>> varwire.distributed.broadcast(torch.nn.Linear(2, 2).state_dict(), src=0)
     """
@@ -60,7 +61,7 @@ def broadcast(
 
     if dist.get_rank() == src:
         post_message(tensors, base, post)
-    else:
+    elif dist.get_rank(group) >= 0:
         receive(post, tensors, strict=True, framework="pt")
 
 
@@ -74,7 +75,8 @@ def reshard(
     """Fills the shards `target` from the shards `source`, in place. Every rank of `group` calls it.
 
     A rank gives whichever it has. Tensors are `DTensor`s or `DistTensor`s, and a plain one counts
-    as replicated over the ranks that give it. Each pair of ranks exchanges at most one message.
+    as replicated over the ranks that give it. A source that has no target is not sent. Each pair
+    of ranks exchanges at most one message.
 
     With `base`, the earlier values of `source`, only the changes go. A rank's targets change all at
     once, or not at all. Neither holds if any tensor has a partial placement.
@@ -109,15 +111,17 @@ def reshard(
     updates: dict[int, Update] = {}
     for sender, receiver in sorted(pairs):
         if sender != rank:
-            updates[sender] = GroupReceiver(receiving_from(sender, group)).read_update()
-        elif receiver == rank:
-            updates[rank] = plan.cut(shards, bases, rank)
+            updates[sender] = GroupReceiver(receiving_from(sender, group))._read_update()
+            continue
+        encoding = plan.cut(shards, bases, receiver).encode(None)
+        if receiver == rank:
+            # This copies the regions, since a source may be a target too.
+            updates[rank] = Update(encoding.join())
         else:
-            encoding = plan.cut(shards, bases, receiver).encode(None)
             post_encoding(encoding, sending_to(receiver, group))
 
-    mark_written(target or {})
     plan.receive(targets, updates)
+    mark_written(target or {})
 
 
 def bases_for(sources: Views, base: Tensors) -> Shards:
@@ -166,7 +170,7 @@ def receive(post: Post, into: Tensors | None, strict: bool, framework: str) -> M
     receiver = GroupReceiver(post)
     try:
         return receiver._read(framework) if into is None else receiver._read_into(into, strict)
-    except (Error, TypeError, ValueError):
+    except Exception:
         # Otherwise the sender would wait for ever, and the next call would get the rest.
         receiver.drain()
         raise
