@@ -7,9 +7,9 @@ from pathlib import Path
 import fsspec
 import numpy as np
 import pytest
-import torch
 import safetensors
 import safetensors.numpy
+import torch
 
 import varwire
 from helpers import assert_same, blank, fails, noise, tool, weights
