@@ -7,11 +7,11 @@ use varwire::{Decoder, Limits, Message, Variable, either, frame, paddle};
 use crate::error::Result;
 use crate::kinds::{EnvelopeFields, envelope_fields};
 use crate::memory::Region;
+use crate::parts::{NamedParts, Parts, check_is_tensor};
 use crate::slab::Slab;
-use crate::view::{Parts, check_is_tensor, owned_parts, parts_of};
 
 /// An envelope, and the parts of each tensor by its name.
-pub type Received = (EnvelopeFields, Vec<(String, Parts)>);
+pub type Received = (EnvelopeFields, NamedParts);
 
 /// Decodes exactly one message of either wire. Without `copy`, raw values stay where they are if they
 /// are aligned there.
@@ -25,15 +25,15 @@ pub fn decode(py: Python<'_>, data: &Bound<'_, PyAny>, copy: bool) -> Result<Rec
         for (name, variable) in variables {
             check_is_tensor(&name, &variable)?;
             let parts = if !copy && let Some(in_place) = aligned_in(&input, &variable) {
-                parts_of(&variable, in_place)?
+                Parts::new(&variable, in_place)?
             } else if Slab::takes(&variable) {
-                parts_of(&variable, slab.copy_of(variable.bytes())?)?
+                Parts::new(&variable, slab.copy_of(variable.bytes())?)?
             } else {
-                owned_parts(&name, variable)?
+                Parts::owning(&name, variable)?
             };
-            tensors.push((name.to_string(), parts));
+            tensors.push((name, parts));
         }
-        Ok((envelope_fields(envelope)?, tensors))
+        Ok((envelope_fields(envelope)?, NamedParts(tensors)))
     })
 }
 

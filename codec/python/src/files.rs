@@ -16,9 +16,10 @@ use crate::encoding::compression_named;
 use crate::error::Result;
 use crate::interpreter::Interpreter;
 use crate::memory::Region;
+use crate::parts::{NamedParts, Parts, check_is_tensor};
 use crate::targets::Targets;
 use crate::tensors::{map, message_of, on_host, staged, staging_of};
-use crate::view::{Parts, Views, check_is_tensor, owned_parts, parts_of};
+use crate::view::Views;
 
 /// A request to an object store takes long, so each fetches this much.
 const REMOTE_WINDOW_LEN: usize = 16 << 20;
@@ -104,29 +105,29 @@ impl Checkpoint {
         let alone = self.0.with_only(tensor)?;
         let (_, mut variables) = py.detach(|| alone.load())?.into_parts();
         let (name, variable) = variables.remove(0);
-        owned_parts(&name, variable)
+        Parts::owning(&name, variable)
     }
 
-    fn load(&self, py: Python<'_>) -> Result<Vec<(String, Parts)>> {
+    fn load(&self, py: Python<'_>) -> Result<NamedParts> {
         let (_, variables) = py.detach(|| self.0.load())?.into_parts();
         let mut tensors = Vec::new();
         for (name, variable) in variables {
-            tensors.push((name.to_string(), owned_parts(&name, variable)?));
+            tensors.push((name.clone(), Parts::owning(&name, variable)?));
         }
-        Ok(tensors)
+        Ok(NamedParts(tensors))
     }
 
     /// As `load`, but each tensor's memory is empty.
-    fn outline(&self, py: Python<'_>) -> Result<Vec<(String, Parts)>> {
+    fn outline(&self, py: Python<'_>) -> Result<NamedParts> {
         let mut tensors = Vec::new();
         for (name, description) in py.detach(|| self.0.descriptions())? {
             check_is_tensor(&name, &description)?;
             tensors.push((
-                name.to_string(),
-                parts_of(&description, Region::sharing(Buffer::default()))?,
+                name,
+                Parts::new(&description, Region::sharing(Buffer::default()))?,
             ));
         }
-        Ok(tensors)
+        Ok(NamedParts(tensors))
     }
 
     /// Checks that its tensors fit the targets of their names. Returns the names of the other targets,

@@ -13,10 +13,11 @@ use crate::decoding::{Received, decoder};
 use crate::error::Result;
 use crate::kinds::envelope_fields;
 use crate::memory::{Bytes, Region};
+use crate::parts::{NamedParts, Parts, check_is_tensor};
 use crate::patch::Update;
 use crate::relay::Relay;
 use crate::targets::Targets;
-use crate::view::{Views, check_is_tensor, parts_of};
+use crate::view::Views;
 
 /// What is not read straight into a tensor is read this much at a time.
 const BUFFER_LEN: usize = 128 << 10;
@@ -142,9 +143,9 @@ impl Inbox {
         let envelope = envelope_fields(self.end(outcome)?)?;
         let mut tensors = Vec::new();
         for ((name, description), region) in variables.iter().zip(regions) {
-            tensors.push((name.to_string(), parts_of(description, region)?));
+            tensors.push((name.clone(), Parts::new(description, region)?));
         }
-        Ok(Some((envelope, tensors)))
+        Ok(Some((envelope, NamedParts(tensors))))
     }
 
     /// In place of `choose` and `poll`: the message as it is, once it has ended.

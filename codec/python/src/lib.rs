@@ -14,6 +14,7 @@ mod inbox;
 mod interpreter;
 mod kinds;
 mod memory;
+mod parts;
 mod patch;
 mod relay;
 mod reshard;

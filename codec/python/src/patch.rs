@@ -12,9 +12,10 @@ use crate::error::Result;
 use crate::interpreter::Interpreter;
 use crate::kinds::{EnvelopeFields, envelope_fields};
 use crate::memory::Region;
+use crate::parts::Parts;
 use crate::targets::Targets;
 use crate::tensors::{download, map, message_of, on_host, staged, staging_of};
-use crate::view::{Parts, Views, owned_parts};
+use crate::view::Views;
 
 /// A name, and the parts of its new tensor unless it is removed.
 type Replacement = (String, Option<Parts>);
@@ -64,9 +65,10 @@ impl Update {
             });
             match incoming.patch() {
                 Some(Patch::Removal) if base.is_some() => others.push((name.to_string(), None)),
-                None if !fits => {
-                    others.push((name.to_string(), Some(owned_parts(name, incoming.clone())?)))
-                }
+                None if !fits => others.push((
+                    name.to_string(),
+                    Some(Parts::owning(name, incoming.clone())?),
+                )),
                 _ => rest.push(name, incoming.clone())?,
             }
         }

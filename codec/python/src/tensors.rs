@@ -1,7 +1,8 @@
 //! The tensors that a call reads, wherever they are.
 
+use varwire::format::check_distinct;
 use varwire::staging::{Cuda, Place, Staging};
-use varwire::{Envelope, Message, Readable, Result, Storage, Strided, Variable};
+use varwire::{Envelope, Message, Name, Readable, Result, Storage, Strided, Variable};
 
 use crate::gpu::{OnGpu, staging_for};
 use crate::view::Views;
@@ -32,11 +33,12 @@ impl Memory {
 }
 
 pub fn message_of(envelope: Envelope, views: Views<'_>) -> Result<Message<Memory>> {
-    let mut message = Message::from(envelope);
+    let mut variables = Vec::with_capacity(views.len());
     for (name, view) in views {
-        message.push(&*name, view.variable.clone())?;
+        variables.push((Name::from(&*name), view.variable.clone()));
     }
-    Ok(message)
+    check_distinct(&variables, |_index| None)?;
+    Ok(Message::from_distinct(envelope, variables))
 }
 
 /// It is `None` if all their tensors are on the host.

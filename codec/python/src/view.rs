@@ -3,20 +3,18 @@
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
-use varwire::{DType, Description, Lod, Name, Readable, Strided, Variable};
+use varwire::{DType, Description, Lod, Readable, Strided, Variable};
 
 use crate::error::{Result, misuse};
 use crate::gpu;
-use crate::kinds::{KindFields, ShardingFields, kind_fields, sharding_fields, sharding_of};
-use crate::memory::{Bytes, Layout, Region};
+use crate::kinds::{ShardingFields, sharding_fields, sharding_of};
+use crate::memory::{Layout, Region};
+use crate::parts::Parts;
 use crate::targets::Destination;
 use crate::tensors::{Memory, packed};
 
 /// Tensors by name, in order.
 pub type Views<'py> = Vec<(PyBackedStr, PyRef<'py, View>)>;
-
-/// What the package makes a tensor of: its memory, dtype and shape, and the rest of its description.
-pub type Parts = (Bytes, &'static str, Vec<u64>, Option<KindFields>);
 
 #[pyclass(frozen, module = "varwire._varwire")]
 pub struct View {
@@ -139,7 +137,7 @@ impl View {
             Some(region) => region,
             None => Region::owning(packed(self.variable.clone())?.into_parts().1)?,
         };
-        parts_of(&self.variable, region)
+        Parts::new(&self.variable, region)
     }
 }
 
@@ -210,33 +208,6 @@ impl View {
             )
         })
     }
-}
-
-pub fn parts_of(description: &Description, region: Region) -> Result<Parts> {
-    let shape = description.shape().to_vec();
-    Ok((
-        Bytes(region),
-        description.dtype().name(),
-        shape,
-        kind_fields(description)?,
-    ))
-}
-
-/// The parts of a tensor that has been read, in memory of its own.
-pub fn owned_parts(name: &Name, variable: Variable) -> Result<Parts> {
-    check_is_tensor(name, &variable)?;
-    let (description, values) = variable.into_parts();
-    parts_of(&description, Region::owning(values)?)
-}
-
-pub fn check_is_tensor(name: &str, description: &Description) -> varwire::Result<()> {
-    if description.patch().is_some() {
-        return Err(misuse(
-            name,
-            "it is a patch and not a tensor; apply it to its base",
-        ));
-    }
-    Ok(())
 }
 
 pub fn dtype_named(name: &str) -> PyResult<DType> {

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from . import _varwire
@@ -62,7 +62,7 @@ def load_file(path: Any, framework: str = "np", device: Any = "cpu") -> dict[str
     if allocate is None:
         return tensors_of(checkpoint.load(), adapter, device)
 
-    def make(memory: Any, dtype: str, shape: list[int]) -> Any:
+    def make(memory: Any, dtype: str, shape: Sequence[int]) -> Any:
         # Only row ids have been read so far, and those stay on the host.
         return adapter.tensor_of(memory, dtype, shape) if len(memory) else allocate(dtype, shape)
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 Tensors = Mapping[str, Any]
 Views = list[tuple[str, View]]
 # Makes a tensor of a dtype and a shape, with any values.
-Allocator = Callable[[str, list[int]], Any]
+Allocator = Callable[[str, Sequence[int]], Any]
 
 # For each name of a framework, the module that users import, which is also that of its adapter.
 MODULES = {"np": "numpy", "pt": "torch", "paddle": "paddle", "jax": "jax"}
@@ -43,7 +43,7 @@ class Adapter(Protocol):
     def mark_written(self, tensor: Any) -> None:
         """Tells autograd, so that it does not use values that it has saved and that are gone."""
 
-    def tensor_of(self, memory: Any, dtype: str, shape: list[int]) -> Any:
+    def tensor_of(self, memory: Any, dtype: str, shape: Sequence[int]) -> Any:
         """A tensor that uses `memory`."""
 
     def to_device(self, tensor: Any, device: Any) -> Any:
@@ -123,7 +123,7 @@ def views_of(tensors: Tensors) -> Views:
     return views
 
 
-def tensor_of(parts: Parts, make: Callable[[Any, str, list[int]], Any]) -> Any:
+def tensor_of(parts: Parts, make: Callable[[Any, str, Sequence[int]], Any]) -> Any:
     memory, dtype, shape, kind = parts
     values = make(memory, dtype, shape)
     if kind is None:
@@ -140,7 +140,7 @@ def tensor_of(parts: Parts, make: Callable[[Any, str, list[int]], Any]) -> Any:
 def tensors_of(
     named_parts: Iterable[tuple[str, Parts]], adapter: Adapter, device: Any = "cpu"
 ) -> dict[str, Any]:
-    def make_on_device(memory: Any, dtype: str, shape: list[int]) -> Any:
+    def make_on_device(memory: Any, dtype: str, shape: Sequence[int]) -> Any:
         return adapter.to_device(adapter.tensor_of(memory, dtype, shape), device)
 
     make = adapter.tensor_of if str(device) == "cpu" else make_on_device
@@ -154,7 +154,7 @@ def tensors_of(
         except (ValueError, TypeError, OverflowError, RuntimeError) as error:
             if len(memory) > 0 and len(shape) <= MAX_COMMON_DIM_COUNT:
                 raise
-            reason = f"the framework cannot hold the shape {shape}"
+            reason = f"the framework cannot hold the shape {list(shape)}"
             raise naming(name, Error(reason, "unrepresentable")) from error
     return tensors
 

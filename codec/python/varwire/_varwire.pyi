@@ -22,7 +22,7 @@ __all__ = [
 ]
 
 _Views: TypeAlias = Sequence[tuple[str, View]]
-_Parts: TypeAlias = tuple[Bytes, str, list[int], dict[str, Any] | None]
+_Parts: TypeAlias = tuple[Bytes, str, tuple[int, ...], dict[str, Any] | None]
 _Envelope: TypeAlias = dict[str, Any]
 _Received: TypeAlias = tuple[_Envelope, list[tuple[str, _Parts]]]
 _Path: TypeAlias = str | os.PathLike[str]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -50,7 +51,7 @@ def mark_written(tensor: Any) -> None:
     pass
 
 
-def tensor_of(memory: Any, dtype: str, shape: list[int]) -> Any:
+def tensor_of(memory: Any, dtype: str, shape: Sequence[int]) -> Any:
     array = numpy.tensor_of(memory, dtype, shape)
     # JAX would narrow the values without a word.
     if jax.dtypes.canonicalize_dtype(array.dtype) != array.dtype:

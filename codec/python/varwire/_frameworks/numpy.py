@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,17 @@ from . import ML_DTYPES_NAMES, NAMES, NUMPY_NAMES, no_such_dtype
 NAME = "np"
 TYPES: tuple[type, ...] = (np.ndarray, np.generic)
 
+# Looking these up for each tensor would take a tenth of the time that a small one does.
+ndarray = np.ndarray
+view_of_array = View.of_array
+
 _ours_by_name = {theirs: ours for ours, theirs in NAMES.items()}
 _dtypes = {ours: np.dtype(theirs) for ours, theirs in NUMPY_NAMES.items()}
 _ours_by_dtype = {dtype: ours for ours, dtype in _dtypes.items()}
 
 
 def view_of(tensor: Any) -> View:
-    if type(tensor) is not np.ndarray:
+    if type(tensor) is not ndarray:
         if isinstance(tensor, np.ma.MaskedArray):
             raise TypeError("a masked array would lose its mask")
         if isinstance(tensor, np.generic):
@@ -31,7 +36,7 @@ def view_of(tensor: Any) -> View:
         if not tensor.dtype.isnative:
             return view_of(tensor.astype(tensor.dtype.newbyteorder())).read_only()
         _ours_by_dtype[tensor.dtype] = dtype
-    return View.of_array(tensor, dtype)
+    return view_of_array(tensor, dtype)
 
 
 def name_of(dtype: np.dtype[Any]) -> str:
@@ -50,10 +55,12 @@ def mark_written(tensor: Any) -> None:
     pass
 
 
-def tensor_of(memory: Any, dtype: str, shape: list[int]) -> Any:
-    if dtype not in _dtypes:
-        _dtypes[dtype] = extra_dtype(dtype)
-    return np.ndarray(shape, _dtypes[dtype], memory)
+def tensor_of(memory: Any, dtype: str, shape: Sequence[int]) -> Any:
+    try:
+        their_dtype = _dtypes[dtype]
+    except KeyError:
+        their_dtype = _dtypes[dtype] = extra_dtype(dtype)
+    return ndarray(shape, their_dtype, memory)
 
 
 def extra_dtype(dtype: str) -> np.dtype[Any]:

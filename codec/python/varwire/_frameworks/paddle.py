@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import paddle
@@ -84,7 +85,7 @@ def mark_written(tensor: Any) -> None:
         tensor._bump_inplace_version()
 
 
-def tensor_of(memory: Any, dtype: str, shape: list[int]) -> Any:
+def tensor_of(memory: Any, dtype: str, shape: Sequence[int]) -> Any:
     if dtype not in _dtypes:
         raise no_such_dtype("Paddle", dtype)
     # Paddle takes NumPy's uint16 for bf16, and has no other way in for fp8.

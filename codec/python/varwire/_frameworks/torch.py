@@ -4,7 +4,7 @@ parameters that require a gradient."""
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -118,7 +118,7 @@ def placement_of(placement: Any) -> Placement:
     raise TypeError(f"varwire has no placement for {placement!r}")
 
 
-def tensor_of(memory: Any, dtype: str, shape: list[int]) -> Any:
+def tensor_of(memory: Any, dtype: str, shape: Sequence[int]) -> Any:
     their_dtype, shape = their_form(dtype, shape)
     if len(memory) == 0:
         return torch.empty(shape, dtype=their_dtype, device="cpu")
@@ -127,7 +127,7 @@ def tensor_of(memory: Any, dtype: str, shape: list[int]) -> Any:
     return flat if len(shape) == 1 else flat.view(shape)
 
 
-def their_form(dtype: str, shape: list[int]) -> tuple[Any, list[int]]:
+def their_form(dtype: str, shape: Sequence[int]) -> tuple[Any, Sequence[int]]:
     if dtype in _dtypes:
         return _dtypes[dtype], shape
     if dtype == "f4e2m1" and FP4_PAIR is not None and shape[-1] % 2 == 0:
@@ -140,7 +140,7 @@ def to_device(tensor: Any, device: Any) -> Any:
 
 
 def gpu_allocator(device: Any) -> Allocator | None:
-    def allocate(dtype: str, shape: list[int]) -> Any:
+    def allocate(dtype: str, shape: Sequence[int]) -> Any:
         their_dtype, shape = their_form(dtype, shape)
         return torch.empty(shape, dtype=their_dtype, device=device)
 
