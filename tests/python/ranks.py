@@ -71,6 +71,34 @@ def check_large_tied_and_strided_tensors(rank):
     assert_same(tensors, sent)
 
 
+def check_many_long_indexes(rank):
+    """Row ids come before all values, so there are more long pieces at once than a round has."""
+    ids = torch.arange(17_000)
+    sent = {
+        str(index): varwire.SelectedRows(ids.byte(), ids + index, 20_000) for index in range(300)
+    }
+    if rank == 0:
+        send(sent, 1)
+    if rank == 1:
+        found = recv(0)
+        assert all(torch.equal(found[name].rows, sent[name].rows) for name in sent)
+
+
+def check_that_a_rank_that_refuses_still_passes_a_broadcast_on(rank):
+    """Rank 3 gets it from rank 1, which has begun to receive `last` when it finds the fault."""
+    long = torch.ones(500_000)
+    sent = {"first": long, "a": torch.ones(9), "b": torch.zeros(9), "last": 2 * long}
+    for misfit, kind in [("tie", "ties_differ"), ("shape", "shape_mismatch")]:
+        tensors = sent if rank == 0 else {name: 7 + tensor for name, tensor in sent.items()}
+        if rank == 1:
+            tensors["b"] = tensors["a"] if misfit == "tie" else torch.ones(1)
+            with fails(kind, "b"):
+                broadcast(tensors, 0)
+        else:
+            broadcast(tensors, 0)
+            assert_same(tensors, sent)
+
+
 def check_broadcast(rank):
     model = model_at(0) if rank == 1 else blank()
     broadcast(model, 1)
@@ -172,7 +200,9 @@ def main(rank, store, *paths):
         check_reshard(rank, [varwire.load_file(path, "pt") for path in paths])
     else:
         check_send(rank)
+        check_many_long_indexes(rank)
         check_broadcast(rank)
+        check_that_a_rank_that_refuses_still_passes_a_broadcast_on(rank)
         check_large_tied_and_strided_tensors(rank)
         check_dtensors()
         check_that_a_source_may_be_a_target()

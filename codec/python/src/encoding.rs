@@ -11,6 +11,7 @@ use varwire::{Encoder, Limits, Message, Outline, Pieces, Readable, Strided};
 use crate::error::Result;
 use crate::kinds::{EnvelopeFields, unknown};
 use crate::memory::{Bytes, Region};
+use crate::places::Sources;
 use crate::tensors::{Memory, map, message_of, on_host, packed, staged, staging_of, strided};
 use crate::view::Views;
 
@@ -40,6 +41,7 @@ struct OnHost {
     /// The variable that is next, and how much of it has been encoded.
     index: usize,
     offset: u64,
+    sources: Sources,
     out: Pieces,
 }
 
@@ -65,14 +67,18 @@ pub fn encode(
 
 #[pymethods]
 impl Encoding {
-    /// About `len` more bytes, in pieces. The long ones share the memory of their tensors. There are
-    /// none once the message has ended.
-    fn take(&mut self, py: Python<'_>, len: u64) -> Result<Vec<Bytes>> {
-        let pieces = py.detach(|| self.next_round(len))?;
-        Ok(pieces
-            .into_iter()
-            .map(|piece| Bytes(Region::sharing(piece.into())))
-            .collect())
+    /// About `len` more bytes, in pieces, each with its [place](crate::places) if that is known. The
+    /// long ones share the memory of their tensors. There are none once the message has ended.
+    fn take(&mut self, py: Python<'_>, len: u64) -> Result<Vec<(Bytes, Option<u64>)>> {
+        let mut round = Vec::new();
+        for piece in py.detach(|| self.next_round(len))? {
+            let place = match &mut self.source {
+                Source::Host(source) => source.sources.place_of(&piece),
+                Source::Staged(_) => None,
+            };
+            round.push((Bytes(Region::sharing(piece.into())), place));
+        }
+        Ok(round)
     }
 
     /// All the bytes in one piece.
@@ -126,6 +132,7 @@ impl Encoding {
             message,
             index: 0,
             offset: 0,
+            sources: Sources::default(),
             out,
         };
         Ok(Self {
@@ -187,6 +194,7 @@ impl OnHost {
                 .storage()
                 .packed_part(self.offset..self.offset + len)?;
             self.encoder.write(&values, &mut self.out)?;
+            self.sources.add(&values);
             encoded_len += len;
             self.offset += len;
             if self.offset == variable.byte_len() {

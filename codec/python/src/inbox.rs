@@ -2,7 +2,7 @@
 //!
 //! For each message, the package calls `start` until that has an answer, then chooses where the values
 //! go, and then calls `poll`. Whenever a call needs more input, the package calls `fetch`, or fills
-//! the `window` and calls `advance`, or calls `push`.
+//! the `window` or the `memory_at` a place and calls `advance`, or calls `push`.
 
 use pyo3::prelude::*;
 use pyo3::types::PyMemoryView;
@@ -15,6 +15,7 @@ use crate::kinds::envelope_fields;
 use crate::memory::{Bytes, Region};
 use crate::parts::{NamedParts, Parts, check_is_tensor};
 use crate::patch::Update;
+use crate::places::Destinations;
 use crate::relay::Relay;
 use crate::targets::Targets;
 use crate::view::Views;
@@ -61,6 +62,8 @@ struct Choice {
     regions: Vec<Region>,
     /// It is there if some targets are on GPUs.
     relay: Option<Relay>,
+    /// They are worked out when they are first asked for.
+    destinations: Option<Destinations>,
 }
 
 #[pymethods]
@@ -164,35 +167,52 @@ impl Inbox {
         Ok(Some(Update(message)))
     }
 
-    /// The memory where the next input belongs, if that is at least `min_len` bytes of raw values.
-    fn window(&mut self, min_len: usize) -> Result<Option<Bytes>> {
-        let raw_len = self.collector.decoder().raw_len() as usize;
-        let choice = self
-            .current
-            .as_mut()
-            .and_then(|current| current.choice.as_mut());
-        let Some(Choice { targets, .. }) = choice else {
-            return Ok(None);
-        };
-        let window = self.collector.lent_window(targets.on_host())?;
-        let len = raw_len.min(window.len());
-        if len < min_len || !self.input.is_empty() {
-            return Ok(None);
-        }
-        let addresses = window[..len].as_ptr_range();
-        Ok(targets.region_at(addresses).map(Bytes))
+    /// The memory where the next `len` bytes of input belong, if they are raw values.
+    fn window(&mut self, len: usize) -> Result<Option<Bytes>> {
+        let window = self
+            .whole_window()?
+            .filter(|window| window.range().len() >= len);
+        Ok(window.map(|window| Bytes(window.slice(0..len))))
     }
 
-    /// Says that the first `len` bytes of the window have been filled.
-    fn advance(&mut self, py: Python<'_>, len: usize) -> Result<()> {
-        let window = self
+    /// The memory where the `len` bytes of raw values at `place` will belong, if that is known now.
+    fn memory_at(&mut self, place: u64, len: usize) -> Result<Option<Bytes>> {
+        let Some(Current {
+            variables,
+            choice: Some(choice),
+            ..
+        }) = &mut self.current
+        else {
+            return Ok(None);
+        };
+        if choice.relay.is_some() {
+            return Ok(None);
+        }
+        let destinations = match &mut choice.destinations {
+            Some(known) => known,
+            unknown => unknown.insert(Destinations::new(variables, &choice.targets)?),
+        };
+        Ok(destinations.memory_at(place, len).map(Bytes))
+    }
+
+    /// Takes more input, which has been read into memory from `window` or `memory_at`.
+    fn advance(&mut self, py: Python<'_>, filled: &Bytes) -> Result<()> {
+        let Bytes(filled) = filled;
+        if self.collector.is_refusing() {
+            self.input = Region::owning(filled.to_buffer())?.to_buffer().to_bytes();
+            return Ok(());
+        }
+        let len = filled.range().len();
+        if self
             .window(len)?
-            .ok_or(ErrorKind::Misuse("the window is not that long"))?;
-        py.detach(|| {
-            self.collector
-                .decoder_mut()
-                .accept_raw(&window.0.as_ref()[..len])
-        })?;
+            .is_none_or(|Bytes(window)| window.range() != filled.range())
+        {
+            return Err(varwire::Error::malformed(
+                "values have come for another place than the next",
+            )
+            .into());
+        }
+        py.detach(|| self.collector.decoder_mut().accept_raw(filled.as_ref()))?;
         self.collector.advance_lent(len);
         Ok(())
     }
@@ -210,14 +230,20 @@ impl Inbox {
     ///
     /// No Python runs between the read and the taking, so no signal handler can lose bytes there.
     fn fetch(&mut self, read: &Bound<'_, PyAny>, fill: &Bound<'_, PyAny>) -> Result<bool> {
-        let Some(Bytes(window)) = self.window(MIN_DIRECT_LEN)? else {
+        let window = self.whole_window()?;
+        let Some(window) = window.filter(|window| window.range().len() >= MIN_DIRECT_LEN) else {
             self.push(&read.call1((BUFFER_LEN,))?)?;
             return Ok(!self.input.is_empty());
         };
-        let window = window.slice(0..window.range().len().min(MAX_DIRECT_LEN));
-        let window = PyMemoryView::from(Bound::new(fill.py(), Bytes(window))?.as_any())?;
-        let len = fill.call1((window,))?.extract()?;
-        self.advance(fill.py(), len)?;
+        let py = fill.py();
+        let offered = Bytes(window.slice(0..window.range().len().min(MAX_DIRECT_LEN)));
+        let len = fill
+            .call1((PyMemoryView::from(Bound::new(py, offered)?.as_any())?,))?
+            .extract()?;
+        let filled = self
+            .window(len)?
+            .ok_or(ErrorKind::Misuse("the window is not that long"))?;
+        self.advance(py, &filled)?;
         Ok(len > 0)
     }
 
@@ -245,6 +271,25 @@ impl Inbox {
         }))
     }
 
+    /// The memory where the next input belongs, as far as that is raw values.
+    fn whole_window(&mut self) -> varwire::Result<Option<Region>> {
+        let raw_len = self.collector.decoder().raw_len() as usize;
+        let Some(Current {
+            choice: Some(choice),
+            ..
+        }) = &mut self.current
+        else {
+            return Ok(None);
+        };
+        let window = self.collector.lent_window(choice.targets.on_host())?;
+        let len = raw_len.min(window.len());
+        if len == 0 || !self.input.is_empty() {
+            return Ok(None);
+        }
+        let addresses = window[..len].as_ptr_range();
+        Ok(choice.targets.region_at(addresses))
+    }
+
     /// Ends the current message, and passes its outcome on.
     fn end<T>(&mut self, outcome: varwire::Result<T>) -> varwire::Result<T> {
         self.current = None;
@@ -267,6 +312,7 @@ impl Choice {
             targets,
             regions,
             relay: None,
+            destinations: None,
         })
     }
 
@@ -283,6 +329,7 @@ impl Choice {
             targets,
             regions: Vec::new(),
             relay,
+            destinations: None,
         })
     }
 }

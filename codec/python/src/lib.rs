@@ -16,6 +16,7 @@ mod kinds;
 mod memory;
 mod parts;
 mod patch;
+mod places;
 mod relay;
 mod reshard;
 mod slab;

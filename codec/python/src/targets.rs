@@ -167,7 +167,7 @@ impl Targets {
         }
     }
 
-    fn owner(&self, name: &str) -> Result<&Name> {
+    pub fn owner(&self, name: &str) -> Result<&Name> {
         self.on_gpus
             .owner(name)
             .or_else(|_| self.on_host.owner(name))
@@ -231,6 +231,13 @@ impl Targets {
             staging.load_into(checkpoint, &on_gpus)?;
         }
         checkpoint.load_into(&mut on_host)
+    }
+
+    /// The memory of the target `name`, if it has any and that is on the host.
+    pub fn region_of(&self, name: &str) -> Option<Region> {
+        let bytes = self.on_host.get(name).ok()?.bytes();
+        self.region_at(bytes.as_ptr_range())
+            .filter(|_| !bytes.is_empty())
     }
 
     /// The part of a target on the host that has these addresses.

@@ -1,8 +1,11 @@
-"""A stream of bytes over the operations of a process group, whose two ends must agree on each size.
+"""A stream of bytes over a process group, in which both ends must know each operation's size.
 
-The stream goes in *rounds*. A round starts with a table of the lengths of its pieces, and then has
-all of its short pieces in one operation. Each long piece follows in an operation of its own, from
-the memory of one tensor straight to that of the other.
+The stream goes in *rounds*. A round starts with a table of its pieces, and then has all of its
+short pieces in one operation. Each long piece follows in an operation of its own, from the memory
+of one tensor straight to that of the other.
+
+An operation of gloo's begins with a handshake, which takes as long as sending a megabyte. So the
+table gives the *place* of each long piece among the values, and the receiver starts them together.
 """
 
 from __future__ import annotations
@@ -10,128 +13,145 @@ from __future__ import annotations
 import array
 import collections
 import sys
-import warnings
-from collections.abc import Callable, Iterator
-from typing import Any
+from dataclasses import dataclass
 
 from ._errors import Error
+from ._links import Incoming, Outgoing
 from ._streams import Receiver
 from ._varwire import Bytes, Encoding
 
-# Starts to send or to receive a tensor of bytes, and returns the work to wait for.
-Post = Callable[[Any], Any]
-
-ROUND_LEN = 16 << 20
+ROUND_LEN = 32 << 20
 # Copying a piece that is shorter than this takes less time than an operation does.
 MIN_LONG_LEN = 128 << 10
-# A table has this many entries. It starts with whether its round is the last, and ends with zeros.
-TABLE_COUNT = 2 * ROUND_LEN // MIN_LONG_LEN + 8
+MAX_PIECE_COUNT = 256
+# A table has this many numbers: whether its round is the last, then the length and the place of
+# each entry, and then zeros.
+TABLE_COUNT = 1 + 2 * MAX_PIECE_COUNT
+# These stand for the place of a long piece that has none, and for that of a run of short pieces.
+UNKNOWN = -1
+SHORT = -2
 
 
-def as_tensor(memory: Any) -> Any:
-    import torch
-
-    with warnings.catch_warnings():
-        # It warns of memory that is read-only, which is only ever sent here.
-        warnings.simplefilter("ignore", UserWarning)
-        return torch.frombuffer(memory, dtype=torch.uint8)
-
-
-def post_encoding(encoding: Encoding, post: Post) -> None:
+def send_encoding(encoding: Encoding, outgoing: Outgoing) -> None:
     """Each round is checksummed while the one before it is on its way."""
-    pieces = encoding.take(ROUND_LEN)
-    while pieces:
-        posted = [(tensor, post(tensor)) for tensor in round_of(pieces, encoding.is_finished)]
-        pieces = encoding.take(ROUND_LEN)
-        for _tensor, work in posted:
-            work.wait()
+    while pieces := encoding.take(ROUND_LEN):
+        earlier_count = outgoing.underway_count()
+        for first in range(0, len(pieces), MAX_PIECE_COUNT):
+            end = first + MAX_PIECE_COUNT
+            start_round(pieces[first:end], encoding.is_finished and end >= len(pieces), outgoing)
+        outgoing.wait_until(outgoing.underway_count() - earlier_count)
+    outgoing.wait_until(0)
 
 
-def post_failure(post: Post) -> None:
+def send_failure(outgoing: Outgoing) -> None:
     """In place of a message, a last round that is empty."""
-    for tensor in round_of([], is_last=True):
-        post(tensor).wait()
+    start_round([], True, outgoing)
+    outgoing.wait_until(0)
 
 
-def round_of(pieces: list[Bytes], is_last: bool) -> Iterator[Any]:
-    """The tensors of one round. The length of a long piece is negative in the table."""
+def start_round(pieces: list[tuple[Bytes, int | None]], is_last: bool, outgoing: Outgoing) -> None:
     table = array.array("q", [is_last])
     long_pieces = []
     short_pieces = bytearray()
-    for piece in pieces:
+    for piece, place in pieces:
         if len(piece) >= MIN_LONG_LEN:
-            table.append(-len(piece))
+            table.extend([len(piece), UNKNOWN if place is None else place])
             long_pieces.append(piece)
             continue
-        if len(table) == 1 or table[-1] < 0:
-            table.append(0)
-        table[-1] += len(piece)
+        if table[-1] != SHORT:
+            table.extend([0, SHORT])
+        table[-2] += len(piece)
         short_pieces += piece
 
     table.extend([0] * (TABLE_COUNT - len(table)))
-    assert len(table) == TABLE_COUNT
-    memories: list[Any] = [table, short_pieces, *long_pieces]
-    for memory in memories:
-        if len(memory) > 0:
-            yield as_tensor(memory)
+    outgoing.start(table)
+    if short_pieces:
+        outgoing.start(short_pieces)
+    for piece in long_pieces:
+        outgoing.start(piece)
+
+
+@dataclass
+class Entry:
+    byte_len: int
+    place: int
+    is_started: bool = False
 
 
 class GroupReceiver(Receiver):
     """Receives one message."""
 
-    def __init__(self, post: Post) -> None:
+    def __init__(self, incoming: Incoming) -> None:
         # The ranks of a group trust each other.
         super().__init__(max_len=sys.maxsize)
-        self._post = post
+        self._incoming = incoming
         self._is_last_round = False
-        self._has_lost_group = False
         # What is left of the current round.
-        self._lens: collections.deque[int] = collections.deque()
+        self._entries: collections.deque[Entry] = collections.deque()
         self._short_pieces = memoryview(b"")
 
-    def drain(self) -> None:
-        """Receives the rest of the message, and drops it, unless the group itself has failed."""
-        while not self._has_lost_group and (piece_len := self._next_len()) is not None:
-            if piece_len < 0:
-                self._receive(Bytes._zeroed(-piece_len))
+    def finish(self) -> None:
+        """Receives any rest of the message and drops it, unless the group itself has failed."""
+        if self._incoming.has_failed:
+            return
+        while self._has_entry():
+            entry = self._entries.popleft()
+            if entry.place != SHORT:
+                if not entry.is_started:
+                    self._incoming.start(Bytes._zeroed(entry.byte_len))
+                self._incoming.next()
+        self._incoming.finish()
 
     def _fetch(self) -> bool:
-        piece_len = self._next_len()
-        if piece_len is None:
+        if not self._has_entry():
             return False
-        if piece_len > 0:
-            self._inbox.push(self._short_pieces[:piece_len])
-            self._short_pieces = self._short_pieces[piece_len:]
-            return True
+        if self._entries[0].place >= 0 and not self._entries[0].is_started:
+            self._start_placed_pieces()
 
-        piece_len = -piece_len
-        window = self._inbox.window(piece_len)
-        if window is None:
-            self._inbox.push(self._receive(Bytes._zeroed(piece_len)))
+        entry = self._entries.popleft()
+        if entry.place == SHORT:
+            self._inbox.push(self._short_pieces[: entry.byte_len])
+            self._short_pieces = self._short_pieces[entry.byte_len :]
+        elif entry.is_started:
+            self._inbox.advance(self._incoming.next())
+        elif (window := self._inbox.window(entry.byte_len)) is not None:
+            self._incoming.start(window)
+            self._inbox.advance(self._incoming.next())
         else:
-            self._receive(window[:piece_len])
-            self._inbox.advance(piece_len)
+            self._incoming.start(Bytes._zeroed(entry.byte_len))
+            self._inbox.push(self._incoming.next())
         return True
 
-    def _next_len(self) -> int | None:
-        """The next entry of the table, or None after the last round."""
-        if not self._lens:
-            if self._is_last_round:
-                return None
-            is_last, *lens = self._receive(array.array("q", [0] * TABLE_COUNT))
-            self._is_last_round = bool(is_last)
-            self._lens.extend(piece_len for piece_len in lens if piece_len != 0)
-            short_len = sum(piece_len for piece_len in lens if piece_len > 0)
-            if short_len > 0:
-                self._short_pieces = memoryview(self._receive(Bytes._zeroed(short_len)))
-        if not self._lens:
-            raise Error("the rank that was to send has failed", "call_failed")
-        return self._lens.popleft()
+    def _start_placed_pieces(self) -> None:
+        """Operations are matched in order, so it stops at a piece whose memory is unknown."""
+        for entry in self._entries:
+            if entry.place == SHORT:
+                continue
+            if entry.place == UNKNOWN:
+                return
+            memory = self._inbox.memory_at(entry.place, entry.byte_len)
+            if memory is None:
+                return
+            self._incoming.start(memory)
+            entry.is_started = True
 
-    def _receive(self, memory: Any) -> Any:
-        try:
-            self._post(as_tensor(memory)).wait()
-        except Exception:
-            self._has_lost_group = True
-            raise
-        return memory
+    def _has_entry(self) -> bool:
+        """Begins the next round if this one has ended. It is False after the last."""
+        if not self._entries and not self._is_last_round:
+            self._begin_round()
+        return bool(self._entries)
+
+    def _begin_round(self) -> None:
+        self._incoming.start(array.array("q", [0] * TABLE_COUNT))
+        is_last, *numbers = self._incoming.next()
+        self._is_last_round = bool(is_last)
+        for byte_len, place in zip(numbers[::2], numbers[1::2], strict=True):
+            if byte_len > 0:
+                self._entries.append(Entry(byte_len, place))
+        if not self._entries:
+            raise Error("the rank that was to send has failed", "call_failed")
+
+        short_len = sum(entry.byte_len for entry in self._entries if entry.place == SHORT)
+        if short_len > 0:
+            self._incoming.start(Bytes._zeroed(short_len))
+            self._short_pieces = memoryview(self._incoming.next())

@@ -99,7 +99,7 @@ class Writer:
         return own_id
 
     def _send(self, encoding: Encoding) -> None:
-        self._write(iter(lambda: encoding.take(STEP_LEN), []))
+        self._write(iter(lambda: [piece for piece, _place in encoding.take(STEP_LEN)], []))
 
     def _write(self, steps: Iterator[list[Bytes]]) -> None:
         if self._is_inside_message:

@@ -9,8 +9,9 @@ from typing import Any
 
 from . import _varwire
 from ._errors import Error
-from ._group import GroupReceiver, Post, post_encoding, post_failure
+from ._group import GroupReceiver, send_encoding, send_failure
 from ._kinds import Placement, Sharding
+from ._links import Incoming, Outgoing
 from ._message import Message, envelope_of
 from ._patches import make_update
 from ._tensors import Tensors, Views, mark_written, views_of
@@ -25,7 +26,7 @@ def send(tensors: Tensors, dst: int, group: Any = None, *, base: Tensors | None 
     >>> if torch.distributed.get_world_size() > 1:
     ...     varwire.distributed.send({"w": torch.ones(2)}, dst=1)
     """
-    post_message(tensors, base, sending_to(dst, group))
+    send_message(tensors, base, Outgoing([dst], group))
 
 
 def recv(
@@ -41,7 +42,7 @@ def recv(
     >>> if torch.distributed.get_rank() == 1:
     ...     tensors = varwire.distributed.recv(src=0)
     """
-    return receive(receiving_from(src, group), into, strict, framework)
+    return receive(Incoming(src, group), into, strict, framework)
 
 
 def broadcast(
@@ -56,13 +57,21 @@ def broadcast(
     """
     import torch.distributed as dist
 
-    def post(tensor: Any) -> Any:
-        return dist.broadcast(tensor, src, group, async_op=True)
+    if dist.get_rank(group) < 0:
+        return
+    ranks = dist.get_process_group_ranks(group or dist.group.WORLD)
+    if src not in ranks:
+        raise ValueError(f"rank {src} is not in the group")
 
-    if dist.get_rank() == src:
-        post_message(tensors, base, post)
-    elif dist.get_rank(group) >= 0:
-        receive(post, tensors, strict=True, framework="pt")
+    # They form a binary tree. The group's own broadcast would not let its operations overlap.
+    tree = [src, *(rank for rank in ranks if rank != src)]
+    position = tree.index(dist.get_rank())
+    children = tree[2 * position + 1 : 2 * position + 3]
+    if position == 0:
+        send_message(tensors, base, Outgoing(children, group))
+    else:
+        parent = tree[(position - 1) // 2]
+        receive(Incoming(parent, group, children), tensors, strict=True, framework="pt")
 
 
 def reshard(
@@ -111,14 +120,14 @@ def reshard(
     updates: dict[int, Update] = {}
     for sender, receiver in sorted(pairs):
         if sender != rank:
-            updates[sender] = GroupReceiver(receiving_from(sender, group))._read_update()
+            updates[sender] = GroupReceiver(Incoming(sender, group))._read_update()
             continue
         encoding = plan.cut(shards, bases, receiver).encode(None)
         if receiver == rank:
             # This copies the regions, since a source may be a target too.
             updates[rank] = Update(encoding.join())
         else:
-            post_encoding(encoding, sending_to(receiver, group))
+            send_encoding(encoding, Outgoing([receiver], group))
 
     plan.receive(targets, updates)
     mark_written(target or {})
@@ -141,19 +150,7 @@ def gather(own: Any, group: Any) -> list[Any]:
     return gathered
 
 
-def sending_to(rank: int, group: Any) -> Post:
-    import torch.distributed as dist
-
-    return lambda tensor: dist.isend(tensor, rank, group)
-
-
-def receiving_from(rank: int, group: Any) -> Post:
-    import torch.distributed as dist
-
-    return lambda tensor: dist.irecv(tensor, rank, group)
-
-
-def post_message(tensors: Tensors, base: Tensors | None, post: Post) -> None:
+def send_message(tensors: Tensors, base: Tensors | None, outgoing: Outgoing) -> None:
     try:
         envelope = envelope_of(tensors)
         if base is None:
@@ -161,19 +158,21 @@ def post_message(tensors: Tensors, base: Tensors | None, post: Post) -> None:
         else:
             encoding = make_update(base, tensors, envelope).encode(None)
     except Exception:
-        post_failure(post)
+        send_failure(outgoing)
         raise
-    post_encoding(encoding, post)
+    send_encoding(encoding, outgoing)
 
 
-def receive(post: Post, into: Tensors | None, strict: bool, framework: str) -> Message:
-    receiver = GroupReceiver(post)
+def receive(incoming: Incoming, into: Tensors | None, strict: bool, framework: str) -> Message:
+    receiver = GroupReceiver(incoming)
     try:
-        return receiver._read(framework) if into is None else receiver._read_into(into, strict)
+        message = receiver._read(framework) if into is None else receiver._read_into(into, strict)
     except Exception:
         # Otherwise the sender would wait for ever, and the next call would get the rest.
-        receiver.drain()
+        receiver.finish()
         raise
+    receiver.finish()
+    return message
 
 
 # For each name: the dtype, the global shape, and the fields of the sharding if it has one.

@@ -88,6 +88,14 @@ impl<D: Decoder> Collector<D> {
         }
     }
 
+    /// Whether the rest of the message is being passed over, to end in an error.
+    #[doc(hidden)]
+    pub fn is_refusing(&self) -> bool {
+        self.filling
+            .as_ref()
+            .is_some_and(|filling| filling.refusal.is_some())
+    }
+
     /// Says that `len` bytes were read into that window, and that the decoder has accepted them.
     #[doc(hidden)]
     pub fn advance_lent(&mut self, len: usize) {
