@@ -3,7 +3,7 @@
 
 pub(crate) const LINE_LEN: usize = 64;
 
-pub(crate) const MAX_LINE_COUNT: usize = 64;
+pub(crate) const MAX_LINE_COUNT: usize = 32;
 
 type Line = [u8; LINE_LEN];
 
@@ -72,11 +72,15 @@ fn compare_lines_scalar(base: &[Line], new: &[Line], masks: &mut [u64; MAX_LINE_
 #[target_feature(enable = "avx2")]
 fn compare_lines_avx2(base: &[Line], new: &[Line], masks: &mut [u64; MAX_LINE_COUNT]) -> u64 {
     use std::arch::x86_64::{__m256i, _mm256_cmpeq_epi8, _mm256_movemask_epi8};
+    use varwire_core::copy::prefetch;
 
     let equal_bytes =
         |base, new| u64::from(_mm256_movemask_epi8(_mm256_cmpeq_epi8(base, new)).cast_unsigned());
     let mut differing_lines = 0;
     for (index, ((base, new), mask)) in base.iter().zip(new).zip(masks).enumerate() {
+        // The next tile then arrives while this one is checksummed and its changes are listed.
+        prefetch(base.as_ptr().addr() + MAX_LINE_COUNT * LINE_LEN);
+        prefetch(new.as_ptr().addr() + MAX_LINE_COUNT * LINE_LEN);
         let [base_low, base_high]: [__m256i; 2] = bytemuck::cast(*base);
         let [new_low, new_high]: [__m256i; 2] = bytemuck::cast(*new);
         *mask = !(equal_bytes(base_low, new_low) | (equal_bytes(base_high, new_high) << 32));
@@ -95,7 +99,7 @@ mod tests {
         let mut new = base;
         let mut expected = [0; MAX_LINE_COUNT];
         for line in (1..MAX_LINE_COUNT).step_by(2) {
-            for byte in [line - 1, line, 3 * line % LINE_LEN] {
+            for byte in [line - 1, 2 * line + 1, 3 * line % LINE_LEN] {
                 new[line][byte] = 0x87;
                 expected[line] |= 1 << byte;
             }
@@ -103,7 +107,7 @@ mod tests {
 
         for compare in [compare_lines, compare_lines_scalar] {
             let mut masks = [u64::MAX; MAX_LINE_COUNT];
-            assert_eq!(compare(&base, &new, &mut masks), 0xAAAA_AAAA_AAAA_AAAA);
+            assert_eq!(compare(&base, &new, &mut masks), 0xAAAA_AAAA);
             assert_eq!(masks, expected);
         }
     }

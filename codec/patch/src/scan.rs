@@ -4,12 +4,11 @@ use crc32fast::Hasher;
 use varwire_core::memory::try_reserve;
 use varwire_core::{Description, Result};
 
-use crate::block::{BLOCK_LEN, Change, load_word, word_mask};
+use crate::block::{Change, load_word, word_mask};
 use crate::checksum::CrcChange;
 use crate::compare::{Differences, LINE_LEN, MAX_LINE_COUNT};
 
-/// Comparing and checksumming take turns in tiles of this size. The processor then fetches the next
-/// tile during the checksum of this one.
+/// Comparing, checksumming and listing take turns in tiles of this size.
 const TILE_LEN: usize = MAX_LINE_COUNT * LINE_LEN;
 
 /// Goes through both versions from first to last, a block at a time.
@@ -21,36 +20,32 @@ pub(crate) struct Scanner {
     crc_change: CrcChange,
     /// Those of the latest block.
     changes: Vec<Change>,
-    /// One for each tile of a block.
-    tiles: Vec<Differences>,
+    /// Those of the latest tile.
+    differences: Differences,
 }
 
 impl Scanner {
     pub(crate) fn new(tensor: &Description) -> Self {
-        let tile_count = (tensor.byte_len().min(BLOCK_LEN) as usize).div_ceil(TILE_LEN);
         Self {
             word_len: tensor.dtype().word_len(),
             block_start: 0,
             new_crc: Hasher::new(),
             crc_change: CrcChange::new(tensor.byte_len()),
             changes: Vec::new(),
-            tiles: vec![Differences::NONE; tile_count],
+            differences: Differences::NONE,
         }
     }
 
     /// The changes in the next block.
     pub(crate) fn scan(&mut self, base: &[u8], new: &[u8]) -> Result<&[Change]> {
-        let pairs = base.chunks(TILE_LEN).zip(new.chunks(TILE_LEN));
-        for ((base, new), tile) in pairs.zip(&mut self.tiles) {
-            tile.find(base, new);
-            self.new_crc.update(new);
-        }
-
-        // Listing the changes takes so long that it would stall the fetching after every tile.
         self.changes.clear();
-        for (tile, start) in (0..new.len()).step_by(TILE_LEN).enumerate() {
+        for start in (0..new.len()).step_by(TILE_LEN) {
+            let tile = start..new.len().min(start + TILE_LEN);
+            self.differences
+                .find(&base[tile.clone()], &new[tile.clone()]);
+            self.new_crc.update(&new[tile]);
             try_reserve(&mut self.changes, TILE_LEN)?;
-            self.list_changes(tile, start, base, new);
+            self.list_changes(start, base, new);
         }
         self.block_start += new.len() as u64;
         Ok(&self.changes)
@@ -65,13 +60,13 @@ impl Scanner {
 
     /// Lists the changes that were found in the tile that starts at `start` in these blocks.
     #[inline]
-    fn list_changes(&mut self, tile: usize, start: usize, base: &[u8], new: &[u8]) {
+    fn list_changes(&mut self, start: usize, base: &[u8], new: &[u8]) {
         let word_len = self.word_len;
-        let mut lines = self.tiles[tile].lines;
+        let mut lines = self.differences.lines;
         while lines != 0 {
             let line = lines.trailing_zeros() as usize;
             lines &= lines - 1;
-            let mut bytes = self.tiles[tile].bytes[line];
+            let mut bytes = self.differences.bytes[line];
             while bytes != 0 {
                 // The length of a word is a power of two.
                 let in_line = bytes.trailing_zeros() as usize & !(word_len - 1);
