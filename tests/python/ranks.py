@@ -3,6 +3,8 @@
 import contextlib
 import datetime
 import sys
+import time
+from unittest import mock
 
 import pytest
 import torch
@@ -186,11 +188,33 @@ def check_that_a_misfit_leaves_no_rank_waiting(rank):
 
     with pytest.raises(TypeError) if rank == 0 else fails("call_failed"):
         broadcast({"w": None if rank == 0 else torch.ones(1)}, 0)
+    with pytest.raises(TypeError):
+        # Rank 3 comes late, so that rank 1 must keep its word of the failure for it.
+        time.sleep(0.5 if rank == 3 else 0)
+        broadcast({"w": None}, 0)
     with fails("misuse" if rank == 0 else "call_failed"):
         reshard({"w": torch.ones(1)}, None, base={} if rank == 0 else None)
     tied = torch.zeros(1)
     with fails("ties_differ"):
         reshard({"a": torch.ones(1), "b": torch.zeros(1)}, {"a": tied, "b": tied})
+
+
+def check_that_a_sender_that_fails_midway_says_so(rank):
+    class Failing:
+        def __init__(self, encoding):
+            self.rounds = [encoding.take(1 << 20)]
+            self.is_finished = False
+
+        def take(self, _len):
+            if not self.rounds:
+                raise MemoryError
+            return self.rounds.pop()
+
+    tensors = {"w": torch.ones(1 << 20)}
+    encode = varwire._varwire.encode
+    failing = mock.patch("varwire._varwire.encode", lambda *arguments: Failing(encode(*arguments)))
+    with failing, pytest.raises(MemoryError) if rank == 0 else fails("call_failed"):
+        broadcast(tensors, 0)
 
 
 def main(rank, store, *paths):
@@ -207,6 +231,7 @@ def main(rank, store, *paths):
         check_dtensors()
         check_that_a_source_may_be_a_target()
         check_that_a_misfit_leaves_no_rank_waiting(rank)
+        check_that_a_sender_that_fails_midway_says_so(rank)
         check_reshard(rank, [model_at(step) for step in range(3)])
     dist.barrier()
     dist.destroy_process_group()

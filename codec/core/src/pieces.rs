@@ -137,6 +137,12 @@ impl Pieces {
         if len < MIN_SHARED_LEN as u64 { len } else { 0 }
     }
 
+    /// Whether [`push`](Self::push) shares `len` bytes, as a piece of their own.
+    #[inline]
+    pub fn shares(len: usize) -> bool {
+        len >= MIN_SHARED_LEN
+    }
+
     /// Checks that there is memory to copy `len` bytes into a queue.
     ///
     /// # Errors

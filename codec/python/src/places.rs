@@ -3,7 +3,7 @@
 
 use std::collections::{HashSet, VecDeque};
 
-use varwire::{Description, Name, Result};
+use varwire::{Description, Name, Pieces, Result};
 
 use crate::memory::Region;
 use crate::targets::Targets;
@@ -25,7 +25,7 @@ impl Sources {
     /// Notes the next values.
     pub fn add(&mut self, values: &[u8]) {
         let len = values.len();
-        if varwire::Pieces::merged_len(len as u64) < len as u64 {
+        if Pieces::shares(len) {
             let address = values.as_ptr().addr();
             self.given.push_back(Given {
                 address,

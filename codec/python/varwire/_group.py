@@ -12,7 +12,9 @@ from __future__ import annotations
 
 import array
 import collections
+import contextlib
 import sys
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from ._errors import Error
@@ -32,21 +34,25 @@ UNKNOWN = -1
 SHORT = -2
 
 
-def send_encoding(encoding: Encoding, outgoing: Outgoing) -> None:
-    """Each round is checksummed while the one before it is on its way."""
-    while pieces := encoding.take(ROUND_LEN):
-        earlier_count = outgoing.underway_count()
-        for first in range(0, len(pieces), MAX_PIECE_COUNT):
-            end = first + MAX_PIECE_COUNT
-            start_round(pieces[first:end], encoding.is_finished and end >= len(pieces), outgoing)
-        outgoing.wait_until(outgoing.underway_count() - earlier_count)
-    outgoing.wait_until(0)
+def send_encoding(encode: Callable[[], Encoding], outgoing: Outgoing) -> None:
+    """Each round is checksummed while the one before it is on its way.
 
-
-def send_failure(outgoing: Outgoing) -> None:
-    """In place of a message, a last round that is empty."""
-    start_round([], True, outgoing)
-    outgoing.wait_until(0)
+    If the encoding fails at any point, an empty round tells the receivers.
+    """
+    try:
+        encoding = encode()
+        while pieces := encoding.take(ROUND_LEN):
+            earlier_len = outgoing.underway_len
+            for first in range(0, len(pieces), MAX_PIECE_COUNT):
+                end = first + MAX_PIECE_COUNT
+                is_last = encoding.is_finished and end >= len(pieces)
+                start_round(pieces[first:end], is_last, outgoing)
+            outgoing.wait_until(outgoing.underway_len - earlier_len)
+    except Exception:
+        start_round([], True, outgoing)
+        outgoing.wait_until(0)
+        raise
+    outgoing.finish()
 
 
 def start_round(pieces: list[tuple[Bytes, int | None]], is_last: bool, outgoing: Outgoing) -> None:
@@ -86,40 +92,57 @@ class GroupReceiver(Receiver):
         super().__init__(max_len=sys.maxsize)
         self._incoming = incoming
         self._is_last_round = False
+        self._has_sender_failed = False
         # What is left of the current round.
         self._entries: collections.deque[Entry] = collections.deque()
         self._short_pieces = memoryview(b"")
 
-    def finish(self) -> None:
-        """Receives any rest of the message and drops it, unless the group itself has failed."""
-        if self._incoming.has_failed:
-            return
+    @contextlib.contextmanager
+    def to_its_end(self) -> Iterator[None]:
+        """Receives the rest of a message that is refused. Otherwise the sender would wait for ever,
+        and the next call would get that rest."""
+        try:
+            yield
+        except Exception:
+            if not self._incoming.is_lost:
+                self._drain()
+                self._incoming.onward.wait_until(0)
+            raise
+        self._incoming.onward.finish()
+
+    def _drain(self) -> None:
         while self._has_entry():
             entry = self._entries.popleft()
-            if entry.place != SHORT:
-                if not entry.is_started:
-                    self._incoming.start(Bytes._zeroed(entry.byte_len))
-                self._incoming.next()
-        self._incoming.finish()
+            if entry.place == SHORT:
+                continue
+            if not entry.is_started:
+                self._incoming.start(Bytes._zeroed(entry.byte_len))
+            self._incoming.next()
 
     def _fetch(self) -> bool:
         if not self._has_entry():
+            if self._has_sender_failed:
+                raise Error("the rank that was to send has failed", "call_failed")
             return False
-        if self._entries[0].place >= 0 and not self._entries[0].is_started:
-            self._start_placed_pieces()
 
-        entry = self._entries.popleft()
+        entry = self._entries[0]
         if entry.place == SHORT:
+            self._entries.popleft()
             self._inbox.push(self._short_pieces[: entry.byte_len])
             self._short_pieces = self._short_pieces[entry.byte_len :]
-        elif entry.is_started:
-            self._inbox.advance(self._incoming.next())
-        elif (window := self._inbox.window(entry.byte_len)) is not None:
-            self._incoming.start(window)
-            self._inbox.advance(self._incoming.next())
-        else:
-            self._incoming.start(Bytes._zeroed(entry.byte_len))
-            self._inbox.push(self._incoming.next())
+            return True
+
+        take: Callable[[Bytes], None] = self._inbox.advance
+        if not entry.is_started:
+            self._start_placed_pieces()
+        if not entry.is_started:
+            memory = self._inbox.window(entry.byte_len)
+            if memory is None:
+                memory = Bytes._zeroed(entry.byte_len)
+                take = self._inbox.push
+            self._incoming.start(memory)
+        self._entries.popleft()
+        take(self._incoming.next())
         return True
 
     def _start_placed_pieces(self) -> None:
@@ -148,8 +171,7 @@ class GroupReceiver(Receiver):
         for byte_len, place in zip(numbers[::2], numbers[1::2], strict=True):
             if byte_len > 0:
                 self._entries.append(Entry(byte_len, place))
-        if not self._entries:
-            raise Error("the rank that was to send has failed", "call_failed")
+        self._has_sender_failed = not self._entries
 
         short_len = sum(entry.byte_len for entry in self._entries if entry.place == SHORT)
         if short_len > 0:

@@ -5,17 +5,18 @@ Ranks are those of the default group, as in `torch.distributed`. Everything is c
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 from . import _varwire
 from ._errors import Error
-from ._group import GroupReceiver, send_encoding, send_failure
+from ._group import GroupReceiver, send_encoding
 from ._kinds import Placement, Sharding
-from ._links import Incoming, Outgoing
+from ._links import BROADCAST_TAG, Incoming, Outgoing
 from ._message import Message, envelope_of
 from ._patches import make_update
 from ._tensors import Tensors, Views, mark_written, views_of
-from ._varwire import Resharding, Shards, Update
+from ._varwire import Encoding, Resharding, Shards, Update
 
 __all__ = ["broadcast", "recv", "reshard", "send"]
 
@@ -68,10 +69,11 @@ def broadcast(
     position = tree.index(dist.get_rank())
     children = tree[2 * position + 1 : 2 * position + 3]
     if position == 0:
-        send_message(tensors, base, Outgoing(children, group))
+        send_message(tensors, base, Outgoing(children, group, BROADCAST_TAG))
     else:
         parent = tree[(position - 1) // 2]
-        receive(Incoming(parent, group, children), tensors, strict=True, framework="pt")
+        incoming = Incoming(parent, group, BROADCAST_TAG, children)
+        receive(incoming, tensors, strict=True, framework="pt")
 
 
 def reshard(
@@ -113,24 +115,43 @@ def reshard(
         if isinstance(listing, str):
             raise Error(listing, "call_failed")
     plan = Resharding(moves_of(listings), rank)
+    updates = exchange(plan, shards, bases, group)
+    mark_written(target or {})
+    plan.receive(targets, updates)
 
-    # All ranks go through the pairs in one order, so none waits for one that is waiting for it.
+
+def exchange(
+    plan: Resharding, shards: Shards, bases: Shards | None, group: Any
+) -> dict[int, Update]:
+    """Sends to each target of the plan, and returns what each source has sent."""
+    import torch.distributed as dist
+
+    def encode_for(target: int) -> Encoding:
+        return plan.cut(shards, bases, target).encode(None)
+
+    rank = dist.get_rank()
     pairs = {(rank, other) for other in plan.targets()}
     pairs |= {(other, rank) for other in plan.sources()}
-    updates: dict[int, Update] = {}
-    for sender, receiver in sorted(pairs):
-        if sender != rank:
-            updates[sender] = GroupReceiver(Incoming(sender, group))._read_update()
-            continue
-        encoding = plan.cut(shards, bases, receiver).encode(None)
-        if receiver == rank:
-            # This copies the regions, since a source may be a target too.
-            updates[rank] = Update(encoding.join())
-        else:
-            send_encoding(encoding, Outgoing([receiver], group))
-
-    plan.receive(targets, updates)
-    mark_written(target or {})
+    updates = {}
+    errors = []
+    # All ranks go through the pairs in one order, so none waits for one that is waiting for it.
+    for source, target in sorted(pairs):
+        try:
+            if source != rank:
+                receiver = GroupReceiver(Incoming(source, group))
+                with receiver.to_its_end():
+                    updates[source] = receiver._read_update()
+            elif target != rank:
+                send_encoding(functools.partial(encode_for, target), Outgoing([target], group))
+            else:
+                # This copies the regions, since a source may be a target too.
+                updates[rank] = Update(encode_for(rank).join())
+        except Exception as error:
+            # The ranks of the later pairs are waiting.
+            errors.append(error)
+    if errors:
+        raise errors[0]
+    return updates
 
 
 def bases_for(sources: Views, base: Tensors) -> Shards:
@@ -151,28 +172,19 @@ def gather(own: Any, group: Any) -> list[Any]:
 
 
 def send_message(tensors: Tensors, base: Tensors | None, outgoing: Outgoing) -> None:
-    try:
+    def encode() -> Encoding:
         envelope = envelope_of(tensors)
         if base is None:
-            encoding = _varwire.encode(views_of(tensors), envelope, "frame", None, None)
-        else:
-            encoding = make_update(base, tensors, envelope).encode(None)
-    except Exception:
-        send_failure(outgoing)
-        raise
-    send_encoding(encoding, outgoing)
+            return _varwire.encode(views_of(tensors), envelope, "frame", None, None)
+        return make_update(base, tensors, envelope).encode(None)
+
+    send_encoding(encode, outgoing)
 
 
 def receive(incoming: Incoming, into: Tensors | None, strict: bool, framework: str) -> Message:
     receiver = GroupReceiver(incoming)
-    try:
-        message = receiver._read(framework) if into is None else receiver._read_into(into, strict)
-    except Exception:
-        # Otherwise the sender would wait for ever, and the next call would get the rest.
-        receiver.finish()
-        raise
-    receiver.finish()
-    return message
+    with receiver.to_its_end():
+        return receiver._read(framework) if into is None else receiver._read_into(into, strict)
 
 
 # For each name: the dtype, the global shape, and the fields of the sharding if it has one.

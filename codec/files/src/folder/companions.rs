@@ -119,10 +119,16 @@ impl Companions {
 
     /// Gives a notice if any is new, is gone or has other bytes than in `earlier`, since no patch
     /// carries that.
-    pub(crate) fn tell_changes_since(&self, earlier: &Self, observer: &dyn Observer) -> Result<()> {
+    pub(crate) fn tell_changes_since(&self, earlier: &Self, observer: &dyn Observer) {
         let mut changed = BTreeSet::new();
-        changed.extend(self.list(None)?.names);
-        changed.extend(earlier.list(None)?.names);
+        for companions in [self, earlier] {
+            match companions.list(None) {
+                Ok(listing) => changed.extend(listing.names),
+                Err(error) => {
+                    observer.notice(format_args!("did not compare the other files: {error}"))
+                }
+            }
+        }
         changed
             .retain(|name| !have_same_bytes(&self.folder.join(name), &earlier.folder.join(name)));
         if !changed.is_empty() {
@@ -131,7 +137,6 @@ impl Companions {
                 "a patch has only tensors, so the changes to {names} are left out"
             ));
         }
-        Ok(())
     }
 
     /// It passes over whatever lies in the folder `real_target`.

@@ -29,7 +29,7 @@ impl Checkpoint {
         let progress = new.observer.begin(Some(new.byte_len()));
         let mut update = Self::new(new.envelope().clone());
         if let (Some(earlier), Some(later)) = (&self.companions, &new.companions) {
-            later.tell_changes_since(earlier, &*new.observer)?;
+            later.tell_changes_since(earlier, &*new.observer);
         }
         let mut spool = Spool::new()?;
         for tensor in new.tensors() {

@@ -24,6 +24,7 @@ pub struct ReadOptions {
     /// its own size. So a file of any size opens, but a small one cannot claim to be huge.
     pub limits: Limits,
     /// How many threads load or verify a checkpoint. By default there is one for each core, up to 8.
+    /// Saving it takes two, if that many are allowed.
     pub thread_count: usize,
     /// Whether a tensor of Paddle's whose LoD is invalid keeps its values, instead of being an error.
     pub drop_invalid_lod: bool,

@@ -86,8 +86,7 @@ impl FileWriter {
         outcome.in_writing(self.output.label())?;
 
         // Pieces share long values instead of copying them, and would keep their whole window alive.
-        let are_shared = Pieces::merged_len(values.len() as u64) < values.len() as u64;
-        if are_shared {
+        if Pieces::shares(values.len()) {
             self.blocks.stop_sharing();
         }
         Ok(())

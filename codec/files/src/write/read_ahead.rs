@@ -15,8 +15,8 @@ use crate::{Tensor, Window};
 /// Less is written before a thread has paid for its start.
 pub const MIN_TOTAL_LEN: u64 = 8 << 20;
 
-/// Steps are handed over in batches of this size. Three batches are held at most, and they stay in the
-/// cache that the cores share.
+/// Steps are handed over in batches of this size, or of one window if that is larger. Three batches
+/// are held at most, and usually stay in the cache that the cores share.
 const BATCH_LEN: u64 = 2 << 20;
 
 pub enum Step {
@@ -39,18 +39,21 @@ pub fn read_ahead(
         let (sender, batches) = sync_channel(1);
         let reader = thread::Builder::new().spawn_scoped(scope, move || {
             let mut steps = steps_of(tensors, with_crcs);
-            // Sending fails once the writing has.
-            while let Some(batch) = next_batch(&mut steps)
-                && sender.send(batch).is_ok()
-            {}
+            while let Some(batch) = next_batch(&mut steps).transpose() {
+                let has_failed = batch.is_err();
+                // Sending fails once the writing has.
+                if sender.send(batch).is_err() || has_failed {
+                    break;
+                }
+            }
         });
-        match reader {
-            Ok(_) => batches
-                .into_iter()
-                .flatten()
-                .try_for_each(|step| write(step?)),
-            Err(_) => steps_of(tensors, false).try_for_each(|step| write(step?)),
+        if reader.is_err() {
+            return steps_of(tensors, false).try_for_each(|step| write(step?));
         }
+        for batch in batches {
+            batch?.into_iter().try_for_each(&mut write)?;
+        }
+        Ok(())
     })
 }
 
@@ -68,17 +71,17 @@ fn steps_of(tensors: &[&Tensor], with_crcs: bool) -> impl Iterator<Item = Result
     })
 }
 
-fn next_batch(steps: &mut impl Iterator<Item = Result<Step>>) -> Option<Vec<Result<Step>>> {
+fn next_batch(steps: &mut impl Iterator<Item = Result<Step>>) -> Result<Option<Vec<Step>>> {
     let mut batch = Vec::new();
     let mut batch_len = 0;
     while batch_len < BATCH_LEN
-        && let Some(step) = steps.next()
+        && let Some(step) = steps.next().transpose()?
     {
         batch_len += match &step {
-            Ok(Step::Window { window, .. }) => window.values.len() as u64,
-            _ => ITEM_LEN,
+            Step::Window { window, .. } => window.values.len() as u64,
+            Step::End => ITEM_LEN,
         };
         batch.push(step);
     }
-    (!batch.is_empty()).then_some(batch)
+    Ok((!batch.is_empty()).then_some(batch))
 }

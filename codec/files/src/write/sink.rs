@@ -116,9 +116,10 @@ impl Sink {
         let progress = self.options.observer.begin(Some(checkpoint.byte_len()));
         if checkpoint.thread_count > 1 && checkpoint.byte_len() >= MIN_TOTAL_LEN {
             self.write_all_ahead(checkpoint.tensors(), &progress)?;
-        }
-        while let Some(&position) = self.due_positions.front() {
-            self.write_tensor(position, &checkpoint.tensors()[position], &progress)?;
+        } else {
+            while let Some(&position) = self.due_positions.front() {
+                self.write_tensor(position, &checkpoint.tensors()[position], &progress)?;
+            }
         }
         self.end_message()?;
         Ok(Started::Yes)
