@@ -86,6 +86,21 @@ def check_many_long_indexes(rank):
         assert all(torch.equal(found[name].rows, sent[name].rows) for name in sent)
 
 
+def check_long_values_of_each_kind(rank):
+    torch.manual_seed(0)
+    ids = torch.arange(40_000)
+    sent = {
+        "words": varwire.LoDTensor(torch.randn(40_000), [list(range(40_001))]),
+        "empty": torch.ones(0),
+        "rows": varwire.SelectedRows(torch.randn(40_000, 2), ids, 40_000),
+        "mask": ids.repeat(9) % 3 == 0,
+    }
+    if rank == 0:
+        send(sent, 1)
+    if rank == 1:
+        assert varwire.dumps(recv(0)) == varwire.dumps(sent)
+
+
 def check_that_a_rank_that_refuses_still_passes_a_broadcast_on(rank):
     """Rank 3 gets it from rank 1, which has begun to receive `last` when it finds the fault."""
     long = torch.ones(500_000)
@@ -225,6 +240,7 @@ def main(rank, store, *paths):
     else:
         check_send(rank)
         check_many_long_indexes(rank)
+        check_long_values_of_each_kind(rank)
         check_broadcast(rank)
         check_that_a_rank_that_refuses_still_passes_a_broadcast_on(rank)
         check_large_tied_and_strided_tensors(rank)
