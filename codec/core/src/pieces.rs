@@ -56,11 +56,11 @@ impl Pieces {
     /// Appends `buffer`: shared if it is large, and merged with its neighbours if not.
     #[inline]
     pub fn push(&mut self, buffer: &Buffer) {
-        if buffer.len() < MIN_SHARED_LEN {
-            self.push_copy(buffer);
-        } else {
+        if Self::shares(buffer.len()) {
             self.complete_merged();
             self.push_complete(buffer.to_bytes());
+        } else {
+            self.push_copy(buffer);
         }
     }
 

@@ -62,6 +62,7 @@ pub mod internal {
     pub use crate::folder::names::is_replaced_by;
     pub use crate::folder::numbered::{are_of_one_set, check_set_is_complete};
     pub use crate::read::input::{Input, glance};
+    pub use crate::read::options::max_values_len_for;
     pub use crate::read::reading::Reading;
     pub use crate::tensor::jobs::Portion;
     pub use crate::text::{abridged, counted, escape};

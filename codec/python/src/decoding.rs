@@ -1,7 +1,7 @@
 //! Bytes to a message.
 
 use pyo3::prelude::*;
-use varwire::files::ReadOptions;
+use varwire::files::internal::max_values_len_for;
 use varwire::{Decoder, Limits, Message, Variable, either, frame, paddle};
 
 use crate::error::Result;
@@ -45,8 +45,8 @@ fn aligned_in(input: &Region, variable: &Variable) -> Option<Region> {
 }
 
 pub fn decode_message(input: &Region) -> varwire::Result<Message> {
-    let as_file = ReadOptions::default().for_file(input.range().len() as u64);
-    decoder(as_file.limits.max_values_len).decode(input.to_buffer().to_bytes())
+    let max_len = max_values_len_for(input.range().len() as u64);
+    decoder(max_len).decode(input.to_buffer().to_bytes())
 }
 
 /// It takes messages with up to `max_len` bytes of values.

@@ -240,10 +240,10 @@ impl Inbox {
         let len = fill
             .call1((PyMemoryView::from(Bound::new(py, offered)?.as_any())?,))?
             .extract()?;
-        let filled = self
-            .window(len)?
-            .ok_or(ErrorKind::Misuse("the window is not that long"))?;
-        self.advance(py, &filled)?;
+        if len > window.range().len() {
+            return Err(ErrorKind::Misuse("the window is not that long").into());
+        }
+        self.advance(py, &Bytes(window.slice(0..len)))?;
         Ok(len > 0)
     }
 

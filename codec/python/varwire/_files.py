@@ -11,7 +11,7 @@ from typing import Any, Self
 from . import _varwire
 from ._errors import Error
 from ._message import envelope_of
-from ._tensors import Tensors, adapter_named, mark_written, tensor_of, tensors_of, views_of
+from ._tensors import Tensors, adapter_named, mark_written, naming, tensor_of, tensors_of, views_of
 from ._varwire import Checkpoint
 
 # A frame of such a name would only puzzle the program that it is given to.
@@ -189,8 +189,8 @@ class Slice:
                 if indices.step < 0:
                     raise ValueError("a slice of a file cannot step backwards")
                 if indices.step > 1 and self._is_packed_dim(len(ranges)):
-                    reason = f"variable {self._name!r}: a step would split bytes of {self._dtype}"
-                    raise Error(reason, "splits_byte", self._name)
+                    reason = f"a step would split bytes of {self._dtype}"
+                    raise naming(self._name, Error(reason, "splits_byte"))
                 ranges.append((indices[0], indices[-1] + 1) if indices else (0, 0))
                 picks.append(slice(None, None, indices.step))
             elif isinstance(index, bool):

@@ -74,12 +74,10 @@ impl ReadOptions {
     }
 
     /// These options, with the limits for a file of `file_len` bytes.
-    #[doc(hidden)]
-    pub fn for_file(&self, file_len: u64) -> Self {
+    pub(crate) fn for_file(&self, file_len: u64) -> Self {
         let mut options = self.clone();
-        let max_len = &mut options.limits.max_values_len;
-        if *max_len == Limits::default().max_values_len {
-            *max_len = file_len.saturating_mul(MAX_EXPANSION).max(*max_len);
+        if self.limits.max_values_len == Limits::default().max_values_len {
+            options.limits.max_values_len = max_values_len_for(file_len);
         }
         options
     }
@@ -108,6 +106,13 @@ impl Default for ReadOptions {
             observer: Arc::new(Silent),
         }
     }
+}
+
+/// The default bound on the values in a file of `file_len` bytes.
+pub fn max_values_len_for(file_len: u64) -> u64 {
+    file_len
+        .saturating_mul(MAX_EXPANSION)
+        .max(Limits::default().max_values_len)
 }
 
 pub(crate) fn default_thread_count() -> usize {

@@ -20,13 +20,12 @@ pub struct FileWriter {
 }
 
 /// What may spare a frame's encoder some work on values.
-#[derive(Clone, Copy)]
-pub enum Known<'a> {
-    Nothing,
-    /// The values as a frame stored them.
-    Chunks(&'a [StoredChunk]),
-    /// The checksum of each [`RAW_BLOCK_LEN`] bytes.
-    BlockCrcs(&'a [u32]),
+#[derive(Clone, Copy, Default)]
+pub struct Known<'a> {
+    /// Either none, or the values as a frame stored them.
+    pub chunks: &'a [StoredChunk],
+    /// Either none, or the checksum of each [`RAW_BLOCK_LEN`] bytes.
+    pub block_crcs: &'a [u32],
 }
 
 /// Only the frame's encoder takes stored chunks.
@@ -78,10 +77,12 @@ impl FileWriter {
 
     /// Takes the next values.
     pub fn write(&mut self, values: &Buffer, known: Known<'_>) -> Result<()> {
-        let outcome = match known {
-            Known::Nothing | Known::Chunks([]) | Known::BlockCrcs([]) => self.encode(values),
-            Known::Chunks(chunks) => self.copy_chunks(values, chunks),
-            Known::BlockCrcs(crcs) => self.encode_with_crcs(values, crcs),
+        let outcome = if !known.block_crcs.is_empty() {
+            self.encode_with_crcs(values, known.block_crcs)
+        } else if !known.chunks.is_empty() {
+            self.copy_chunks(values, known.chunks)
+        } else {
+            self.encode(values)
         };
         outcome.in_writing(self.output.label())?;
 

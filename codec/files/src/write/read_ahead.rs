@@ -57,7 +57,8 @@ pub fn read_ahead(
     })
 }
 
-fn steps_of(tensors: &[&Tensor], with_crcs: bool) -> impl Iterator<Item = Result<Step>> {
+/// The same steps, read on this thread.
+pub fn steps_of(tensors: &[&Tensor], with_crcs: bool) -> impl Iterator<Item = Result<Step>> {
     let step_of = move |window: Window| {
         let mut block_crcs = Vec::new();
         if with_crcs {

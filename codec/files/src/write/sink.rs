@@ -11,7 +11,7 @@ use super::file::{FileWriter, Known};
 use super::fit::Fit;
 use super::folder::FolderWriter;
 use super::output::Output;
-use super::read_ahead::{MIN_TOTAL_LEN, Step, read_ahead};
+use super::read_ahead::{MIN_TOTAL_LEN, Step, read_ahead, steps_of};
 use crate::context::Context;
 use crate::formats::saved::{Order, SavedOutput};
 use crate::{Checkpoint, Format, OnLoss, Progress, Tensor, WriteOptions};
@@ -132,16 +132,7 @@ impl Sink {
         let is_raw_frame =
             self.format == Format::Frame && self.options.compression == Compression::None;
         read_ahead(&due, is_raw_frame, |step| {
-            let position = self.due_positions[0];
-            let Step::Window { window, block_crcs } = step else {
-                return self.end_variable(position);
-            };
-            let known = match is_raw_frame {
-                true => Known::BlockCrcs(&block_crcs),
-                false => Known::Chunks(&window.chunks),
-            };
-            self.write_known(position, &window.values, known)?;
-            progress(window.values.len() as u64)
+            self.write_step(self.due_positions[0], step, progress)
         })
     }
 
@@ -195,17 +186,27 @@ impl Sink {
         tensor: &Tensor,
         progress: &Progress,
     ) -> Result<()> {
-        for window in tensor.windows() {
-            let window = window?;
-            self.write_known(position, &window.values, Known::Chunks(&window.chunks))?;
-            progress(window.values.len() as u64)?;
+        for step in steps_of(&[tensor], false) {
+            self.write_step(position, step?, progress)?;
         }
-        self.end_variable(position)
+        Ok(())
+    }
+
+    fn write_step(&mut self, position: usize, step: Step, progress: &Progress) -> Result<()> {
+        let Step::Window { window, block_crcs } = step else {
+            return self.end_variable(position);
+        };
+        let known = Known {
+            chunks: &window.chunks,
+            block_crcs: &block_crcs,
+        };
+        self.write_known(position, &window.values, known)?;
+        progress(window.values.len() as u64)
     }
 
     /// Takes the next values of the variable at `position`.
     pub fn write_values(&mut self, position: usize, values: &Buffer) -> Result<()> {
-        self.write_known(position, values, Known::Nothing)
+        self.write_known(position, values, Known::default())
     }
 
     /// Says that the variable at `position` has all its values.

@@ -13,7 +13,7 @@ from . import ML_DTYPES_NAMES, NAMES, NUMPY_NAMES, no_such_dtype
 NAME = "np"
 TYPES: tuple[type, ...] = (np.ndarray, np.generic)
 
-# Looking these up for each tensor would take a tenth of the time that a small one does.
+# These are used for each tensor, so they are looked up only once.
 ndarray = np.ndarray
 view_of_array = View.of_array
 
